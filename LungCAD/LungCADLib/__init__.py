@@ -1,0 +1,3 @@
+"""The core of LungCAD, shared by the Slicer modules and the `lungcad` command."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""One module per subcommand. Each has `register`, and imports heavy code only when it runs."""

@@ -1,0 +1,1 @@
+"""The frozen result of an analysis, and its stored form."""

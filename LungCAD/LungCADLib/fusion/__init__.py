@@ -1,0 +1,1 @@
+"""Several readers' contours into one, and how well they agree."""

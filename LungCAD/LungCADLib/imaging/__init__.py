@@ -1,0 +1,1 @@
+"""Voxels with their geometry: reading, resampling and writing them."""

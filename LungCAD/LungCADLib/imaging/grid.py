@@ -1,0 +1,88 @@
+"""Where voxels lie in the patient."""
+
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[slice, ...]
+
+# Array axes that run to the head, the back and the patient's left, as in an axial DICOM series.
+AXIAL = np.eye(3)[::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of voxel centres in LPS mm.
+
+    `shape`, `spacing_mm`, indices and the columns of `direction` are all in array order
+    (slice, row, column). Only positions are (x, y, z).
+    """
+
+    shape: tuple[int, ...]
+    spacing_mm: np.ndarray
+    origin_lps_mm: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    direction: np.ndarray = field(default_factory=AXIAL.copy)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        for name in ("spacing_mm", "origin_lps_mm", "direction"):
+            object.__setattr__(self, name, np.array(getattr(self, name), dtype=float))
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(np.prod(self.spacing_mm))
+
+    @property
+    def steps_lps_mm(self) -> np.ndarray:
+        """One column per array axis: the move from a voxel to the next."""
+        return self.direction * self.spacing_mm
+
+    def to_lps(self, index: ArrayLike) -> np.ndarray:
+        return np.asarray(index, dtype=float) @ self.steps_lps_mm.T + self.origin_lps_mm
+
+    def to_index(self, lps_mm: ArrayLike) -> np.ndarray:
+        """The continuous index of one position, or of one per row."""
+        offset_mm = np.asarray(lps_mm, dtype=float) - self.origin_lps_mm
+        return offset_mm @ np.linalg.inv(self.steps_lps_mm).T
+
+    def nearest_voxel(self, lps_mm: ArrayLike) -> tuple[np.ndarray, ...]:
+        """An array index for one position or many. A position outside gets the nearest edge."""
+        index = np.rint(self.to_index(lps_mm)).astype(int)
+        return tuple(np.clip(index, 0, np.array(self.shape) - 1).T)
+
+    def contains(self, lps_mm: ArrayLike) -> bool:
+        index = self.to_index(lps_mm)
+        return bool(np.all((index >= -0.5) & (index <= np.array(self.shape) - 0.5)))
+
+    def corners_lps_mm(self) -> np.ndarray:
+        """The eight outer corners of the voxels."""
+        return self.to_lps(list(product(*((-0.5, size - 0.5) for size in self.shape))))
+
+    def box_around(self, lps_mm: ArrayLike, margin_mm: float = 0.0) -> Box:
+        """The voxels that hold these positions and a margin, as far as the grid goes."""
+        index = np.atleast_2d(self.to_index(lps_mm))
+        reach = margin_mm / self.spacing_mm
+        # The tolerance keeps a position on a voxel's face from claiming the next voxel too.
+        start = np.floor(index.min(axis=0) - reach + 0.5 + 1e-4)
+        stop = np.maximum(np.ceil(index.max(axis=0) + reach + 0.5 - 1e-4), start + 1)
+        start, stop = (np.clip(edge, 0, self.shape).astype(int) for edge in (start, stop))
+        return tuple(slice(int(a), int(b)) for a, b in zip(start, stop, strict=True))
+
+    def cropped(self, box: Box) -> "Grid":
+        shape = tuple(edge.stop - edge.start for edge in box)
+        return replace(self, shape=shape, origin_lps_mm=self.to_lps([edge.start for edge in box]))
+
+    def with_spacing(self, spacing_mm: ArrayLike) -> "Grid":
+        """A grid with other voxels that covers the same space, about the same centre."""
+        spacing = np.broadcast_to(np.asarray(spacing_mm, dtype=float), 3)
+        size = np.array(self.shape)
+        shape = np.maximum(np.ceil(size * self.spacing_mm / spacing - 1e-3), 1)
+        origin = self.to_lps((size - 1) / 2) - self.direction @ (spacing * (shape - 1) / 2)
+        return Grid(tuple(shape), spacing, origin, self.direction)
+
+    def matches(self, other: "Grid", tolerance_mm: float = 0.01) -> bool:
+        return self.shape == other.shape and np.allclose(
+            self.corners_lps_mm(), other.corners_lps_mm(), rtol=0, atol=tolerance_mm
+        )

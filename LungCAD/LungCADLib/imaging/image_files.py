@@ -1,0 +1,22 @@
+"""NRRD, NIfTI and MetaImage files."""
+
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.volume import Volume
+
+
+def read_image(path: Path) -> sitk.Image:
+    """Any image, also one with layers, with its metadata."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist")
+    try:
+        return sitk.ReadImage(path)
+    except RuntimeError as error:
+        raise InputError(f"{path} is truncated, damaged or not an image") from error
+
+
+def read_volume(path: Path) -> Volume:
+    return Volume.from_sitk(read_image(path))

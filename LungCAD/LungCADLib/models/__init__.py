@@ -1,0 +1,1 @@
+"""Models as data: ONNX files and a JSON card."""

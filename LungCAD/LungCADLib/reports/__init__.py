@@ -1,0 +1,1 @@
+"""What is drawn from findings: tables, pictures, pages and DICOM objects."""

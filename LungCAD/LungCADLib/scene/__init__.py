@@ -1,0 +1,1 @@
+"""Logic bound to MRML nodes. No Qt, and the only package that knows RAS."""
