@@ -1,0 +1,189 @@
+"""CSV tables, read as people save them and written so that a spreadsheet shows them as they are."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path, PureWindowsPath
+
+from LungCADLib.errors import InputError
+from LungCADLib.files import whole_file
+
+_DELIMITERS = ",;\t"
+_MAX_TITLE_ROWS = 50
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a table. Columns are found whatever their letter case."""
+
+    source: Path
+    line: int
+    cells: dict[str, str]  # By `column_key`, in the table's order.
+    decimal_marks: str = "."
+
+    def get(self, column: str) -> str:
+        """The text of a cell, which is empty if the cell is or the column is missing."""
+        return self.cells.get(column_key(column), "")
+
+    def text(self, column: str) -> str:
+        """The text of a cell that must be filled in."""
+        if not self.get(column):
+            raise self.error(column, "the cell is empty")
+        return self.get(column)
+
+    def number(self, column: str) -> float:
+        text = self.text(column).replace("−", "-")
+        value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+        if not math.isfinite(value):
+            raise self.error(column, f"{text!r} is not a number")
+        if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] not in self.decimal_marks:
+            raise self.error(
+                column,
+                f"{text!r} could hold decimals or thousands; use one decimal mark throughout "
+                "and no thousands separators",
+            )
+        return value
+
+    def path(self, column: str) -> Path:
+        """An existing file or folder. A relative path starts from the table's folder."""
+        text = self.text(column).strip('"')  # Windows' "Copy as path" adds quotes.
+        path = self.source.parent / Path(text.replace("\\", "/")).expanduser()
+        if path.exists():
+            return path
+        if PureWindowsPath(text).drive and not Path(text).drive:
+            raise self.error(
+                column, f"{text} is on a Windows drive; give the path relative to the table"
+            )
+        raise self.error(column, f"{text} does not exist (looked for {path})")
+
+    def error(self, column: str, problem: str) -> InputError:
+        return InputError(f"{self.source.name}, line {self.line}, column {column}: {problem}")
+
+
+def column_key(name: str) -> str:
+    """A header in lower case, with underscores for spaces."""
+    return "_".join(name.lower().split())
+
+
+def read_table(path: Path, required_columns: Sequence[str]) -> list[Row]:
+    """The rows under the first line that names all of `required_columns`, without blank ones."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
+    try:
+        delimiter, header_line, header = _find_header(path, text, required_columns)
+        records = [record for record in _records(text, delimiter) if record[0] > header_line]
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as CSV: {error}") from error
+
+    for name in filter(None, header):
+        if header.count(name) > 1:
+            raise InputError(f"{path.name}, line {header_line}: two columns are named {name}")
+    marks = _decimal_marks((cell for _, cells in records for cell in cells), delimiter)
+    rows = []
+    for line, cells in records:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path.name}, line {line}: {len(cells)} cells under {len(header)} headers; "
+                f"put quotes around a value that holds {delimiter!r}"
+            )
+        cells += [""] * (len(header) - len(cells))
+        named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        rows.append(Row(path, line, named, marks))
+    return rows
+
+
+def write_table(
+    path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
+) -> None:
+    """Write `rows`, whole or not at all. None, NaN and missing keys give empty cells.
+
+    Without `columns`, every key gets a column. With them, rows are written as they come.
+    """
+    if columns is None:
+        rows = list(rows)
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+    with whole_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, columns))
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: object) -> str:
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return ""
+    text = str(value)
+    is_negative_number = text.startswith("-") and (
+        isinstance(value, Real) or _NUMBER.fullmatch(text)
+    )
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_negative_number else text
+
+
+def _unguarded(cell: str) -> str:
+    """A cell without the apostrophe that keeps it from being a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """The line number and cells of each row that is not blank.
+
+    Unless `strict`, a quote that is never closed swallows the rows below it.
+    """
+    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cells := [_unguarded(cell.strip()) for cell in cells]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"check the quotes on line {line} ({error})") from error
+
+
+def _find_header(
+    path: Path, text: str, required_columns: Sequence[str]
+) -> tuple[str, int, list[str]]:
+    """The delimiter, line number and column keys of the row most like a header."""
+    required = {column_key(column) for column in required_columns}
+    top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])
+    candidates = [
+        (delimiter, line, [column_key(cell) for cell in cells])
+        for delimiter in _DELIMITERS
+        for line, cells in _records(top, delimiter, strict=False)
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty")
+    delimiter, line, header = max(
+        candidates, key=lambda row: (len(required.intersection(row[2])), -row[1], len(row[2]))
+    )
+    if missing := [column for column in required_columns if column_key(column) not in header]:
+        raise InputError(
+            f"{path.name} has no column {', '.join(missing)}; "
+            f"its header must name {', '.join(required_columns)}"
+        )
+    return delimiter, line, header
+
+
+def _decimal_marks(cells: Iterable[str], delimiter: str) -> str:
+    """The mark that a value such as 1,234 or 1.234 has for decimals, by the table's other cells."""
+    seen = {
+        mark
+        for cell in cells
+        if _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)
+        for mark in ".,"
+        if mark in cell
+    }
+    if not seen:
+        return ".," if delimiter == ";" else "."
+    return seen.pop() if len(seen) == 1 else ""
