@@ -20,3 +20,12 @@ def read_image(path: Path) -> sitk.Image:
 
 def read_volume(path: Path) -> Volume:
     return Volume.from_sitk(read_image(path))
+
+
+def image_suffix(path: Path) -> str:
+    ends = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+    return next((end for end in ends if path.name.lower().endswith(end)), "")
+
+
+def write_volume(volume: Volume, path: Path) -> None:
+    sitk.WriteImage(volume.to_sitk(), path, True)

@@ -1,0 +1,265 @@
+"""What one DICOM file says of itself and of its slices, without its pixels."""
+
+import hashlib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from math import isfinite
+from typing import IO, Any
+
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.uid import UID, ImplicitVRLittleEndian
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
+from LungCADLib.imaging.limits import check_voxel_count
+
+_CT_IMAGE_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "2.2"))
+_DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
+_FUNCTIONAL_GROUPS = (
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "FrameContentSequence",
+    "CTImageFrameTypeSequence",
+    "CTReconstructionSequence",
+)
+# What may tell apart two passes over the same anatomy within one series.
+_PASS_KEYWORDS = {
+    "kernel": "ConvolutionKernel",
+    "thickness": "SliceThickness",
+    "time point": "TemporalPositionIndex",
+    "phase": "TemporalPositionIdentifier",
+    "stack": "StackID",
+    "acquisition": "AcquisitionNumber",
+}
+PASS_LABELS = tuple(_PASS_KEYWORDS)
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesHeader:
+    uid: str
+    number: int | None
+    description: str
+    study_date: date | None
+    patient_key: str
+    modality: str
+    body_part: str
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A classic image, or one frame of an enhanced one. Missing geometry is an empty tuple."""
+
+    file: SourceFile
+    frame: int
+    image_number: int | None
+    image_type: tuple[str, ...]
+    shape: tuple[int, int]
+    position_lps_mm: tuple[float, ...]
+    orientation: tuple[float, ...]
+    pixel_mm: tuple[float, ...]
+    thickness_mm: float | None
+    pass_values: tuple[str, ...]
+    slope: float
+    intercept: float
+    padding: int | None
+    bits_stored: int
+    signed: bool
+    lossy: bool
+    # Where the file's pixels start, if they are plain little-endian 16-bit numbers.
+    pixel_offset: int | None
+
+
+@dataclass(frozen=True)
+class FileHeader:
+    """`problem` says why a file cannot be used. `series` is None if even that is unreadable."""
+
+    series: SeriesHeader | None
+    slices: tuple[Slice, ...] = ()
+    problem: str | None = None
+
+
+def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
+    """None for a file that is not DICOM, or that is only an index of others."""
+    damaged = f"{file} is truncated or damaged"
+    series = None
+    try:
+        with quiet_pydicom(), opener.open(file) as stream:
+            if not _starts_as_dicom(stream):
+                named_so = file.location.suffix.lower() in (".dcm", ".ima", ".zip")
+                return FileHeader(None, problem=damaged) if named_so else None
+            dataset = read_dataset(stream, pixels=False)
+            sop_class = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get(
+                "SOPClassUID"
+            )
+            if sop_class == _DIRECTORY_CLASS:
+                return None
+            series = _series_header(dataset)
+            if series is None:
+                return FileHeader(None, problem=damaged)
+            if series.modality != "CT":
+                return FileHeader(series)
+            pixel_offset = _pixel_offset(dataset, stream)
+            slices = tuple(_slices(file, dataset, pixel_offset))
+            cut_short = not slices and sop_class in _CT_IMAGE_CLASSES
+            return FileHeader(series, slices, damaged if cut_short else None)
+    except InputError as error:
+        return FileHeader(series, problem=str(error))
+    except PermissionError:
+        return FileHeader(None, problem=f"{file} may not be read (permission denied)")
+    except Exception:  # pydicom and zipfile raise a dozen kinds of error on damaged bytes.
+        return FileHeader(series, problem=damaged + (", or encrypted" if file.member else ""))
+
+
+def read_source_datasets(files: Iterable[SourceFile]) -> list[Dataset]:
+    """The whole header of each file, patient details included, for DICOM objects and reports.
+
+    There is one entry per file given. A file that is named again gives the same object.
+    """
+    files = list(files)
+    datasets = {}
+    with quiet_pydicom(), FileOpener() as opener:
+        for file in dict.fromkeys(files):
+            with opener.open(file) as stream:
+                datasets[file] = read_dataset(stream, pixels=False)
+    return [datasets[file] for file in files]
+
+
+def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
+    """Also reads old files that have no preamble, and so no transfer syntax."""
+    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    return dataset
+
+
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """pydicom warns of each value that bends the standard, and quotes it, a patient's name too."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _starts_as_dicom(stream: IO[bytes]) -> bool:
+    start = stream.read(132)
+    stream.seek(0)
+    # Without a preamble, a file starts with an early element of group 2 or 8.
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def _series_header(dataset: Dataset) -> SeriesHeader | None:
+    uid = _text(dataset, "SeriesInstanceUID")
+    if not uid:
+        return None
+    try:
+        study_date = date.fromisoformat(_text(dataset, "StudyDate").replace(".", ""))
+    except ValueError:
+        study_date = None
+    patient = _text(dataset, "PatientID") or str(dataset.get("PatientName") or "")
+    description = str(dataset.get("SeriesDescription") or "")
+    return SeriesHeader(
+        uid=uid,
+        number=_integer(dataset, "SeriesNumber"),
+        description="".join(filter(str.isprintable, description)).strip(),
+        study_date=study_date,
+        patient_key=patient and _patient_key(patient, _text(dataset, "PatientBirthDate")),
+        modality=_text(dataset, "Modality").upper(),
+        body_part=_text(dataset, "BodyPartExamined").upper(),
+    )
+
+
+@lru_cache(maxsize=64)
+def _patient_key(patient: str, birth_date: str) -> str:
+    # A slow hash, since the key is stored with results and hospital numbers are short.
+    return hashlib.pbkdf2_hmac("sha256", patient.encode(), birth_date.encode(), 10_000)[:8].hex()
+
+
+def _pixel_offset(dataset: Dataset, stream: IO[bytes]) -> int | None:
+    syntax = UID(dataset.file_meta.TransferSyntaxUID)
+    if not syntax.is_transfer_syntax or syntax.is_compressed or syntax.is_deflated:
+        return None
+    element = stream.read(8)  # pydicom stopped at the start of the pixel element.
+    if element[:4] != b"\xe0\x7f\x10\0" or dataset.get("BitsAllocated") != 16:
+        return None
+    return stream.tell() + (4 if element[4:] in (b"OW\0\0", b"OB\0\0") else 0)
+
+
+def _slices(file: SourceFile, dataset: Dataset, pixel_offset: int | None) -> Iterator[Slice]:
+    if not dataset.get("Rows") or not dataset.get("Columns"):
+        return
+    shape = (int(dataset.Rows), int(dataset.Columns))
+    frame_count = _integer(dataset, "NumberOfFrames") or 1
+    check_voxel_count((frame_count, *shape), file)
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
+    if per_frame and len(per_frame) != frame_count:
+        raise InputError(f"{file} claims {frame_count} frames, but places {len(per_frame)}")
+    # Colour pictures and films have no usable geometry, whatever their header says.
+    placed = dataset.get("SamplesPerPixel", 1) == 1 and (per_frame or frame_count == 1)
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    frames = (_frame_view(dataset, [*shared, own]) for own in per_frame) if per_frame else [dataset]
+    for frame, view in enumerate(frames):
+        image_type = _text(view, "FrameType") or _text(view, "ImageType")
+        yield Slice(
+            file=file,
+            frame=frame,
+            image_number=frame + 1 if frame_count > 1 else _integer(dataset, "InstanceNumber"),
+            image_type=tuple(value.strip() for value in image_type.upper().split("\\")),
+            shape=shape,
+            position_lps_mm=_numbers(view, "ImagePositionPatient", 3) if placed else (),
+            orientation=_numbers(view, "ImageOrientationPatient", 6),
+            pixel_mm=_numbers(view, "PixelSpacing", 2),
+            thickness_mm=next(iter(_numbers(view, "SliceThickness", 1)), None),
+            pass_values=tuple(_text(view, keyword) for keyword in _PASS_KEYWORDS.values()),
+            slope=float(_text(view, "RescaleSlope") or 1),
+            intercept=float(_text(view, "RescaleIntercept") or 0),
+            padding=_padding(dataset),
+            bits_stored=int(dataset.get("BitsStored") or 16),
+            signed=dataset.get("PixelRepresentation") == 1,
+            lossy=_text(dataset, "LossyImageCompression") == "01",
+            pixel_offset=pixel_offset,
+        )
+
+
+def _frame_view(dataset: Dataset, groups: list[Dataset]) -> Dataset:
+    """An enhanced image's frame, with its attributes where a classic image has them."""
+    items = [item for own in groups for name in _FUNCTIONAL_GROUPS for item in own.get(name) or []]
+    return Dataset({tag: value for item in (dataset, *items) for tag, value in item.items()})
+
+
+def _padding(dataset: Dataset) -> int | None:
+    """The padding's 16 bits: scanners disagree on whether to write it with a sign."""
+    value = dataset.get("PixelPaddingValue")
+    return value & 0xFFFF if isinstance(value, int) else None
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    """An ASCII attribute as written. Skipping pydicom's conversion halves the time per header."""
+    element = dataset.get_item(_tag(keyword))
+    value: Any = None if element is None else element.value
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip(" \0")
+    if isinstance(value, pydicom.multival.MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+_tag = lru_cache(maxsize=None)(pydicom.tag.Tag)
+
+
+def _numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
+    try:
+        numbers = tuple(float(part) for part in _text(dataset, keyword).split("\\"))
+    except ValueError:
+        return ()
+    return numbers if len(numbers) == count and all(map(isfinite, numbers)) else ()
+
+
+def _integer(dataset: Dataset, keyword: str) -> int | None:
+    return next(map(int, _numbers(dataset, keyword, 1)), None)

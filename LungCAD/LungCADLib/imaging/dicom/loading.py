@@ -1,0 +1,111 @@
+"""One series into a scan, after checking that its slices make a whole volume."""
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.dicom.headers import Slice
+from LungCADLib.imaging.dicom.pixels import read_slices_hu
+from LungCADLib.imaging.dicom.series import SAME_POSITION_MM, Series, heights_mm, plane_of
+from LungCADLib.imaging.hounsfield import as_hounsfield
+from LungCADLib.imaging.limits import check_voxel_count
+from LungCADLib.imaging.scan import DicomSeries, Scan
+from LungCADLib.imaging.stacking import POSITION_TOLERANCE_MM, is_evenly_spaced, stack_slices
+from LungCADLib.imaging.thickness import thickness_warnings
+
+
+def load_series(series: Series) -> Scan:
+    """The scan in HU, with slices in rising order along their normal."""
+    if series.problems or not series.readable:
+        raise InputError(next(iter(series.problems), f"The series is {series.passed_over}"))
+    slices, warnings = _one_per_position(series)
+    check_voxel_count((len(slices), *slices[0].shape), f"Series {series.short_key}")
+    warnings += _check_gaps(slices, series.strays)
+    warnings += _source_warnings(series)
+
+    origins_lps_mm = np.array([image.position_lps_mm for image in slices])
+    volume, resamplings = stack_slices(read_slices_hu(slices), origins_lps_mm, plane_of(slices[0]))
+    volume = as_hounsfield(volume, overwrite=True)
+
+    heights = heights_mm(slices)
+    spacing_mm = float(np.diff(heights).max() if resamplings else volume.grid.spacing_mm[0])
+    thickness_mm = max(image.thickness_mm or 0 for image in slices) or spacing_mm
+    even = np.linspace(heights[0], heights[-1], volume.grid.shape[0])
+    nearest = np.rint(np.interp(even, heights, np.arange(len(slices)))).astype(int).tolist()
+    numbers = [image.image_number for image in slices]
+    header = series.header
+    source = DicomSeries(
+        uid=header.uid,
+        number=header.number,
+        description=header.description,
+        study_date=header.study_date,
+        files=tuple(slices[at].file for at in nearest),
+        image_numbers=tuple(at + 1 if (n := numbers[at]) is None else n for at in nearest),
+        frame_numbers=tuple(slices[at].frame + 1 for at in nearest),
+        patient_key=header.patient_key,
+        resampled=bool(resamplings),
+    )
+    warnings += resamplings + thickness_warnings(thickness_mm, spacing_mm)
+    return Scan(volume, header.uid, thickness_mm, source, tuple(warnings))
+
+
+def _one_per_position(series: Series) -> tuple[list[Slice], list[str]]:
+    """Drop copies of a slice, and the overlap where two slabs meet. Refuse any other repeat."""
+    heights = heights_mm(series.slices)
+    order = np.argsort(heights, kind="stable")
+    starts = np.flatnonzero(np.diff(heights[order]) > SAME_POSITION_MM) + 1
+    kept, overlaps = [], 0
+    for group in np.split(order, starts):
+        images = sorted((series.slices[at] for at in group), key=lambda one: one.image_number or 0)
+        first = images[0]
+        kept.append(first)
+        for other in images[1:]:
+            if np.array_equal(*read_slices_hu([first, other])):
+                continue
+            overlaps += 1
+            if other.pass_values == first.pass_values or overlaps > 0.1 * len(starts):
+                raise InputError(
+                    f"The series has repeated positions: {first.file} and {other.file} are "
+                    f"different images of the slice at {heights[group[0]]:.1f} mm. Export one "
+                    "phase or reconstruction alone."
+                )
+    warning = f"Acquisitions overlap at {overlaps} repeated position(s); the first image was used."
+    return kept, [warning] if overlaps else []
+
+
+def _check_gaps(slices: list[Slice], strays: tuple[str, ...]) -> list[str]:
+    """Refuse a gap that leaves tissue unseen. Overlapping slices can bridge a missing one."""
+    heights = heights_mm(slices)
+    if is_evenly_spaced(heights):
+        return []
+    gaps_mm = np.diff(heights)
+    usual_mm = np.quantile(gaps_mm, 0.25, method="lower")
+    thickness_mm = np.array([image.thickness_mm or 0 for image in slices])
+    covered_mm = (thickness_mm[:-1] + thickness_mm[1:]) / 2 + POSITION_TOLERANCE_MM
+    wide = gaps_mm > 1.5 * usual_mm
+    holes = np.flatnonzero(wide & (gaps_mm > covered_mm))
+    if holes.size:
+        at = holes[np.argmax(gaps_mm[holes])]
+        raise InputError(
+            f"The series has missing slices, at {holes.size} place(s): there is a gap of "
+            f"{gaps_mm[at]:.3g} mm between {slices[at].file} and {slices[at + 1].file}, where "
+            f"the usual step is {usual_mm:.3g} mm. "
+            + (f"{strays[0]}. " if strays else "")
+            + "Export the whole series again."
+        )
+    if wide.any():
+        return ["There may be missing slices, but their neighbours are thick enough to cover them."]
+    return []
+
+
+def _source_warnings(series: Series) -> list[str]:
+    warnings = []
+    if series.strays:
+        warnings.append(
+            f"{len(series.strays)} file(s) beside the series are truncated, damaged or "
+            "unreadable, so slices may be missing at its ends."
+        )
+    if series.passed_over:
+        warnings.append(f"The series may not suit the analysis: {series.passed_over}.")
+    if any(image.lossy for image in series.slices):
+        warnings.append("The images went through lossy compression, which can alter small nodules.")
+    return warnings

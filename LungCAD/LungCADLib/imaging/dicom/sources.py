@@ -1,0 +1,85 @@
+"""The files under a folder or in a zip archive, opened in one way."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+
+@dataclass(frozen=True, order=True)
+class SourceFile:
+    """A file on disk or, with `member`, one inside the zip archive at `path`."""
+
+    path: Path
+    member: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.member} in {self.path}" if self.member else str(self.path)
+
+    @property
+    def location(self) -> Path:
+        """Its path, with an archive taken as a folder."""
+        return self.path / self.member.lstrip("/") if self.member else self.path
+
+
+class FileOpener:
+    """Opens source files. It keeps the last archive open, as its index is slow to read."""
+
+    def __init__(self) -> None:
+        self._archive: zipfile.ZipFile | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._archive:
+            self._archive.close()
+        self._archive = None
+
+    def open(self, file: SourceFile) -> IO[bytes]:
+        if not file.member:
+            return file.path.open("rb")
+        if self._archive is None or self._archive.filename != str(file.path):
+            self.close()
+            self._archive = zipfile.ZipFile(file.path)
+        return self._archive.open(file.member)
+
+
+def list_files(path: Path) -> Iterator[SourceFile]:
+    """Every file at or below `path`, in a fixed order, with zip archives entered."""
+    if not path.is_dir():
+        yield from _file_or_members(path)
+        return
+    visited = set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        real = Path(folder).resolve()
+        if real in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders.sort()
+        for name in sorted(names):
+            if not _is_finder_file(name):
+                yield from _file_or_members(Path(folder, name))
+
+
+def _file_or_members(path: Path) -> list[SourceFile]:
+    if not path.is_file():
+        return []
+    if path.suffix.lower() == ".zip":
+        # A damaged archive is listed as a file, and reported when its header is read.
+        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+            names = sorted({info.filename for info in archive.infolist() if not info.is_dir()})
+            return [SourceFile(path, name) for name in names if not _is_finder_file(name)]
+    return [SourceFile(path)]
+
+
+def _is_finder_file(name: str) -> bool:
+    """macOS leaves a "._" twin beside each file on a foreign disk or in an archive."""
+    return name.rpartition("/")[2].startswith("._")
