@@ -1,0 +1,143 @@
+"""Which contours are of the same nodule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from LungCADLib.imaging.contours import Contour
+from LungCADLib.imaging.contours.contour import compact
+from LungCADLib.imaging.islands import gap_mm, nearby_pairs, split_far_islands
+from LungCADLib.imaging.overlay import shared_mm3, unite
+from LungCADLib.imaging.volume import Mask
+
+# Two contours are surely of one nodule when this much of the smaller lies in the larger.
+_SURE_OVERLAP = 0.25
+_TOUCHING_MM = 0.1
+# A speck beside a much larger outline is a slip of the pen or a spicule's tip, not a nodule.
+_SPECK_MM3 = 30.0
+_SPECK_SHARE = 0.05
+_SPECK_GAP_MM = 10.0
+
+# For each pair of contours that meet, the share of the smaller that lies in the larger.
+_Links = dict[frozenset[Contour], float]
+
+
+@dataclass(frozen=True)
+class DrawnNodule:
+    """`readers` has one contour for each reader who drew it; `parts` are what they came from."""
+
+    readers: tuple[Contour, ...]
+    parts: tuple[Contour, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def masks(self) -> list[Mask]:
+        return [contour.mask for contour in self.readers]
+
+
+def group_contours(contours: Sequence[Contour]) -> list[DrawnNodule]:
+    """Sort contours into nodules by position, in the order in which they first appear.
+
+    A contour with islands far apart is several nodules. Where one reader's nodule is another's
+    two, the majority decides, and a tie gives one nodule. No voxel is dropped.
+    """
+    if not contours:
+        return []
+    parts = [replace(contour, mask=mask) for contour in contours for mask in _pieces(contour.mask)]
+    links = _links(parts)
+    groups = [[part] for part in parts]
+    for pair in (pair for pair, share in links.items() if share >= _SURE_OVERLAP):
+        _join(groups, pair, always=True)
+    # Contours that only graze are of one nodule unless some reader drew both nodules.
+    for pair in sorted(links, key=lambda pair: -links[pair]):
+        _join(groups, pair, always=False)
+    position = {part: n for n, part in enumerate(parts)}
+    groups = [sorted(group, key=position.__getitem__) for group in groups]
+    return [nodule for group in groups for nodule in _nodules_of(group, links)]
+
+
+def _pieces(mask: Mask) -> list[Mask]:
+    pieces: list[list[Mask]] = []
+    for cluster in split_far_islands(mask):
+        host = next((piece for piece in pieces if _is_speck_of(piece[0], cluster)), None)
+        if host:
+            host.append(cluster)
+        else:
+            pieces.append([cluster])
+    return [unite(piece) for piece in pieces]
+
+
+def _is_speck_of(bulk: Mask, cluster: Mask) -> bool:
+    return (
+        cluster.volume_mm3 < min(_SPECK_MM3, _SPECK_SHARE * bulk.volume_mm3)
+        and gap_mm(bulk, cluster) <= _SPECK_GAP_MM
+    )
+
+
+def _links(parts: list[Contour]) -> _Links:
+    links = {}
+    for m, n in nearby_pairs([part.mask for part in parts], _TOUCHING_MM):
+        first, second = parts[m], parts[n]
+        if first.reader != second.reader:
+            smaller_mm3 = min(first.mask.volume_mm3, second.mask.volume_mm3)
+            share = shared_mm3(first.mask, second.mask) / smaller_mm3
+            if share > 0 or gap_mm(first.mask, second.mask) <= _TOUCHING_MM:
+                links[frozenset((first, second))] = share
+    return links
+
+
+def _join(groups: list[list[Contour]], pair: frozenset[Contour], always: bool) -> None:
+    first, *others = (group for group in groups if not pair.isdisjoint(group))
+    if others and (always or _readers(first).isdisjoint(_readers(others[0]))):
+        first.extend(others[0])
+        groups.remove(others[0])
+
+
+def _readers(parts: Sequence[Contour]) -> set[tuple[str, int]]:
+    return {part.reader for part in parts}
+
+
+def _nodules_of(group: list[Contour], links: _Links) -> list[DrawnNodule]:
+    """Cut up the contours that span several nodules, if most readers kept those apart."""
+    sure = {pair for pair, share in links.items() if share >= _SURE_OVERLAP}
+    twins = [(a, b) for a, b in combinations(group, 2) if a.reader == b.reader]
+    spanning = [
+        part
+        for part in group
+        if any({frozenset((part, a)), frozenset((part, b))} <= sure for a, b in twins)
+    ]
+    cores = [[part] for part in group if part not in spanning]
+    for pair in links:
+        if pair in sure and pair <= set(group) - set(spanning):
+            _join(cores, pair, always=True)
+    splitters = {a.reader for a, _ in twins} - _readers(spanning)
+    if len(cores) < 2 or len(splitters) <= len(_readers(spanning)):
+        return [_nodule(group)]
+
+    unions = [unite([part.mask for part in core]) for core in cores]
+    trees = [KDTree(union.grid.to_lps(np.argwhere(union.voxels))) for union in unions]
+    notes: list[list[str]] = [[] for _ in cores]
+    for part in spanning:
+        inside = part.mask.grid.to_lps(np.argwhere(part.mask.voxels))
+        nearest = np.full(part.mask.grid.shape, -1)
+        nearest[part.mask.voxels] = np.argmin([tree.query(inside)[0] for tree in trees], axis=0)
+        for n in np.unique(nearest[part.mask.voxels]):
+            cores[n].append(replace(part, mask=compact(nearest == n, part.mask.grid)))
+            notes[n].append(f"{part.title} spans nodules that most readers kept apart, and was cut")
+    return [_nodule(core, core_notes) for core, core_notes in zip(cores, notes, strict=True)]
+
+
+def _nodule(parts: list[Contour], notes: Sequence[str] = ()) -> DrawnNodule:
+    notes, readers = list(notes), []
+    for reader in dict.fromkeys(part.reader for part in parts):
+        own = [part for part in parts if part.reader == reader]
+        name = " + ".join(dict.fromkeys(part.name for part in own))
+        readers.append(replace(own[0], name=name, mask=unite([part.mask for part in own])))
+        if len(own) > 1:
+            notes.append(f"{readers[-1].title} was drawn as {len(own)} pieces, counted as one")
+    if len(readers) == 1:
+        notes.append("drawn by one reader only")
+    return DrawnNodule(tuple(readers), tuple(parts), tuple(notes))

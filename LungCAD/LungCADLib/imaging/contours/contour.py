@@ -1,0 +1,83 @@
+"""One outline, and who drew it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.islands import surface_lps_mm
+from LungCADLib.imaging.overlay import assign_layers
+from LungCADLib.imaging.volume import Mask, Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Contour:
+    """A segment, label or structure.
+
+    `mask` is trimmed, and `source_grid` is the whole grid it was drawn on. `source` names the
+    file or node. The contours of one `layer` of a source are taken for one reader's. `key` is
+    what the source knows it by: a segment's id or number, or a label's value. `frame_uid` is
+    the DICOM frame of reference.
+    """
+
+    name: str
+    mask: Mask
+    source: str = ""
+    layer: int = 0
+    key: str = ""
+    source_grid: Grid | None = None
+    frame_uid: str = ""
+
+    @property
+    def reader(self) -> tuple[str, int]:
+        return self.source, self.layer
+
+    @property
+    def title(self) -> str:
+        return f"'{self.name}' of {self.source}" if self.source else f"'{self.name}'"
+
+
+def compact(voxels: np.ndarray, grid: Grid) -> Mask:
+    """A trimmed copy, which lets go of the large array. An empty mask has one voxel."""
+    mask = Mask(voxels, grid)
+    if mask.is_empty:
+        return empty_mask(grid)
+    mask = mask.trimmed()
+    return Mask(mask.voxels.copy(), mask.grid)
+
+
+def empty_mask(grid: Grid) -> Mask:
+    return Mask(np.zeros((1, 1, 1), dtype=bool), grid.cropped((slice(0, 1),) * 3))
+
+
+def layered(contours: Sequence[Contour]) -> list[Contour]:
+    """For a source without layers: contours that overlap are by different readers."""
+    layers = assign_layers([contour.mask for contour in contours])
+    return [replace(contour, layer=layer) for contour, layer in zip(contours, layers, strict=True)]
+
+
+def required_ct(ct: Volume | None, path: Path) -> Volume:
+    if ct is None:
+        raise InputError(f"{path} holds outlines without voxels, so it needs its CT (--image)")
+    return ct
+
+
+def require_inside(contour: Contour, grid: Grid) -> None:
+    """Refuse a contour that is not within the CT on `grid`, give or take half a voxel."""
+    index = grid.to_index(surface_lps_mm(contour.mask))
+    outside = ((index <= -1 + 0.01) | (index >= np.array(grid.shape) - 0.01)).any(axis=1)
+    if outside.any():
+        corners = grid.corners_lps_mm()
+        raise InputError(
+            f"The mask {contour.title} lies {'' if outside.all() else 'partly '}outside the CT: "
+            f"its centre is at {_point(contour.mask.center_lps_mm)}, and the CT runs from "
+            f"{_point(corners.min(axis=0))} to {_point(corners.max(axis=0))} (LPS mm). "
+            "Check that it was drawn on this scan, and saved with its origin and spacing"
+        )
+
+
+def _point(lps_mm: np.ndarray) -> str:
+    return "({:.0f}, {:.0f}, {:.0f})".format(*lps_mm)

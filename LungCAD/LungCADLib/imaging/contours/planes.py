@@ -1,0 +1,43 @@
+"""Masks that are stored plane by plane."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from LungCADLib.imaging.contours.contour import compact, empty_mask
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.volume import Mask
+
+
+def fill_polygon(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The pixels whose centres are inside a polygon of (row, column), by the even-odd rule.
+
+    A centre on the outline is inside on the low side only, so that areas stay unbiased.
+    """
+    start = vertices.round(6)
+    stop = np.roll(start, -1, axis=0)
+    rows = np.arange(shape[0])[:, None]
+    row, edge = np.nonzero((start[:, 0] <= rows) != (stop[:, 0] <= rows))
+    start, move = start[edge], (stop - start)[edge]
+    column = start[:, 1] + (row - start[:, 0]) / move[:, 0] * move[:, 1]
+    crossings = np.zeros((shape[0], shape[1] + 1), dtype=bool)
+    np.logical_xor.at(crossings, (row, np.ceil(column).clip(0, shape[1]).astype(int)), True)
+    return np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+
+
+def stack_planes(
+    heights: np.ndarray, draw: Callable[[int], np.ndarray], reach: float, grid: Grid
+) -> Mask:
+    """Each slice of `grid` takes the nearest plane, if that is within `reach`.
+
+    `heights` and `reach` are in slices, and `draw` gives the pixels of the nth plane.
+    """
+    if not len(heights):
+        return empty_mask(grid)
+    voxels = np.zeros(grid.shape, dtype=bool)
+    for index in range(grid.shape[0]):
+        # The nudge gives a slice halfway between two planes to one of them only.
+        offsets = np.abs(heights - index - 1e-3)
+        if offsets.min() <= reach:
+            voxels[index] = draw(int(offsets.argmin()))
+    return compact(voxels, grid)

@@ -1,0 +1,339 @@
+"""Between MRML nodes, which are in RAS, and the core's types, which are in LPS.
+
+Values that are read are in world coordinates, so a node's parent transforms count. No node is
+changed by being read.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import ArrayLike
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.contours.contour import compact, empty_mask
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.overlay import covering, place
+from LungCADLib.imaging.volume import Mask, Volume
+
+# The wrapped MRML and VTK classes have no type information.
+Scene = Any
+Node = Any
+
+_LABELMAP = "Binary labelmap"
+_REFERENCE_GEOMETRY = "Reference image geometry"
+_FLIP = np.array([-1.0, -1.0, 1.0])
+
+
+def ras_to_lps(ras_mm: ArrayLike) -> np.ndarray:
+    """One position, or one per row."""
+    return np.asarray(ras_mm, dtype=float) * _FLIP
+
+
+def lps_to_ras(lps_mm: ArrayLike) -> np.ndarray:
+    return np.asarray(lps_mm, dtype=float) * _FLIP
+
+
+def points_from_node(markups: Node) -> np.ndarray:
+    """The control points of a markups node in LPS mm, one per row."""
+    points = vtk.vtkPoints()
+    points.SetDataTypeToDouble()
+    markups.GetControlPointPositionsWorld(points)
+    return ras_to_lps(vtk_to_numpy(points.GetData()).reshape(-1, 3))
+
+
+def is_warped(node: Node) -> bool:
+    """Whether it is under a non-linear transform, as a CT with missing or uneven slices is."""
+    parent = node.GetParentTransformNode()
+    return parent is not None and not parent.IsTransformToWorldLinear()
+
+
+def volume_from_node(node: Node) -> Volume:
+    """A copy of a volume node's voxels. A warped volume is resampled."""
+    image = _volume_image(node)
+    if image.GetNumberOfScalarComponents() != 1:
+        raise InputError(f"'{node.GetName()}' has several values per voxel, so it is not a CT")
+    image = _in_world(image, node, linear_interpolation=not node.IsA("vtkMRMLLabelMapVolumeNode"))
+    return Volume(_voxels(image).copy(), _grid(image))
+
+
+def grid_from_node(node: Node) -> Grid:
+    """The grid of `volume_from_node`. It costs nothing unless the volume is warped."""
+    return _grid(_in_world(_volume_image(node), node))
+
+
+def node_from_volume(scene: Scene, volume: Volume, name: str, node: Node | None = None) -> Node:
+    """A new scalar volume node, or `node` filled anew and taken out of any transform."""
+    if node is None:
+        node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    image = vtk.vtkImageData()
+    _set_voxels(image, volume.voxels)
+    with modifying(node):
+        node.SetAndObserveTransformNodeID(None)
+        node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
+        node.SetAndObserveImageData(image)
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def new_segmentation(scene: Scene, name: str, grid: Grid | None = None) -> Node:
+    """An empty segmentation node, whose segments will lie and be edited on `grid`."""
+    _register_converters()
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    if grid is not None:
+        image = slicer.vtkOrientedImageData()
+        image.SetDimensions(grid.shape[::-1])
+        image.SetImageToWorldMatrix(_ijk_to_ras(grid))
+        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
+        node.GetSegmentation().SetConversionParameter(_REFERENCE_GEOMETRY, geometry)
+    return node
+
+
+def segment_ids(node: Node) -> list[str]:
+    segmentation = node.GetSegmentation()
+    return [segmentation.GetNthSegmentID(n) for n in range(segmentation.GetNumberOfSegments())]
+
+
+def segmentation_grid(node: Node) -> Grid | None:
+    """The grid on which a segmentation is edited, if it has one and is under no transform."""
+    image = _reference_image(node)
+    return None if image is None or node.GetParentTransformNode() else _grid(image)
+
+
+def mask_from_segment(node: Node, segment_id: str) -> Mask:
+    """A trimmed copy of a segment, on its own voxels. An empty segment gives an empty mask."""
+    segmentation = node.GetSegmentation()
+    segment = segmentation.GetSegment(segment_id)
+    if segment is None:
+        raise InputError(f"'{node.GetName()}' has no segment with the id '{segment_id}'")
+    if segment.GetRepresentation(_LABELMAP) is None:  # Such as a surface; convert a copy.
+        _register_converters()
+        copy = slicer.vtkSegmentation()
+        copy.SetSourceRepresentationName(segmentation.GetSourceRepresentationName())
+        copy.CopyConversionParameters(segmentation)
+        copy.CopySegmentFromSegmentation(segmentation, segment_id)
+        if not copy.CreateRepresentation(_LABELMAP):
+            raise InputError(f"The segment '{segment.GetName()}' cannot be turned into voxels")
+        segment = copy.GetNthSegment(0)
+    labels = segment.GetRepresentation(_LABELMAP)
+    if labels.IsEmpty() or labels.GetPointData().GetScalars() is None:
+        return empty_mask(Grid((1, 1, 1), np.ones(3)))
+    mask = compact(_voxels(labels) == segment.GetLabelValue(), _grid(labels))
+    if node.GetParentTransformNode() is None:
+        return mask
+    image = _in_world(_labelmap(place(mask, covering(mask.grid, [mask.grid], margin=1))), node)
+    return compact(_voxels(image), _grid(image))
+
+
+def set_segment(
+    node: Node,
+    mask: Mask,
+    segment_id: str = "",
+    name: str | None = None,
+    color: Sequence[float] | None = None,
+    terminology: str | None = None,
+) -> str:
+    """Add a segment, or replace the voxels of the one with this id, and return its id.
+
+    Other segments keep their voxels, also where this one overlaps them.
+    """
+    segmentation = node.GetSegmentation()
+    if segmentation.GetSourceRepresentationName() != _LABELMAP:
+        raise InputError(f"'{node.GetName()}' holds surfaces or outlines; choose another output")
+    _register_converters()
+    labels = _labelmap_in_node(mask, node)
+    with modifying(node):
+        if segmentation.GetSegment(segment_id) is None:
+            segment_id = segmentation.AddEmptySegment(segment_id, name or "")
+        segmentation.SeparateSegmentLabelmap(segment_id)
+        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(
+            labels, node, segment_id
+        )
+        segment = segmentation.GetSegment(segment_id)
+        if name is not None:
+            segment.SetName(name)
+        if color is not None:
+            segment.SetColor(*color)
+        if terminology is not None:
+            segment.SetTag("TerminologyEntry", terminology)
+    return segment_id
+
+
+def fill_table(
+    table: Node, rows: Sequence[Mapping[str, object]], columns: Sequence[str] | None = None
+) -> None:
+    """Replace a table node's content. A column that is all numbers sorts as numbers.
+
+    Any other column is text, in which None and NaN are empty cells.
+    """
+    if columns is None:
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+    with modifying(table):
+        table.RemoveAllColumns()
+        for column in columns:
+            array = _column([row.get(column) for row in rows])
+            array.SetName(column)
+            table.AddColumn(array)
+        table.SetUseColumnTitleAsColumnHeader(True)
+
+
+def file_under(scene: Scene, node: Node, parent: Node) -> None:
+    """Put `node` under `parent`, normally its CT, in the subject hierarchy."""
+    hierarchy = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene)
+    # Outside the application nothing gives new nodes their items.
+    item, parent_item = (
+        hierarchy.GetItemByDataNode(each) or hierarchy.CreateItem(hierarchy.GetSceneItemID(), each)
+        for each in (node, parent)
+    )
+    hierarchy.SetItemParent(item, parent_item)
+
+
+@contextmanager
+def modifying(node: Node) -> Iterator[None]:
+    """Hold back a node's events until the block ends."""
+    was_modifying = node.StartModify()
+    try:
+        yield
+    finally:
+        node.EndModify(was_modifying)
+
+
+def _register_converters() -> None:
+    """The application does this as it starts. Without it, no segment can be added."""
+    factory = slicer.vtkSegmentationConverterFactory.GetInstance()
+    if factory.ConstructRepresentationObjectByRepresentation(_LABELMAP) is None:
+        factory.RegisterConverterRule(slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule())
+        factory.RegisterConverterRule(slicer.vtkClosedSurfaceToBinaryLabelmapConversionRule())
+
+
+def _column(values: list[Any]) -> Any:
+    if values and all(isinstance(v, Real) and not isinstance(v, bool) and v == v for v in values):
+        whole = all(isinstance(value, Integral) for value in values)
+        array = vtk.vtkIntArray() if whole else vtk.vtkDoubleArray()
+    else:
+        array = vtk.vtkStringArray()
+        values = ["" if value is None or value != value else str(value) for value in values]
+    for value in values:
+        array.InsertNextValue(value)
+    return array
+
+
+def _volume_image(node: Node) -> Any:
+    """The node's voxels, not copied, with its geometry."""
+    if node is None or node.GetImageData() is None or not node.GetImageData().GetNumberOfPoints():
+        raise InputError("Choose a volume that holds an image")
+    image, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    image.ShallowCopy(node.GetImageData())
+    node.GetIJKToRASMatrix(matrix)
+    image.SetImageToWorldMatrix(matrix)
+    return image
+
+
+def _reference_image(node: Node) -> Any | None:
+    geometry = node.GetSegmentation().GetConversionParameter(_REFERENCE_GEOMETRY)
+    image = slicer.vtkOrientedImageData()
+    if geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(
+        geometry, image, False
+    ):
+        return image
+    return None
+
+
+def _labelmap_in_node(mask: Mask, node: Node) -> Any:
+    """`mask` in a segmentation's own coordinates, and on its lattice if it has one."""
+    image = _labelmap(mask)
+    if node.GetParentTransformNode() is not None:
+        padded = _labelmap(place(mask, covering(mask.grid, [mask.grid], margin=1)))
+        image = _transformed(padded, None, node.GetParentTransformNode(), False)
+    reference = _reference_image(node)
+    if reference is None:
+        return image
+    local, lattice = Mask(_voxels(image), _grid(image)), _grid(reference)
+    part = covering(lattice, [local.grid])
+    start = np.rint(lattice.to_index(part.origin_lps_mm))[::-1] + reference.GetExtent()[::2]
+    _set_voxels(reference, place(local, part).voxels, start.astype(int).tolist())
+    return reference
+
+
+def _in_world(image: Any, node: Node, linear_interpolation: bool = False) -> Any:
+    parent = node.GetParentTransformNode()
+    return image if parent is None else _transformed(image, parent, None, linear_interpolation)
+
+
+def _transformed(image: Any, source: Node, target: Node, linear_interpolation: bool) -> Any:
+    """`image`, a copy, from one transform node's coordinates to another's; None is the world."""
+    general, linear = vtk.vtkGeneralTransform(), vtk.vtkTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, general)
+    if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(general, linear):
+        matrix = vtk.vtkMatrix4x4()
+        image.GetImageToWorldMatrix(matrix)
+        vtk.vtkMatrix4x4.Multiply4x4(linear.GetMatrix(), matrix, matrix)
+        image.SetImageToWorldMatrix(matrix)
+        return _squared(image, linear_interpolation)
+    hardened = slicer.vtkOrientedImageData()
+    hardened.DeepCopy(image)
+    # What the warp leaves uncovered is air in a CT, and background in a mask.
+    outside = [image.GetScalarRange()[0]] * 4
+    slicer.vtkOrientedImageDataResample.TransformOrientedImage(
+        hardened, general, False, True, linear_interpolation, outside
+    )
+    return hardened
+
+
+def _squared(image: Any, linear_interpolation: bool) -> Any:
+    """A sheared image, as from a tilted gantry, on a grid with right angles; others as they are."""
+    grid = _grid(image)
+    if np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-3):
+        return image
+    axes, lengths = np.linalg.qr(grid.steps_lps_mm[:, ::-1])  # This keeps the slices' planes.
+    steps = (axes * np.diag(lengths))[:, ::-1]
+    spacing_mm = np.linalg.norm(steps, axis=0)
+    square = covering(Grid((1, 1, 1), spacing_mm, grid.origin_lps_mm, steps / spacing_mm), [grid])
+    reference, result = slicer.vtkOrientedImageData(), slicer.vtkOrientedImageData()
+    reference.SetDimensions(square.shape[::-1])
+    reference.SetImageToWorldMatrix(_ijk_to_ras(square))
+    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
+        image, reference, result, linear_interpolation, False, None, image.GetScalarRange()[0]
+    )
+    return result
+
+
+def _labelmap(mask: Mask) -> Any:
+    image = slicer.vtkOrientedImageData()
+    _set_voxels(image, mask.voxels)
+    image.SetImageToWorldMatrix(_ijk_to_ras(mask.grid))
+    return image
+
+
+def _set_voxels(image: Any, voxels: np.ndarray, start_ijk: Sequence[int] = (0, 0, 0)) -> None:
+    sizes = zip(start_ijk, voxels.shape[::-1], strict=True)
+    image.SetExtent([end for start, size in sizes for end in (start, start + size - 1)])
+    flat = (voxels.astype(np.uint8) if voxels.dtype == bool else voxels).ravel()
+    image.GetPointData().SetScalars(numpy_to_vtk(flat, deep=True))
+
+
+def _voxels(image: Any) -> np.ndarray:
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+
+
+def _grid(image: Any) -> Grid:
+    matrix = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    to_lps = _FLIP[:, None] * np.reshape(matrix.GetData(), (4, 4))[:3]
+    steps = to_lps[:, 2::-1]
+    spacing_mm = np.linalg.norm(steps, axis=0)
+    origin = to_lps @ [*image.GetExtent()[::2], 1]
+    return Grid(image.GetDimensions()[::-1], spacing_mm, origin, steps / spacing_mm)
+
+
+def _ijk_to_ras(grid: Grid) -> Any:
+    to_ras = _FLIP[:, None] * np.c_[grid.steps_lps_mm[:, ::-1], grid.origin_lps_mm]
+    matrix = vtk.vtkMatrix4x4()
+    matrix.DeepCopy([*to_ras.ravel(), 0, 0, 0, 1])
+    return matrix
