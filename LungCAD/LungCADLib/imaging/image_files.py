@@ -1,31 +1,127 @@
 """NRRD, NIfTI and MetaImage files."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
+from LungCADLib.files import whole_file
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.image_storage import TextHeader, check_nifti
+from LungCADLib.imaging.itk_paths import itk_can_open, scratch_folder
+from LungCADLib.imaging.limits import check_voxel_count
 from LungCADLib.imaging.volume import Volume
+
+_IMAGE_IO = {
+    ".nrrd": "NrrdImageIO",
+    ".nhdr": "NrrdImageIO",
+    ".mha": "MetaImageIO",
+    ".mhd": "MetaImageIO",
+    ".nii": "NiftiImageIO",
+    ".nii.gz": "NiftiImageIO",
+}
+_WRITABLE = (".nrrd", ".nii", ".nii.gz", ".mha")
+
+
+def image_suffix(path: Path) -> str:
+    """The ending that names the format, in lower case. Empty for any other file."""
+    return next((suffix for suffix in _IMAGE_IO if path.name.lower().endswith(suffix)), "")
 
 
 def read_image(path: Path) -> sitk.Image:
     """Any image, also one with layers, with its metadata."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
+    image_io = _IMAGE_IO.get(image_suffix(path), "")
+    header = TextHeader.read(path) if image_io in ("NrrdImageIO", "MetaImageIO") else None
     try:
-        return sitk.ReadImage(path)
+        with _openable(path, header) as openable:
+            reader = sitk.ImageFileReader()
+            reader.SetImageIO(image_io)
+            reader.SetFileName(str(openable))
+            reader.ReadImageInformation()
+            shape = (*reader.GetSize(), reader.GetNumberOfComponents())
+            check_voxel_count(shape, path)
+            if header:
+                header.check_size(shape)
+            elif image_io:
+                check_nifti(path, shape, reader)
+            image = reader.Execute()
     except RuntimeError as error:
+        if "orthonormal" in str(error):
+            raise InputError(
+                f"{path} has axes that are not at right angles, as from a gantry tilt. "
+                "Use the DICOM series, or a NRRD file."
+            ) from error
+        if "allocate" in str(error):
+            raise InputError(f"{path} is too large for this computer's free memory") from error
         raise InputError(f"{path} is truncated, damaged or not an image") from error
+    if header:
+        header.check_checksum(sitk.GetArrayViewFromImage(image))
+    return image
 
 
 def read_volume(path: Path) -> Volume:
-    return Volume.from_sitk(read_image(path))
+    """A three-dimensional image with one value per voxel."""
+    image = read_image(path)
+    if image.GetNumberOfComponentsPerPixel() > 1 or max(image.GetSize()[3:], default=1) > 1:
+        raise InputError(f"{path} holds several values per voxel (colours, phases or layers)")
+    if image.GetDimension() < 3:
+        raise InputError(f"{path} holds a single slice, not a volume")
+    size, dimension = image.GetSize()[2::-1], image.GetDimension()
+    direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, 2::-1]
+    grid = Grid(size, image.GetSpacing()[2::-1], image.GetOrigin()[:3], direction)
+    return Volume(np.asarray(_Buffer(image)).reshape(size), grid)
 
 
-def image_suffix(path: Path) -> str:
-    ends = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
-    return next((end for end in ends if path.name.lower().endswith(end)), "")
+def write_image(image: sitk.Image, path: Path) -> None:
+    """Write a compressed image, whole or not at all, in the format that the ending names."""
+    suffix = image_suffix(path)
+    if suffix not in _WRITABLE:
+        raise InputError(f"{path} must end in {', '.join(_WRITABLE[:-1])} or {_WRITABLE[-1]}")
+    # ITK can miss a full disk, so it writes to scratch, and the file is checked and copied.
+    with scratch_folder() as folder, whole_file(path) as partial:
+        written = folder / f"image{suffix}"
+        try:
+            sitk.WriteImage(image, written, useCompression=True, compressionLevel=1)
+            read_image(written)
+        except (RuntimeError, InputError) as error:
+            raise OSError(f"{path} could not be written. Is {folder.parent} full?") from error
+        shutil.copyfile(written, partial)
 
 
 def write_volume(volume: Volume, path: Path) -> None:
-    sitk.WriteImage(volume.to_sitk(), path, True)
+    write_image(volume.to_sitk(), path)
+
+
+class _Buffer:
+    """Lends an image's memory to numpy and keeps it alive, where a copy would double the peak."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self._image = image
+        interface = sitk.GetArrayViewFromImage(image).__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], False)}
+
+
+@contextmanager
+def _openable(path: Path, header: TextHeader | None) -> Iterator[Path]:
+    """`path`, or a copy of it where ITK would not open it, or would open another file."""
+    data_path = header.data_path if header else None
+    suffix = image_suffix(path)
+    # Asked for a.nii.gz, ITK takes the voxels of an a.nii beside it.
+    shadowed = suffix == ".nii.gz" and path.with_suffix("").exists()
+    if itk_can_open(f"{path}{data_path}") and path.name.endswith(suffix) and not shadowed:
+        yield path
+        return
+    with scratch_folder() as folder:
+        copy = folder / f"image{suffix or path.suffix}"
+        if header and data_path and data_path != path:
+            shutil.copyfile(data_path, folder / "voxels")
+            copy.write_bytes(header.with_data_file("voxels"))
+        else:
+            shutil.copyfile(path, copy)
+        yield copy
