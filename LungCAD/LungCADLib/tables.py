@@ -120,6 +120,8 @@ def write_table(
 
 
 def _cell(value: object) -> str:
+    if type(value) is float:  # Nearly every cell of a feature table, so it comes first.
+        return "" if math.isnan(value) else repr(value)
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return ""
     text = str(value)
