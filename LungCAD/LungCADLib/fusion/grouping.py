@@ -15,13 +15,14 @@ from LungCADLib.imaging.volume import Mask
 
 # Two contours are surely of one nodule when this much of the smaller lies in the larger.
 _SURE_OVERLAP = 0.25
-_TOUCHING_MM = 0.1
+# Below this they are neighbours that touch.
+_LEAST_OVERLAP = 0.02
 # A speck beside a much larger outline is a slip of the pen or a spicule's tip, not a nodule.
 _SPECK_MM3 = 30.0
 _SPECK_SHARE = 0.05
 _SPECK_GAP_MM = 10.0
 
-# For each pair of contours that meet, the share of the smaller that lies in the larger.
+# For each pair of contours that overlap, the share of the smaller that lies in the larger.
 _Links = dict[frozenset[Contour], float]
 
 
@@ -79,12 +80,12 @@ def _is_speck_of(bulk: Mask, cluster: Mask) -> bool:
 
 def _links(parts: list[Contour]) -> _Links:
     links = {}
-    for m, n in nearby_pairs([part.mask for part in parts], _TOUCHING_MM):
+    for m, n in nearby_pairs([part.mask for part in parts], 0):
         first, second = parts[m], parts[n]
         if first.reader != second.reader:
             smaller_mm3 = min(first.mask.volume_mm3, second.mask.volume_mm3)
             share = shared_mm3(first.mask, second.mask) / smaller_mm3
-            if share > 0 or gap_mm(first.mask, second.mask) <= _TOUCHING_MM:
+            if share >= _LEAST_OVERLAP:
                 links[frozenset((first, second))] = share
     return links
 

@@ -100,6 +100,13 @@ def segment_ids(node: Node) -> list[str]:
     return [segmentation.GetNthSegmentID(n) for n in range(segmentation.GetNumberOfSegments())]
 
 
+def segment_tag(node: Node, segment_id: str, tag: str) -> str:
+    """The value of a segment's tag, which is empty if it has none."""
+    value = vtk.reference("")
+    node.GetSegmentation().GetSegment(segment_id).GetTag(tag, value)
+    return value.get()
+
+
 def segmentation_grid(node: Node) -> Grid | None:
     """The grid on which a segmentation is edited, if it has one and is under no transform."""
     image = _reference_image(node)

@@ -1,7 +1,7 @@
 """Opening DICOM objects that hold contours."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,7 +44,9 @@ def dicom_modality(path: Path) -> str | None:
         return str(header.get("Modality") or "")
 
 
-def dicom_contours(path: Path, ct: Volume | None, series: DicomSeries | None) -> list[Contour]:
+def dicom_contours(
+    path: Path, ct: Volume | None, series: DicomSeries | None, warn: Callable[[str], None]
+) -> list[Contour]:
     modality = dicom_modality(path)
     if modality not in CONTOUR_MODALITIES:
         kind = f"DICOM {modality}" if modality else "damaged or not DICOM"
@@ -54,7 +56,7 @@ def dicom_contours(path: Path, ct: Volume | None, series: DicomSeries | None) ->
         if modality == "SEG":
             contours = dicom_seg_contours(dataset, path)
         else:
-            contours = rtstruct_contours(dataset, path, required_ct(ct, path))
+            contours = rtstruct_contours(dataset, path, required_ct(ct, path), warn)
     frame_uid = _frame_of_reference(series) if series else ""
     if frame_uid and any(contour.frame_uid not in ("", frame_uid) for contour in contours):
         raise InputError(

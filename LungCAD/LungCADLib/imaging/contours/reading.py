@@ -31,7 +31,8 @@ def read_contours(
         cause = "is a folder, not a file of contours" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {cause}")
     ct = reference.volume if isinstance(reference, Scan) else reference
-    contours = _all_contours(path, ct, reference.series if isinstance(reference, Scan) else None)
+    series = reference.series if isinstance(reference, Scan) else None
+    contours = _all_contours(path, ct, series, warn)
     drawn = [contour for contour in contours if not contour.mask.is_empty]
     if not drawn:
         raise InputError(f"The mask {path} is empty: nothing is outlined in it")
@@ -43,7 +44,9 @@ def read_contours(
     return drawn
 
 
-def _all_contours(path: Path, ct: Volume | None, series: DicomSeries | None) -> list[Contour]:
+def _all_contours(
+    path: Path, ct: Volume | None, series: DicomSeries | None, warn: Callable[[str], None]
+) -> list[Contour]:
     if path.suffix.lower() == ".xml":
         return lidc_contours(path, required_ct(ct, path), series.uid if series else None)
     if not image_suffix(path):
@@ -51,6 +54,6 @@ def _all_contours(path: Path, ct: Volume | None, series: DicomSeries | None) -> 
         from LungCADLib.imaging.contours.dicom_objects import dicom_contours, dicom_modality
 
         if dicom_modality(path) is not None:
-            return dicom_contours(path, ct, series)
+            return dicom_contours(path, ct, series, warn)
     image = read_image(path)
     return (seg_nrrd_contours if has_segments(image) else label_map_contours)(image, path)

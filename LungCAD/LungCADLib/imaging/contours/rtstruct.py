@@ -1,5 +1,6 @@
 """DICOM RT Structure Sets: closed polygons in patient coordinates."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,23 @@ _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _THICKEST_SLICE_MM = 5.5
 
 
-def rtstruct_contours(dataset: Dataset, path: Path, ct: Volume) -> list[Contour]:
+def rtstruct_contours(
+    dataset: Dataset, path: Path, ct: Volume, warn: Callable[[str], None]
+) -> list[Contour]:
     """Each structure, filled on the CT's voxels. A polygon within another is a hole."""
     drawn = {
         int(item.ReferencedROINumber): item.get("ContourSequence") or []
         for item in dataset.get("ROIContourSequence") or []
     }
     grid = ct.reoriented().grid
+    not_lesions = _not_lesions(dataset)
     contours = []
     for structure in dataset.StructureSetROISequence:
         number = int(structure.ROINumber)
         name = str(structure.get("ROIName") or f"Structure {number}")
+        if number in not_lesions:
+            warn(f"'{name}' of {path} is marked as {not_lesions[number]}, and is left out")
+            continue
         polygons = [
             grid.to_index(np.array(item.ContourData, dtype=float).reshape(-1, 3))
             for item in drawn.get(number, [])
@@ -41,6 +48,24 @@ def rtstruct_contours(dataset: Dataset, path: Path, ct: Volume) -> list[Contour]
         frame_uid = str(structure.get("ReferencedFrameOfReferenceUID") or "")
         contours.append(Contour(name, mask, str(path), 0, str(number), ct.grid, frame_uid))
     return layered(contours)
+
+
+def _not_lesions(dataset: Dataset) -> dict[int, str]:
+    """The types of a treatment plan's other structures, which would pass for readers.
+
+    Some programs call everything an organ, so most types count only where a tumour is marked.
+    """
+    types = {
+        int(item.ReferencedROINumber): str(item.RTROIInterpretedType)
+        for item in dataset.get("RTROIObservationsSequence") or []
+        if item.get("RTROIInterpretedType")
+    }
+    has_tumour = "GTV" in types.values()
+    return {
+        number: kind
+        for number, kind in types.items()
+        if kind in ("EXTERNAL", "SUPPORT") or (has_tumour and kind != "GTV")
+    }
 
 
 def _fill(polygons: list[np.ndarray], grid: Grid) -> Mask:

@@ -1,0 +1,86 @@
+"""`lungcad fuse`: readers' contours into one label per nodule."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "fuse",
+        help="fuse readers' contours into one label per nodule",
+        description="Group readers' contours into nodules by position, fuse each nodule, and "
+        "write a table of how well the readers agree.",
+    )
+    parser.add_argument(
+        "contours",
+        nargs="+",
+        type=Path,
+        metavar="CONTOURS",
+        help=".seg.nrrd, label map, DICOM SEG, RTSTRUCT or LIDC XML files, or a folder of DICOM",
+    )
+    parser.add_argument(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="a .seg.nrrd for Slicer, or a label map: .nrrd, .nii, .nii.gz or .mha",
+    )
+    parser.add_argument(
+        "--image",
+        type=Path,
+        metavar="CT",
+        help="the scan, whose grid the result gets; RTSTRUCT and XML need it",
+    )
+    parser.add_argument("--series", help="the CT's series number or UID, if there are several")
+    parser.add_argument(
+        "--method",
+        metavar="M",
+        help="mean (the default; keeps the readers' mean volume), spectrum, contour, majority "
+        "or staple",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="above 0, up to 1: for spectrum (default 0.7), majority and staple (0.5)",
+    )
+    parser.add_argument(
+        "--segment",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="fuse only the segments with this name, id or label value (repeatable)",
+    )
+    parser.add_argument(
+        "--table",
+        type=Path,
+        metavar="FILE.csv",
+        help="the agreement table (default: beside the result, ending in .agreement.csv)",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from LungCADLib.fusion import DEFAULT_METHOD
+    from LungCADLib.workflows.fuse import fuse_files, table_beside
+
+    table = arguments.table or table_beside(arguments.out)
+    nodules = fuse_files(
+        arguments.contours,
+        arguments.out,
+        warn=lambda message: print(f"lungcad: {message}", file=sys.stderr),
+        image=arguments.image,
+        series=arguments.series,
+        method=arguments.method or DEFAULT_METHOD,
+        threshold=arguments.threshold,
+        segments=arguments.segment,
+        table=table,
+    )
+    for nodule in nodules:
+        fused = f"{nodule.mask.volume_mm3:.0f} mm3" if nodule.mask else "empty"
+        drawn = ", ".join(f"{reader.mask.volume_mm3:.0f}" for reader in nodule.readers)
+        print(f"{nodule.name}: {fused}, from {drawn}")
+    print(f"Wrote {arguments.out} and {table}")
+    return 0 if all(nodule.mask for nodule in nodules) else 1

@@ -1,0 +1,129 @@
+"""Files of contours into one file of fused nodules, and a table of agreement."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.fusion import DEFAULT_METHOD, check_method
+from LungCADLib.fusion.agreement import AGREEMENT_COLUMNS, agreement_rows
+from LungCADLib.fusion.fused import FusedNodule, fuse_contours, notes_of
+from LungCADLib.imaging.contours import Contour, read_contours
+from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.image_files import image_suffix, write_volume
+from LungCADLib.imaging.limits import check_voxel_count
+from LungCADLib.imaging.overlay import covering, finest, place_in_box
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.volume import Volume
+from LungCADLib.tables import write_table
+
+_SEG_NRRD = ".seg.nrrd"
+_OUTPUT_SUFFIXES = (_SEG_NRRD, ".nrrd", ".nii", ".nii.gz", ".mha")
+
+
+def table_beside(out: Path) -> Path:
+    """Where the agreement table of `out` goes unless another place is given."""
+    return out.with_name(f"{out.name[: -len(_output_suffix(out))]}.agreement.csv")
+
+
+def fuse_files(
+    paths: Sequence[Path],
+    out: Path,
+    *,
+    warn: Callable[[str], None],
+    image: Path | None = None,
+    series: str | None = None,
+    method: str = DEFAULT_METHOD,
+    threshold: float | None = None,
+    segments: Sequence[str] = (),
+    table: Path | None = None,
+) -> list[FusedNodule]:
+    """Write one label per nodule, on the CT's grid or else on that of the finest contours."""
+    check_method(method, threshold)
+    suffix, table = _output_suffix(out), table or table_beside(out)
+    files = [file for path in paths for file in _contour_files(path)]
+    _check_distinct([*files, *([image] if image else [])], out, table)
+    scan = read_scan(image, series) if image else None
+    for warning in scan.warnings if scan else ():
+        warn(warning)
+    contours = _chosen([c for file in files for c in read_contours(file, scan, warn)], segments)
+    grid = scan.volume.grid if scan else _common_grid(contours)
+
+    nodules = fuse_contours(contours, method, threshold, grid)
+    for note in notes_of(nodules):
+        warn(note)
+    fused = [Segment(f"Nodule_{n.number}", n.name, n.mask, n.color) for n in nodules if n.mask]
+    rows = agreement_rows(nodules)
+    if suffix == _SEG_NRRD:
+        write_seg_nrrd(out, fused, grid)
+    else:
+        write_volume(_label_map(nodules, grid, warn), out)
+    write_table(table, rows, AGREEMENT_COLUMNS)
+    return nodules
+
+
+def _output_suffix(out: Path) -> str:
+    for suffix in _OUTPUT_SUFFIXES:
+        if out.name.lower().endswith(suffix):
+            return suffix
+    raise InputError(f"{out} must end in one of {', '.join(_OUTPUT_SUFFIXES)}")
+
+
+def _contour_files(path: Path) -> list[Path]:
+    """A file, or the SEG and RTSTRUCT objects under a folder."""
+    if not path.is_dir():
+        return [path]
+    from LungCADLib.imaging.contours.dicom_objects import CONTOUR_MODALITIES, dicom_modality
+
+    files = [
+        file
+        for file in sorted(path.rglob("[!.]*"))
+        if file.is_file() and not image_suffix(file) and dicom_modality(file) in CONTOUR_MODALITIES
+    ]
+    if not files:
+        raise InputError(f"{path} holds no DICOM SEG or RTSTRUCT; name other files one by one")
+    return files
+
+
+def _check_distinct(inputs: Sequence[Path], out: Path, table: Path) -> None:
+    if table.suffix.lower() != ".csv":
+        raise InputError(f"The table {table} must end in .csv")
+    seen = set()
+    for path in inputs:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice")
+        seen.add(path.resolve())
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"{out} is one of the inputs; choose another name for the result")
+    for target in (out, table):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder; name a file")
+
+
+def _chosen(contours: list[Contour], wanted: Sequence[str]) -> list[Contour]:
+    for text in wanted:
+        if not any(text in (contour.name, contour.key) for contour in contours):
+            names = ", ".join(dict.fromkeys(f"'{contour.name}'" for contour in contours))
+            raise InputError(f"No segment is called '{text}'; there are {names}")
+    return [c for c in contours if not wanted or c.name in wanted or c.key in wanted]
+
+
+def _common_grid(contours: Sequence[Contour]) -> Grid:
+    lattice = finest(contour.source_grid or contour.mask.grid for contour in contours)
+    grid = covering(lattice, [lattice, *(contour.mask.grid for contour in contours)])
+    check_voxel_count(grid.shape, "The grid around all the contours")
+    return grid
+
+
+def _label_map(nodules: Sequence[FusedNodule], grid: Grid, warn: Callable[[str], None]) -> Volume:
+    """Labels are the nodules' numbers. Where two overlap, the smaller keeps its voxels."""
+    labels = np.zeros(grid.shape, np.min_scalar_type(len(nodules)))
+    masks = {nodule.number: nodule.mask for nodule in nodules if nodule.mask}
+    for number in sorted(masks, key=lambda number: -masks[number].volume_mm3):
+        box, voxels = place_in_box(masks[number], grid)
+        if lost := np.count_nonzero(labels[box][voxels]):
+            warn(f"Nodule {number} takes {lost} voxels of a neighbour; {_SEG_NRRD} would keep both")
+        labels[box][voxels] = number
+    return Volume(labels, grid)
