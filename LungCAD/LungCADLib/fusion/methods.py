@@ -68,7 +68,8 @@ def fuse_masks(
         voxels = fuse_outlines(stack, grid.spacing_mm[1:])
     else:
         mean_mm3 = float(np.mean([mask.volume_mm3 for mask in masks]))
-        voxels = _mean_shape(stack, grid.spacing_mm, round(mean_mm3 / grid.voxel_mm3))
+        # Two readers' mean often ends in a half, which must round up despite rounding errors.
+        voxels = _mean_shape(stack, grid.spacing_mm, int(mean_mm3 / grid.voxel_mm3 + 0.501))
     if not voxels.any():
         raise InputError(
             f"The readers overlap too little for '{method}', whose result is empty; "
