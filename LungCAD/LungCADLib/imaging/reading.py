@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.imaging.dicom.sources import files_beside
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume
 from LungCADLib.imaging.scan import Scan
@@ -49,8 +49,7 @@ def _read_dicom(path: Path, wanted: str | None) -> Scan:
             raise InputError(f"{path} is not a DICOM, NRRD, NIfTI or MetaImage file")
         if [len(one.slices) for one in inventory.series] == [1]:  # One slice stands for its series.
             wanted = wanted or inventory.series[0].header.uid
-            beside = sorted(filter(Path.is_file, path.parent.iterdir()))
-            inventory = series_in(map(SourceFile, beside))
+            inventory = series_in(files_beside(path))
     return load_series(choose_series(inventory, wanted, path))
 
 
@@ -60,8 +59,6 @@ def _read_image_file(path: Path) -> Scan:
     if spacing_mm.min() < _PLAUSIBLE_VOXEL_MM[0] or spacing_mm.max() > _PLAUSIBLE_VOXEL_MM[1]:
         size = " x ".join(f"{step:g}" for step in spacing_mm[::-1])
         raise InputError(f"{path} has a voxel spacing of {size}, which cannot be a CT's in mm")
-    if min(volume.grid.shape) == 1:
-        raise InputError(f"{path} holds a single slice, not a volume")
     volume, warnings = _rectangular(as_hounsfield(volume, overwrite=True), path)
     thickness_mm = float(volume.grid.spacing_mm.max())
     warnings += thickness_warnings(thickness_mm, thickness_mm)

@@ -37,6 +37,7 @@ _PASS_KEYWORDS = {
     "phase": "TemporalPositionIdentifier",
     "stack": "StackID",
     "acquisition": "AcquisitionNumber",
+    "frame acquisition": "FrameAcquisitionNumber",
 }
 PASS_LABELS = tuple(_PASS_KEYWORDS)
 
@@ -100,15 +101,16 @@ def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
             )
             if sop_class == _DIRECTORY_CLASS:
                 return None
-            series = _series_header(dataset)
-            if series is None:
+            is_ct_image = sop_class in _CT_IMAGE_CLASSES
+            # A file that ends this early may have half a series UID.
+            if not _text(dataset, "SeriesInstanceUID") or (is_ct_image and "Rows" not in dataset):
                 return FileHeader(None, problem=damaged)
+            series = _series_header(dataset, is_ct_image)
             if series.modality != "CT":
                 return FileHeader(series)
-            pixel_offset = _pixel_offset(dataset, stream)
+            pixel_offset = _pixel_offset(dataset, stream) if "Rows" in dataset else None
             slices = tuple(_slices(file, dataset, pixel_offset))
-            cut_short = not slices and sop_class in _CT_IMAGE_CLASSES
-            return FileHeader(series, slices, damaged if cut_short else None)
+            return FileHeader(series, slices, damaged if is_ct_image and not slices else None)
     except InputError as error:
         return FileHeader(series, problem=str(error))
     except PermissionError:
@@ -154,10 +156,7 @@ def _starts_as_dicom(stream: IO[bytes]) -> bool:
     return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
 
 
-def _series_header(dataset: Dataset) -> SeriesHeader | None:
-    uid = _text(dataset, "SeriesInstanceUID")
-    if not uid:
-        return None
+def _series_header(dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
     try:
         study_date = date.fromisoformat(_text(dataset, "StudyDate").replace(".", ""))
     except ValueError:
@@ -165,12 +164,12 @@ def _series_header(dataset: Dataset) -> SeriesHeader | None:
     patient = _text(dataset, "PatientID") or str(dataset.get("PatientName") or "")
     description = str(dataset.get("SeriesDescription") or "")
     return SeriesHeader(
-        uid=uid,
+        uid=_text(dataset, "SeriesInstanceUID"),
         number=_integer(dataset, "SeriesNumber"),
         description="".join(filter(str.isprintable, description)).strip(),
         study_date=study_date,
         patient_key=patient and _patient_key(patient, _text(dataset, "PatientBirthDate")),
-        modality=_text(dataset, "Modality").upper(),
+        modality=_text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
         body_part=_text(dataset, "BodyPartExamined").upper(),
     )
 
@@ -183,9 +182,13 @@ def _patient_key(patient: str, birth_date: str) -> str:
 
 def _pixel_offset(dataset: Dataset, stream: IO[bytes]) -> int | None:
     syntax = UID(dataset.file_meta.TransferSyntaxUID)
-    if not syntax.is_transfer_syntax or syntax.is_compressed or syntax.is_deflated:
+    if not syntax.is_transfer_syntax or syntax.is_deflated:
         return None
     element = stream.read(8)  # pydicom stopped at the start of the pixel element.
+    if len(element) < 8:
+        raise EOFError("The file ends before its pixels")
+    if syntax.is_compressed:
+        return None
     if element[:4] != b"\xe0\x7f\x10\0" or dataset.get("BitsAllocated") != 16:
         return None
     return stream.tell() + (4 if element[4:] in (b"OW\0\0", b"OB\0\0") else 0)

@@ -1,5 +1,8 @@
 """One series into a scan, after checking that its slices make a whole volume."""
 
+from collections.abc import Iterator
+from itertools import compress
+
 import numpy as np
 
 from LungCADLib.errors import InputError
@@ -11,6 +14,9 @@ from LungCADLib.imaging.limits import check_voxel_count
 from LungCADLib.imaging.scan import DicomSeries, Scan
 from LungCADLib.imaging.stacking import POSITION_TOLERANCE_MM, is_evenly_spaced, stack_slices
 from LungCADLib.imaging.thickness import thickness_warnings
+
+_MAX_OVERLAP = 0.1
+_PAIRS_AT_ONCE = 32
 
 
 def load_series(series: Series) -> Scan:
@@ -53,23 +59,32 @@ def _one_per_position(series: Series) -> tuple[list[Slice], list[str]]:
     heights = heights_mm(series.slices)
     order = np.argsort(heights, kind="stable")
     starts = np.flatnonzero(np.diff(heights[order]) > SAME_POSITION_MM) + 1
-    kept, overlaps = [], 0
+    kept, repeats = [], []
     for group in np.split(order, starts):
-        images = sorted((series.slices[at] for at in group), key=lambda one: one.image_number or 0)
-        first = images[0]
+        first, *others = sorted(
+            (series.slices[at] for at in group), key=lambda one: one.image_number or 0
+        )
         kept.append(first)
-        for other in images[1:]:
-            if np.array_equal(*read_slices_hu([first, other])):
-                continue
-            overlaps += 1
-            if other.pass_values == first.pass_values or overlaps > 0.1 * len(starts):
-                raise InputError(
-                    f"The series has repeated positions: {first.file} and {other.file} are "
-                    f"different images of the slice at {heights[group[0]]:.1f} mm. Export one "
-                    "phase or reconstruction alone."
-                )
+        repeats += [(first, other) for other in others]
+    overlaps = 0
+    for first, other in _differing(repeats):
+        overlaps += 1
+        if other.pass_values == first.pass_values or overlaps > _MAX_OVERLAP * len(kept):
+            raise InputError(
+                f"The series has repeated positions: {first.file} and {other.file} are different "
+                f"images of the slice at {heights_mm([first])[0]:.1f} mm. Export one phase or "
+                "reconstruction alone."
+            )
     warning = f"Acquisitions overlap at {overlaps} repeated position(s); the first image was used."
     return kept, [warning] if overlaps else []
+
+
+def _differing(pairs: list[tuple[Slice, Slice]]) -> Iterator[tuple[Slice, Slice]]:
+    # In batches: an archive or multi-frame file is not opened per pair, nor held whole.
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        batch = pairs[start : start + _PAIRS_AT_ONCE]
+        pixels = read_slices_hu([image for pair in batch for image in pair])
+        yield from compress(batch, (pixels[::2] != pixels[1::2]).any(axis=(1, 2)))
 
 
 def _check_gaps(slices: list[Slice], strays: tuple[str, ...]) -> list[str]:

@@ -69,6 +69,12 @@ def list_files(path: Path) -> Iterator[SourceFile]:
                 yield from _file_or_members(Path(folder, name))
 
 
+def files_beside(path: Path) -> list[SourceFile]:
+    """The files of `path`'s own folder, without subfolders or the contents of archives."""
+    files = sorted(filter(Path.is_file, path.parent.iterdir()))
+    return [SourceFile(file) for file in files if not _is_finder_file(file.name)]
+
+
 def _file_or_members(path: Path) -> list[SourceFile]:
     if not path.is_file():
         return []
