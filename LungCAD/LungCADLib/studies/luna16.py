@@ -45,11 +45,11 @@ def _check_bare_list(path: Path, scans: list[str], line_count: int) -> None:
     remedy = f"List one scan a line, or put the header {_SCAN} above the scans."
     if len(scans) > line_count:
         raise InputError(f"{path.name} has several columns. {remedy}")
-    is_uid = [bool(re.fullmatch(r"\d+(\.\d+){3,}", scan)) for scan in scans]
-    if sum(is_uid) > len(scans) / 2 and not all(is_uid):
-        raise InputError(
-            f"{path.name} has {scans[is_uid.index(False)]!r} among series UIDs. {remedy}"
-        )
+    uids = [bool(re.fullmatch(r"\d+(\.\d+){3,}", scan)) for scan in scans]
+    numbered = [any(map(str.isdigit, scan)) for scan in scans]
+    for alike in (uids, numbered):
+        if sum(alike) > len(scans) / 2 and not alike[0]:
+            raise InputError(f"{path.name} starts with {scans[0]!r}, unlike the rest. {remedy}")
 
 
 def _position(row: Row) -> tuple[float, ...]:
