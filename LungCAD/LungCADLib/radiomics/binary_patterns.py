@@ -46,6 +46,11 @@ def patterns_3d(voxels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.hstack(results)
 
 
+def cubic_b_spline(offsets: np.ndarray) -> np.ndarray:
+    outer, inner = np.maximum(2 - np.abs(offsets), 0), np.maximum(1 - np.abs(offsets), 0)
+    return (outer * outer * outer - 4 * inner * inner * inner) / 6
+
+
 def _describe(samples: np.ndarray, centres: np.ndarray) -> np.ndarray:
     pattern = (samples >= centres[:, None]).astype(float)
     degree_0 = pattern.sum(axis=1) * (len(_sphere()) ** 0.5 / (4 * np.pi))
@@ -72,8 +77,7 @@ def _sphere() -> np.ndarray:
 
 @cache
 def _spline_weights() -> np.ndarray:
-    distance = np.abs(_sphere().T[:, None, :] - np.arange(-2, 3)[:, None])
-    cubic = (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+    cubic = cubic_b_spline(_sphere().T[:, None, :] - np.arange(-2, 3)[:, None])
     return np.einsum("as,bs,cs->abcs", *cubic).reshape(125, -1)
 
 

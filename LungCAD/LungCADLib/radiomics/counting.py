@@ -27,14 +27,20 @@ def filled_cells(
     group_bits, row_bits, column_bits = (
         int(index.max(initial=0)).bit_length() for index in (group, row, column)
     )
-    kind = np.int32 if group_bits + row_bits + column_bits < 32 else np.int64  # Sorts faster.
+    bits = group_bits + row_bits + column_bits
+    kind = np.int32 if bits < 32 else np.int64  # Sorts faster.
     codes: np.ndarray = group.astype(kind)
     codes <<= row_bits
     codes |= row
     codes <<= column_bits
     codes |= column
-    cells, counts = np.unique(codes, return_counts=True)
-    cells = cells.astype(np.intp)
+    if 1 << bits <= 8 * codes.size:  # Full enough that counting beats sorting.
+        counts = np.bincount(codes.ravel())
+        cells = np.flatnonzero(counts > 0)
+        counts = counts[cells]
+    else:
+        cells, counts = np.unique(codes, return_counts=True)
+        cells = cells.astype(np.intp)
     return (
         cells >> (row_bits + column_bits),
         (cells >> column_bits) & ((1 << row_bits) - 1),

@@ -25,9 +25,9 @@ _BATCH_VOXELS = 20_000
 
 _TEXTURES = {
     "glcm": glcm_features,
+    "gldm": gldm_features,
     "glrlm": glrlm_features,
     "glszm": glszm_features,
-    "gldm": gldm_features,
     "ngtdm": ngtdm_features,
 }
 

@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.radiomics import engine, pyradiomics_engine
-from LungCADLib.radiomics.filters import log_fits, log_name
+from LungCADLib.radiomics.derivatives import log_fits
+from LungCADLib.radiomics.filters import log_name
 from LungCADLib.radiomics.names import feature_names
 from LungCADLib.radiomics.preprocessing import preprocess
 from LungCADLib.radiomics.settings import RadiomicsSettings
@@ -35,16 +37,16 @@ def extract_features(
     crop, mask = preprocess(volume, mask, settings)
     voxels = int(np.count_nonzero(mask.voxels))
     compute = pyradiomics_engine.compute if settings.engine == "pyradiomics" else engine.compute
-    found = compute(crop, mask, settings) if voxels else {}
-    values = {name: found.get(name, math.nan) for name in feature_names(settings)}
+    found = compute(crop, mask, settings)
+    values = dict.fromkeys(feature_names(settings), math.nan) | found
 
-    by_image = _image_reasons(crop.grid, settings) if voxels else {}
+    by_image = _image_reasons(crop.grid, settings)
     too_small = f"the nodule is too small, with {voxels} voxel{'' if voxels == 1 else 's'}"
     too_small += f" at {settings.spacing_mm:g} mm" if settings.spacing_mm else ""
     was_measured = "original_firstorder_Mean" in found
     reasons = {}
-    for name in (name for name, value in values.items() if math.isnan(value)):
-        image = name.split("_")[0]
+    for name in compress(values, map(math.isnan, values.values())):
+        image = name.partition("_")[0]
         if image in by_image:
             reasons[name] = by_image[image]
         elif was_measured and math.isnan(values[f"{image}_firstorder_Mean"]):

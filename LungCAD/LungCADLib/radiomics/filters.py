@@ -3,11 +3,10 @@
 from itertools import product
 
 import numpy as np
-import SimpleITK as sitk
 
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.volume import Volume, bounding_box
 from LungCADLib.radiomics.binary_patterns import patterns_2d, patterns_3d
+from LungCADLib.radiomics.derivatives import gradient_magnitude, laplacian_of_gaussian, log_fits
 
 # In pyradiomics' order. The letters stand for x, y and z.
 _WAVELETS = ("LLH", "LHL", "LHH", "HLL", "HLH", "HHL", "HHH", "LLL")
@@ -44,12 +43,6 @@ def log_name(sigma_mm: float) -> str:
     return f"log-sigma-{str(sigma_mm).replace('.', '-')}-mm-3D"
 
 
-def log_fits(grid: Grid, sigma_mm: float) -> bool:
-    """Whether the image is large enough for a recursive Gaussian of this scale."""
-    needed = np.maximum(np.ceil(sigma_mm / grid.spacing_mm) + 1, 4)
-    return bool(np.all(grid.shape >= needed))
-
-
 def filtered_values(
     crop: Volume, inside: np.ndarray, log_sigmas_mm: tuple[float, ...]
 ) -> dict[str, np.ndarray]:
@@ -59,8 +52,13 @@ def filtered_values(
     return {
         "original": values,
         **_wavelets(crop.voxels, inside),
-        **_derivatives(crop, inside, log_sigmas_mm),
+        **{
+            log_name(sigma_mm): laplacian_of_gaussian(crop, inside, sigma_mm)
+            for sigma_mm in log_sigmas_mm
+            if log_fits(crop.grid, sigma_mm)
+        },
         **dict(zip(_RESCALINGS, _rescalings(values, largest), strict=True)),
+        "gradient": gradient_magnitude(crop, inside),
         "lbp-2D": patterns_2d(crop.voxels, inside),
         **dict(zip(_PATTERNS_3D, patterns_3d(crop.voxels, inside), strict=True)),
     }
@@ -95,24 +93,6 @@ def _convolve(source: np.ndarray, lags: tuple[int, ...]) -> np.ndarray:
     for lag in lags:
         bands += _TAPS[lag, :, None, None, None] * source[:, None, 5 - lag : 5 - lag + size]
     return bands.reshape(-1, *bands.shape[2:])
-
-
-def _derivatives(
-    crop: Volume, inside: np.ndarray, log_sigmas_mm: tuple[float, ...]
-) -> dict[str, np.ndarray]:
-    # ITK's own filters, since their float32 rounding can decide which bin a value falls in.
-    filters = {"gradient": sitk.GradientMagnitudeImageFilter()}
-    for sigma_mm in log_sigmas_mm:
-        if log_fits(crop.grid, sigma_mm):
-            filters[log_name(sigma_mm)] = laplacian = sitk.LaplacianRecursiveGaussianImageFilter()
-            laplacian.SetSigma(sigma_mm)
-            laplacian.SetNormalizeAcrossScale(True)
-    image = crop.to_sitk()
-    values = {}
-    for name, image_filter in filters.items():
-        image_filter.SetNumberOfWorkUnits(1)  # Threads cost more than a nodule does.
-        values[name] = sitk.GetArrayFromImage(image_filter.Execute(image))[inside].astype(float)
-    return values
 
 
 def _rescalings(values: np.ndarray, largest: np.float64) -> list[np.ndarray]:

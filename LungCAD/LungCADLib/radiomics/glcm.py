@@ -40,9 +40,9 @@ NAMES = (
 
 
 def glcm_features(levels: np.ndarray, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    """`levels` has a row per image. There are no features if no two voxels touch."""
+    """`levels` has a row per image. Where no two voxels touch, only a flat image's MCC is set."""
     if not len(neighbours.first):
-        return {}
+        return {"MCC": np.where(levels.max(axis=1) > 1, np.nan, 1)}
     pairs = np.bincount(neighbours.direction)
     pairs = pairs[pairs > 0]
     images, directions = len(levels), len(pairs)
@@ -140,11 +140,14 @@ def _maximal_correlation(
     row, column = rank[group, high], rank[group, low]
     entry = cell / np.sqrt(marginal[group, low] * marginal[group, high])
 
-    result = np.empty(len(sizes))
+    # An entry of 1 is a pair of levels that meet no others, which makes the answer 1 as well.
+    # That settles most directions of a small nodule.
+    result = (sizes > 1).astype(float)
+    is_open = np.bincount(group[entry > 1 - 1e-12], minlength=len(sizes)) == 0
     # Matrices of nearly one size are solved together; padding only adds eigenvalues of 0.
-    padded = (sizes + 3) // 4 * 4
+    padded = np.where(is_open, (sizes + 3) // 4 * 4, 0)
     padded_of_cell = padded[group]
-    for size in np.unique(padded):
+    for size in set(padded[is_open].tolist()):
         is_member, cells = padded == size, np.flatnonzero(padded_of_cell == size)
         matrices = np.zeros((is_member.sum(), size, size))
         matrices[is_member.cumsum()[group[cells]] - 1, row[cells], column[cells]] = entry[cells]

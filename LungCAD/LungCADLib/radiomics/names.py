@@ -1,6 +1,7 @@
 """The columns of a feature table."""
 
 from functools import cache
+from itertools import chain
 
 from LungCADLib.radiomics import first_order, glcm, ngtdm, shape, size_matrices
 from LungCADLib.radiomics.filters import image_names
@@ -12,9 +13,9 @@ SHAPE_NAMES = tuple(f"original_shape_{name}" for name in shape.NAMES)
 CLASSES = {
     "firstorder": first_order.NAMES,
     "glcm": glcm.NAMES,
+    "gldm": tuple(size_matrices.GLDM_NAMES),
     "glrlm": tuple(size_matrices.GLRLM_NAMES),
     "glszm": tuple(size_matrices.GLSZM_NAMES),
-    "gldm": tuple(size_matrices.GLDM_NAMES),
     "ngtdm": ngtdm.NAMES,
 }
 
@@ -26,4 +27,4 @@ def names_in_image(image: str) -> tuple[str, ...]:
 
 def feature_names(settings: RadiomicsSettings) -> list[str]:
     images = image_names(settings.log_sigmas_mm)
-    return [*SHAPE_NAMES, *(name for image in images for name in names_in_image(image))]
+    return [*SHAPE_NAMES, *chain.from_iterable(map(names_in_image, images))]

@@ -11,7 +11,8 @@ import scipy.special
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.volume import Mask, Volume
-from LungCADLib.radiomics.filters import log_fits, log_name
+from LungCADLib.radiomics.derivatives import log_fits
+from LungCADLib.radiomics.filters import log_name
 from LungCADLib.radiomics.names import feature_names
 from LungCADLib.radiomics.settings import RadiomicsSettings
 

@@ -1,11 +1,10 @@
 """Shape features, from the mask's marching-cubes surface and its principal axes."""
 
 from functools import cache
-from itertools import product
 
 import numpy as np
 from scipy.spatial import ConvexHull
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from skimage.measure import marching_cubes
 
 NAMES = (
@@ -61,37 +60,54 @@ def _vertices(padded: np.ndarray) -> np.ndarray:
 
 def _diameter_in_planes(vertices_mm: np.ndarray, axis: int) -> float:
     """The longest distance between two vertices with the same position along `axis`."""
-    plane, row, column = np.roll(vertices_mm.T, -axis, axis=0)
-    order = np.lexsort((column, row, plane))
-    # Only the two ends of a row can be farthest from anything.
-    is_end = np.r_[True, (np.diff(plane[order]) != 0) | (np.diff(row[order]) != 0), True]
-    ends = order[is_end[:-1] | is_end[1:]]
-    planes = np.split(row[ends] + 1j * column[ends], np.flatnonzero(np.diff(plane[ends])) + 1)
-    return max(np.abs(points - points[:, None]).max() for points in planes)
+    ordered = vertices_mm[np.argsort(vertices_mm[:, axis])]
+    edges = np.flatnonzero(np.diff(ordered[:, axis], prepend=-1, append=-1))
+    # No distance exceeds the diagonal of a plane's box, which rules out many planes.
+    boxes = np.maximum.reduceat(ordered, edges[:-1]) - np.minimum.reduceat(ordered, edges[:-1])
+    diagonals = (boxes**2).sum(axis=1)
+    longest = 0.0
+    for plane in np.argsort(-diagonals):
+        if diagonals[plane] <= longest:
+            break
+        points = ordered[edges[plane] : edges[plane + 1]]
+        longest = max(longest, cdist(points, points, "sqeuclidean").max())
+    return longest**0.5
 
 
 def _area_and_volume(padded: np.ndarray, spacing_mm: np.ndarray) -> tuple[float, float]:
-    cases = np.zeros(np.array(padded.shape) - 1, dtype=np.uint8)
-    for bit, corner in enumerate(product((0, 1), repeat=3)):
-        cases |= padded[tuple(map(slice, corner, np.add(corner, cases.shape)))] * np.uint8(1 << bit)
-    cubes = np.argwhere((cases > 0) & (cases < 255))
-    found, case = np.unique(cases[tuple(cubes.T)], return_inverse=True)
-    normals, moments = map(np.array, zip(*map(_cube_surface, found.tolist()), strict=True))
+    # A cube's case has a bit for each of its corners, the first corner lowest.
+    cases: np.ndarray = padded.view(np.uint8)
+    cases = cases[:, :, :-1] | cases[:, :, 1:] << 1
+    cases = cases[:, :-1] | cases[:, 1:] << 2
+    cases = cases[:-1] | cases[1:] << 4
+    is_cut = (cases > 0) & (cases < 255)
+    case = cases[is_cut]
+    owners, normals, sums, moments = _cube_surfaces()
     voxel_mm3 = spacing_mm.prod()
-    areas_mm2 = np.linalg.norm(normals * (voxel_mm3 / spacing_mm), axis=2).sum(axis=1)
+    areas_mm2 = np.sqrt(normals**2 @ (voxel_mm3 / spacing_mm) ** 2)
     # The divergence theorem: a third of the flux of the position through the surface.
-    flux = moments[case].sum() + np.vdot(normals.sum(axis=1)[case], cubes)
-    return areas_mm2[case].sum(), flux / 3 * voxel_mm3
+    flux = moments[case].sum() + (sums[case] * np.argwhere(is_cut)).sum()
+    return areas_mm2 @ np.bincount(case, minlength=256)[owners], flux / 3 * voxel_mm3
 
 
 @cache
-def _cube_surface(case: int) -> tuple[np.ndarray, float]:
-    """The outward area vectors of a cube's triangles, and their flux about its first corner."""
-    corners = (case >> np.arange(8) & 1).reshape(2, 2, 2)
+def _cube_surfaces() -> tuple[np.ndarray, ...]:
+    """The triangles of all 256 cases, meshed in one row of cubes.
+
+    Returns each triangle's case and outward area vector, and for each case the sum of those
+    vectors and their flux about the cube's first corner.
+    """
+    corners = (np.arange(256)[:, None] >> np.arange(8) & 1).reshape(256, 2, 2, 2)
     # pyradiomics meshes half of the cases as their complement turned inside out, which decides
     # whether voxels that meet only along an edge are joined.
-    is_complement = corners[1, 1, 0]
-    vertices, faces, _, _ = marching_cubes(corners ^ is_complement, 0.5, method="lorensen")
-    a, b, c = vertices[faces].astype(float).transpose(1, 0, 2)
-    normals = np.cross(b - a, c - a) * (0.5 if is_complement else -0.5)
-    return np.pad(normals, ((0, 5 - len(normals)), (0, 0))), float(np.vdot(normals, a))
+    is_complement = corners[:, 1, 1, 0]
+    row = (corners ^ is_complement[:, None, None, None]).reshape(512, 2, 2)
+    vertices, faces, _, _ = marching_cubes(row, 0.5, method="lorensen")
+    triangles = vertices[faces].astype(float)
+    owners, place = np.divmod(triangles[:, :, 0].mean(axis=1), 2)
+    is_kept = (place > 0) & (place < 1)  # The rest join one cube to the next.
+    owners = owners[is_kept].astype(int)
+    a, b, c = triangles[is_kept].transpose(1, 0, 2) - np.outer(owners, [2, 0, 0])
+    normals = np.cross(b - a, c - a) * (is_complement[owners, None] - 0.5)
+    of_case = owners == np.arange(256)[:, None]
+    return owners, normals, of_case @ normals, of_case @ (normals * a).sum(axis=1)

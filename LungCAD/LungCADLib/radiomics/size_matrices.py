@@ -29,7 +29,7 @@ def _names(thing: str, small: str, large: str, size: str, **others: str) -> dict
         "GrayLevelVariance": "level_variance",
         **others,
     }
-    return dict(sorted(names.items(), key=lambda item: item[0] + "F"))
+    return dict(sorted(names.items()))
 
 
 GLRLM_NAMES = _names(
