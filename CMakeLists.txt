@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20.6...3.22.6 FATAL_ERROR)
+
+project(LungCAD)
+
+# The Extensions Index needs the three addresses. Set them to where the repository is published.
+set(EXTENSION_HOMEPAGE "")
+set(EXTENSION_CONTRIBUTORS "The LungCAD maintainers")
+set(EXTENSION_DESCRIPTION "Finds, outlines and measures lung nodules on chest CT, and fuses readers' contours. Research software, not a medical device.")
+set(EXTENSION_ICONURL "")
+set(EXTENSION_SCREENSHOTURLS "")
+set(EXTENSION_DEPENDS "NA")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+# Only listed files are installed, so the lists are taken from the tree.
+function(lungcad_module name)
+  set(here ${CMAKE_CURRENT_SOURCE_DIR})
+  file(GLOB_RECURSE scripts RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*.py)
+  file(GLOB_RECURSE resources RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*)
+  list(FILTER resources EXCLUDE REGEX "\\.py$|__pycache__|\\.egg-info|^CMakeLists\\.txt$")
+  slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${scripts} RESOURCES ${resources})
+endfunction()
+
+add_subdirectory(LungCAD)
+add_subdirectory(LungCADDetect)
+add_subdirectory(LungCADFusion)
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

@@ -1,0 +1,94 @@
+"""A nodule's outline from one point in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from scipy.special import expit
+
+from LungCADLib.imaging.morphology import dilate
+from LungCADLib.imaging.patches import UNSEEN_HU, cut_patch, network_input
+from LungCADLib.imaging.resampling import resample
+from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.models.loader import Model
+
+PATCH_SIZE = 32
+FINEST_STEP_MM = 0.55
+COARSEST_STEP_MM = 9.0
+# The network sees best when the nodule's volume-equivalent diameter spans this many voxels.
+VOXELS_ACROSS = 12
+MAX_LOOKS = 6
+# Voxels that so few readers would draw are left out, whatever the volume.
+MIN_VOTE = 0.2
+_FLIPS = ((), (0, 1), (0, 2), (1, 2))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`mask` is never empty. `certainty` is the highest share of readers expected to draw in it."""
+
+    mask: Mask
+    certainty: float
+
+
+def patch_step_mm(diameter_mm: float) -> float:
+    return float(np.clip(diameter_mm / VOXELS_ACROSS, FINEST_STEP_MM, COARSEST_STEP_MM))
+
+
+def outline_nodule(
+    volume: Volume, point_lps_mm: ArrayLike, model: Model, diameter_mm: float = 10.0
+) -> Outline:
+    """The nodule at a point of the scan, on its voxels, without attached vessels or wall.
+
+    `diameter_mm` is a first guess. The view then centres and zooms until it fits the nodule.
+    """
+    volume, point = volume.reoriented(), np.asarray(point_lps_mm, dtype=float)
+    center, step_mm = point, patch_step_mm(diameter_mm)
+    for _ in range(MAX_LOOKS):
+        patch = cut_patch(volume, center, step_mm, PATCH_SIZE)
+        votes = _island_at(_predict_votes(patch, model, _FLIPS[:1]), point)
+        new_center = votes.grid.to_lps(ndimage.center_of_mass(votes.voxels))
+        new_step_mm = patch_step_mm(np.cbrt(6 / np.pi * votes.voxels.sum()) * step_mm)
+        if _reaches_edge(votes.voxels > 0.5):
+            new_step_mm = min(max(new_step_mm, 1.3 * step_mm), COARSEST_STEP_MM)
+        moved = np.linalg.norm(new_center - center) / step_mm
+        settled = moved < 1.5 and abs(np.log(new_step_mm / step_mm)) < 0.15
+        center, step_mm = new_center, new_step_mm
+        if settled:
+            break
+    patch = cut_patch(volume, center, step_mm, PATCH_SIZE)
+    votes = _island_at(_predict_votes(patch, model, _FLIPS), point)
+    return Outline(_on_scan(votes, volume), float(votes.voxels.max()))
+
+
+def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ...]) -> Volume:
+    """The share of readers expected to draw each voxel."""
+    views = np.stack([np.flip(network_input(patch.voxels), axes) for axes in flips])
+    logits = model.run("network", views[:, None])[0][:, 0]
+    votes = np.mean([expit(np.flip(*pair)) for pair in zip(logits, flips, strict=True)], axis=0)
+    # The network is not taught what lies beyond the scan's edge.
+    return Volume(votes * (patch.voxels > UNSEEN_HU), patch.grid)
+
+
+def _island_at(votes: Volume, point_lps_mm: np.ndarray) -> Volume:
+    """Only the island at the point, so that the view can't wander off to a neighbour."""
+    labels, _ = ndimage.label(votes.voxels >= min(MIN_VOTE, votes.voxels.max() / 2))
+    index = np.argwhere(labels)
+    nearness = (4 + np.sum((index - votes.grid.to_index(point_lps_mm)) ** 2, axis=1)) ** -3.0
+    island = labels == np.bincount(labels[labels > 0], votes.voxels[labels > 0] * nearness).argmax()
+    return Volume(votes.voxels * dilate(island), votes.grid)
+
+
+def _reaches_edge(voxels: np.ndarray) -> bool:
+    return bool(voxels.sum() - voxels[1:-1, 1:-1, 1:-1].sum() > 8)
+
+
+def _on_scan(votes: Volume, volume: Volume) -> Mask:
+    """The likeliest voxels of the scan, as many as keep the readers' expected mean volume."""
+    extent = Mask(votes.voxels, votes.grid).trimmed().grid.corners_lps_mm()
+    grid = volume.grid.cropped(volume.grid.box_around(extent))
+    fine = resample(votes, grid, "linear", 0.0).voxels
+    count = max(round(float(fine.sum())), 1)
+    level = np.partition(fine, -count, axis=None)[-count]
+    return Mask(fine >= level, grid).trimmed()

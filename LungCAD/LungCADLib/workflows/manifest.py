@@ -1,0 +1,62 @@
+"""Telling an untouched result, which may be replaced, from a folder with someone's work in it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from LungCADLib.errors import InputError
+from LungCADLib.files import whole_folder
+
+MANIFEST_FILE = ".lungcad.json"
+# File managers leave these in any folder that was looked at.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+@contextmanager
+def result_folder(target: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a folder to fill, which then takes the place of `target`, whole or not at all."""
+    _check_replaceable(target, overwrite)
+    with whole_folder(target) as partial:
+        yield partial
+        _write_manifest(partial)
+        _check_replaceable(target, overwrite)  # Someone may have saved there in the meantime.
+
+
+def _write_manifest(folder: Path) -> None:
+    manifest = {"format": 1, "sha256": {path.name: _digest(path) for path in _entries(folder)}}
+    (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+
+
+def _check_replaceable(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder with files that LungCAD did not write or, unless `overwrite`, edited ones."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file; the output must be a folder")
+    if folder.resolve() == Path.cwd():
+        raise InputError("The output folder is replaced whole, so it can't be the current one")
+    try:
+        written = json.loads((folder / MANIFEST_FILE).read_bytes())["sha256"]
+    except (OSError, ValueError, KeyError):
+        written = {}
+    for path in _entries(folder):
+        if path.name not in written or not path.is_file():
+            raise InputError(
+                f"{folder} holds {path.name}, which is not an earlier result; choose a new folder"
+            )
+        if not overwrite and written[path.name] != _digest(path):
+            raise InputError(
+                f"{path} was changed since it was written; choose a new folder, "
+                "or give --overwrite to discard the change"
+            )
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.name not in {*_LITTER, MANIFEST_FILE})
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

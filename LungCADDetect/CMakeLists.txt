@@ -1,0 +1,1 @@
+lungcad_module(LungCADDetect)
