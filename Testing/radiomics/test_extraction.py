@@ -122,6 +122,13 @@ def test_resampling_keeps_the_masks_volume_and_never_empties_it(radius_mm, shift
     )
 
 
+def test_a_mask_past_the_size_limit_is_refused():
+    grid = Grid((150, 150, 150), np.ones(3))
+    everything = np.ones(grid.shape, dtype=np.int16)
+    with pytest.raises(InputError, match="3,375,000 voxels, over the limit"):
+        extract_features(Volume(everything, grid), Mask(everything, grid), NATIVE)
+
+
 def test_a_thin_crop_loses_only_the_laplacians():
     box = (slice(11, 13), slice(0, 60), slice(0, 70))
     features = extract_features(CT.cropped(box), MASK.cropped(box))

@@ -18,7 +18,8 @@ from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics.binary_patterns import cubic_b_spline
 from LungCADLib.radiomics.settings import RadiomicsSettings
 
-MAX_CROP_VOXELS = 100_000_000
+MAX_CROP_VOXELS = 50_000_000
+MAX_MASK_VOXELS = 3_000_000  # Each takes about 2 kB.
 
 # In voxels. Keeps rounding in a file's spacing from deciding a tie.
 _TOLERANCE = 1e-3
@@ -38,6 +39,11 @@ def preprocess(volume: Volume, mask: Mask, settings: RadiomicsSettings) -> tuple
     if settings.spacing_mm:
         voxels, inside = _resample(voxels, inside, settings.spacing_mm / spacing_mm.round(6))
         spacing_mm = np.full(3, settings.spacing_mm)
+    if (count := np.count_nonzero(inside)) > MAX_MASK_VOXELS:
+        raise InputError(
+            f"The mask has {count:,} voxels, over the limit of {MAX_MASK_VOXELS:,}; "
+            "check that it outlines one nodule, or use a coarser spacing"
+        )
     grid = Grid(voxels.shape, spacing_mm)
     # Interpolated HU are rounded, as IBSI asks for CT. Exact halves go up.
     voxels = np.rint(voxels + 1e-7).astype(np.int32) if is_whole else voxels.astype(np.float64)
