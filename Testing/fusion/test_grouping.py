@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drawing import GRID, ball, same_voxels
+from LungCADLib.errors import InputError
 from LungCADLib.fusion import group_contours
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import layered
+from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.overlay import unite
 from LungCADLib.imaging.volume import Mask
 
@@ -75,6 +77,14 @@ def test_a_contour_is_cut_where_most_readers_drew_two():
     assert len(west.readers) == len(east.readers) == 3
     assert west.masks[-1].volume_mm3 == pytest.approx(BOTH.volume_mm3 / 2, rel=0.1)
     assert "was cut" in east.notes[0]
+
+
+@pytest.mark.parametrize("side", [12, 20])
+def test_a_mask_of_noise_is_refused(side):
+    voxels = np.zeros((2 * side,) * 3, dtype=bool)
+    voxels[::2, ::2, ::2] = True
+    with pytest.raises(InputError, match="over the limit"):
+        group_contours(drawn(a=[Mask(voxels, Grid(voxels.shape, (5, 5, 5)))]))
 
 
 def test_segments_of_one_source_that_overlap_are_readers():

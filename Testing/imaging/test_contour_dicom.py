@@ -157,6 +157,15 @@ def test_a_plans_other_structures_are_not_readers(tmp_path):
     assert len(warnings) == 2
 
 
+def test_an_rtstruct_cut_short_is_refused(tmp_path):
+    path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [square(z, 4) for z in (0.6, 2.6, 4.6)]})
+    whole = path.read_bytes()
+    for end in range(len(whole) - 120, len(whole) - 8, 7):
+        path.write_bytes(whole[:end])
+        with pytest.raises(InputError, match="ends early"):
+            read_contours(path, CT)
+
+
 def test_an_rtstruct_needs_its_own_ct(tmp_path):
     path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [square(300, 4)]})
     with pytest.raises(InputError, match="needs its CT"):

@@ -13,7 +13,6 @@ from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.volume import Mask
 
 LARGEST_LESION_MM = 250.0
-MOST_CONTOURS = 500
 
 _NOTABLE_VOLUME_CHANGE = 0.1
 _NOTABLE_READER_RATIO = 3.0
@@ -49,7 +48,7 @@ def fuse_contours(
 ) -> list[FusedNodule]:
     """Group the contours into nodules, numbered from 1, and fuse each."""
     check_method(method, threshold)
-    _check_contours(contours)
+    _check_same_scan(contours)
     return [
         _fused(number, drawn, method, threshold, lattice)
         for number, drawn in enumerate(group_contours(contours), 1)
@@ -64,12 +63,7 @@ def notes_of(nodules: Sequence[FusedNodule]) -> list[str]:
     return lines
 
 
-def _check_contours(contours: Sequence[Contour]) -> None:
-    if len(contours) > MOST_CONTOURS:
-        raise InputError(
-            f"There are {len(contours)} contours, over the limit of {MOST_CONTOURS}; "
-            "fuse one scan at a time"
-        )
+def _check_same_scan(contours: Sequence[Contour]) -> None:
     framed = [contour for contour in contours if contour.frame_uid]
     for contour in framed:
         if contour.frame_uid != framed[0].frame_uid:

@@ -7,11 +7,14 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import KDTree
 
+from LungCADLib.errors import InputError
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import compact
 from LungCADLib.imaging.islands import gap_mm, nearby_pairs, split_far_islands
 from LungCADLib.imaging.overlay import shared_mm3, unite
 from LungCADLib.imaging.volume import Mask
+
+MOST_OUTLINES = 1000
 
 # Two contours are surely of one nodule when this much of the smaller lies in the larger.
 _SURE_OVERLAP = 0.25
@@ -48,6 +51,7 @@ def group_contours(contours: Sequence[Contour]) -> list[DrawnNodule]:
     if not contours:
         return []
     parts = [replace(contour, mask=mask) for contour in contours for mask in _pieces(contour.mask)]
+    _check_count(len(parts))
     links = _links(parts)
     groups = [[part] for part in parts]
     for pair in (pair for pair, share in links.items() if share >= _SURE_OVERLAP):
@@ -61,14 +65,21 @@ def group_contours(contours: Sequence[Contour]) -> list[DrawnNodule]:
 
 
 def _pieces(mask: Mask) -> list[Mask]:
-    pieces: list[list[Mask]] = []
-    for cluster in split_far_islands(mask):
-        host = next((piece for piece in pieces if _is_speck_of(piece[0], cluster)), None)
-        if host:
-            host.append(cluster)
-        else:
-            pieces.append([cluster])
-    return [unite(piece) for piece in pieces]
+    clusters = split_far_islands(mask)
+    _check_count(len(clusters))
+    pieces = {n: [cluster] for n, cluster in enumerate(clusters)}
+    for larger, smaller in nearby_pairs(clusters, _SPECK_GAP_MM):
+        if {larger, smaller} <= pieces.keys() and _is_speck_of(clusters[larger], clusters[smaller]):
+            pieces[larger] += pieces.pop(smaller)
+    return [unite(piece) for piece in pieces.values()]
+
+
+def _check_count(outlines: int) -> None:
+    if outlines > MOST_OUTLINES:
+        raise InputError(
+            f"There are {outlines:,} separate outlines, over the limit of {MOST_OUTLINES:,}; "
+            "give one scan's nodules at a time, without specks of noise"
+        )
 
 
 def _is_speck_of(bulk: Mask, cluster: Mask) -> bool:

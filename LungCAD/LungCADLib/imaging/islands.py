@@ -5,11 +5,13 @@ from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from LungCADLib.errors import InputError
 from LungCADLib.imaging.grid import Box
 from LungCADLib.imaging.volume import Mask
 
 # Islands with no more clear space than this between them are pieces of one nodule.
 ISLAND_GAP_MM = 3.0
+MOST_ISLANDS = 5000
 
 _CORNERS_TOUCH = np.ones((3, 3, 3), dtype=bool)
 
@@ -20,6 +22,11 @@ def split_far_islands(mask: Mask) -> list[Mask]:
     labels, count = ndimage.label(mask.voxels, _CORNERS_TOUCH)
     if count == 1:
         return [mask]
+    if count > MOST_ISLANDS:
+        raise InputError(
+            f"A mask has {count:,} separate islands, over the limit of {MOST_ISLANDS:,}; "
+            "remove the noise from it"
+        )
     boxes = ndimage.find_objects(labels)
     islands = [
         Mask(labels[box] == label, mask.grid.cropped(box)) for label, box in enumerate(boxes, 1)

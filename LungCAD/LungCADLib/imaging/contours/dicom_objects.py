@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pydicom
+from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.misc import is_dicom
 
@@ -19,6 +20,7 @@ from LungCADLib.imaging.volume import Volume
 
 CONTOUR_MODALITIES = ("SEG", "RTSTRUCT")
 
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 # What pydicom raises for an object that is cut short or lacks a required attribute.
 _DAMAGE = (
     AttributeError,
@@ -53,6 +55,7 @@ def dicom_contours(
         raise InputError(f"{path} is {kind}; contours are in SEG and RTSTRUCT objects")
     with _reporting_damage(path):
         dataset = pydicom.dcmread(path, force=True)
+        _check_whole(dataset)
         if modality == "SEG":
             contours = dicom_seg_contours(dataset, path)
         else:
@@ -63,6 +66,16 @@ def dicom_contours(
             f"{path} was drawn on another scan: its frame of reference is not the CT's"
         )
     return contours
+
+
+def _check_whole(dataset: pydicom.Dataset) -> None:
+    """pydicom reads what there is of a sequence that is cut short, and says nothing."""
+    last = dataset.get_item(max(dataset.keys()))
+    if (
+        isinstance(last, RawDataElement)
+        and len(last.value or b"") < last.length < _UNDEFINED_LENGTH
+    ):
+        raise ValueError("it ends early")
 
 
 def _frame_of_reference(series: DicomSeries) -> str:
