@@ -47,8 +47,10 @@ def map_cohort(
     work = partial(_work, function, loading or Loading())
     finished: dict[int, Outcome[T]] = {}
     waiting = deque(rows)
+    results: Iterator[list[Outcome[T]]]
+    results = map_in_workers(work, jobs, workers or usable_cores(), _died)
     with tqdm(total=len(rows), unit="nodule", disable=None if progress else True) as bar:
-        for outcomes in map_in_workers(work, jobs, workers or usable_cores(), _died):
+        for outcomes in results:
             bar.update(len(outcomes))
             finished.update((outcome.row.line, outcome) for outcome in outcomes)
             while waiting and waiting[0].line in finished:
