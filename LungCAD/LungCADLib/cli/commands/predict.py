@@ -1,0 +1,44 @@
+"""`lungcad predict`: a suspicion score for each nodule of a cohort."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+_MOST_SHOWN = 20
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser(
+        "predict",
+        help="score how suspicious each nodule of a cohort is",
+        description="Write a suspicion score from 0 to 1 for each nodule. FILE.notes.csv gives "
+        "the reasons, flags nodules unlike the training data, and says why a row failed.",
+    )
+    parser.add_argument(
+        "cohort", type=Path, metavar="COHORT.csv", help="id, image, and mask or mask_<reader>"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="as saved by `lungcad study`")
+    parser.add_argument(
+        "--heat-maps", type=Path, metavar="DIR", help="write a network's heat maps here, as NRRD"
+    )
+    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from LungCADLib.workflows.features import notes_path
+    from LungCADLib.workflows.predict import write_predictions
+
+    notes = write_predictions(
+        arguments.cohort, arguments.out, arguments.model, arguments.heat_maps, arguments.workers
+    )
+    for note in [note for note in notes if note.status == "failed"][:_MOST_SHOWN]:
+        print(f"lungcad: {note.id}: failed: {note.message}", file=sys.stderr)
+    counts = Counter(note.status for note in notes)
+    print(
+        f"Wrote {arguments.out}: {counts['ok'] + counts['flagged']} scored, of which "
+        f"{counts['flagged']} flagged; {counts['failed']} failed. See {notes_path(arguments.out)}"
+    )
+    return 1 if counts["failed"] else 0

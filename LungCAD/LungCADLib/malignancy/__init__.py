@@ -1,0 +1,1 @@
+"""Scoring how suspicious a nodule is with a saved model, and saying why."""

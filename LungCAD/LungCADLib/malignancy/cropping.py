@@ -1,0 +1,57 @@
+"""How much of a nodule's surroundings a model may see.
+
+Training images are often crops, whose extent gives the nodule away and whose edges change the
+filters' values. So training and scoring both cut the image by one rule, from the mask alone.
+"""
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from LungCADLib.errors import InputError
+from LungCADLib.findings.types import Frozen
+from LungCADLib.imaging.grid import Box
+from LungCADLib.imaging.overlay import place, place_in_box
+from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+
+# In voxels. Keeps rounding in a file's spacing from adding one.
+_TOLERANCE = 1e-3
+
+
+class CropRule(Frozen):
+    """The margins around the mask's bounding box: within axial slices, and above and below."""
+
+    in_plane_mm: NonNegativeFloat
+    across_mm: NonNegativeFloat
+
+    def apply(self, volume: Volume, mask: Mask) -> tuple[Volume, Mask]:
+        """The crop and the mask on one axial grid. The margins end where the image does."""
+        volume = volume.reoriented()
+        margins_mm = np.array([self.across_mm, self.in_plane_mm, self.in_plane_mm])
+        margins = np.ceil(margins_mm / volume.grid.spacing_mm - _TOLERANCE).astype(int).tolist()
+        edges = zip(_nodule_box(volume, mask), margins, volume.grid.shape, strict=True)
+        crop = volume.cropped(
+            tuple(slice(max(at.start - by, 0), min(at.stop + by, size)) for at, by, size in edges)
+        )
+        return crop, place(mask, crop.grid)
+
+
+def room_around(volume: Volume, mask: Mask) -> CropRule:
+    """The widest margins that this image has on every side of the mask."""
+    volume = volume.reoriented()
+    edges = zip(_nodule_box(volume, mask), volume.grid.shape, strict=True)
+    room_mm = volume.grid.spacing_mm * [min(at.start, size - at.stop) for at, size in edges]
+    return CropRule(in_plane_mm=float(room_mm[1:].min()), across_mm=float(room_mm[0]))
+
+
+def _nodule_box(volume: Volume, mask: Mask) -> Box:
+    if mask.is_empty:
+        raise InputError("The mask is empty")
+    mask = mask.trimmed()
+    if volume.grid.contains(mask.center_lps_mm):
+        box, inside = place_in_box(mask, volume.grid)
+        if inside.any():
+            return tuple(
+                slice(outer.start + inner.start, outer.start + inner.stop)
+                for outer, inner in zip(box, bounding_box(inside), strict=True)
+            )
+    raise InputError("The mask lies outside the image")

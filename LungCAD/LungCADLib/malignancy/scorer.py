@@ -1,0 +1,101 @@
+"""Scoring one nodule with a saved model. It needs no training library."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.malignancy.cropping import room_around
+from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
+from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing
+from LungCADLib.malignancy.ranges import fact_flags, feature_flags, plain_facts, room_flags
+from LungCADLib.models.card import CARD_FILE
+from LungCADLib.models.loader import Model
+
+_MOST_REASONS = 5
+
+
+@dataclass(frozen=True)
+class Reason:
+    """By being `value` and not the training median `typical`, a feature moved the score `shift`."""
+
+    feature: str
+    value: float
+    typical: float
+    shift: float
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.value:.4g} (typical {self.typical:.4g}): {self.shift:+.3f}"
+
+
+@dataclass(frozen=True)
+class Score:
+    """A feature model gives `reasons`, the strongest first; a network gives `heat_map`, on the
+    scan's voxels. `flags` say how the nodule lies outside what the model was trained on.
+    """
+
+    suspicion: float
+    flags: tuple[str, ...]
+    reasons: tuple[Reason, ...] = ()
+    heat_map: Volume | None = None
+
+
+class Scorer:
+    def __init__(self, folder: Path | None = None) -> None:
+        """The model that a study saved in `folder`, or else the shipped one."""
+        self.model = Model(TASK, folder)
+        card = self.model.card
+        where = f"The {CARD_FILE} in {self.model.folder}"
+        try:
+            self.preprocessing = Preprocessing.model_validate(card.preprocessing)
+        except ValidationError as error:
+            raise InputError(f"{where} is not valid: {error}") from error
+        if SCORER not in card.files:
+            raise InputError(f"{where} names no file for '{SCORER}'")
+        scaling = self.preprocessing.scaling
+        if not self.is_network and not (scaling and len(scaling.median) == len(card.feature_names)):
+            raise InputError(f"{where} lacks a scaling for each of its features")
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.preprocessing.input, PatchInput)
+
+    def score(self, volume: Volume, mask: Mask) -> Score:
+        """`volume` is a whole scan or a crop, in HU. `mask` may have any grid in the same space."""
+        steps = self.preprocessing
+        crop, inside = steps.crop.apply(volume, mask)
+        flags = fact_flags(plain_facts(crop, inside), steps.ranges)
+        flags += room_flags(room_around(volume, mask), steps.crop)
+        if isinstance(steps.input, PatchInput):
+            patch = steps.input.patch(crop, inside)
+            scores, activations = self.model.run(SCORER, patch.voxels[None])
+            heat_map = heat_on_scan(activations[0], patch.grid, volume.grid)
+            return Score(self._checked(scores[0]), tuple(flags), heat_map=heat_map)
+        return self._score_features(steps.input.features(crop, inside), flags)
+
+    def _score_features(self, features: dict[str, float], flags: list[str]) -> Score:
+        names, scaling = self.model.card.feature_names, self.preprocessing.scaling
+        assert scaling is not None
+        if unknown := [name for name in names if name not in features]:
+            raise InputError(f"The model needs {unknown[0]}, which its settings do not compute")
+        values = np.array([features[name] for name in names])
+        scaled = scaling.apply(values)
+        shifts = shapley_values(self._run, scaled)
+        reasons = tuple(
+            Reason(names[index], float(values[index]), scaling.median[index], float(shifts[index]))
+            for index in np.argsort(-np.abs(shifts), kind="stable")[:_MOST_REASONS]
+            if scaled[index] and shifts[index]
+        )
+        flags = flags + feature_flags(names, values, scaling)
+        return Score(self._checked(self._run(scaled[None])[0]), tuple(flags), reasons)
+
+    def _run(self, scaled: np.ndarray) -> np.ndarray:
+        return self.model.run(SCORER, scaled)[0].reshape(len(scaled))
+
+    def _checked(self, score: float) -> float:
+        if not -1e-4 <= score <= 1 + 1e-4:  # A sum of float32 votes may overshoot a little.
+            raise InputError(f"The model in {self.model.folder} gave {score}, which is no score")
+        return float(np.clip(score, 0, 1))
