@@ -23,3 +23,31 @@ def assembled_data():
     if "LUNGCAD_DATA" not in os.environ:
         pytest.skip("LUNGCAD_DATA does not name the assembled data")
     return Path(os.environ["LUNGCAD_DATA"])
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    from LungCADLib.imaging.phantom import chest_phantom
+
+    return chest_phantom()
+
+
+@pytest.fixture(scope="session")
+def phantom_scan(phantom):
+    from LungCADLib.imaging.scan import Scan
+
+    return Scan(phantom.volume, "phantom", 1.5)
+
+
+@pytest.fixture(scope="session")
+def phantom_chain(phantom):
+    from LungCADLib.detection.chain import Chain
+
+    return Chain(phantom.volume)
+
+
+@pytest.fixture(scope="session")
+def phantom_analysis(phantom_scan, phantom_chain):
+    from LungCADLib.workflows.analysis import analyze
+
+    return analyze(phantom_scan, chain=phantom_chain)

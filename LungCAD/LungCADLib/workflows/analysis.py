@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from LungCADLib import __version__
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.classifiers import Classifier, Mark, classify
 from LungCADLib.detection.lungs import NoLungsError
+from LungCADLib.detection.outlines import outline_marks, same_nodule
 from LungCADLib.detection.quality import lung_warnings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, ScanFacts, WeakMark
 from LungCADLib.imaging.contours import read_contours
-from LungCADLib.imaging.overlay import shared_mm3
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.models.loader import Model
@@ -111,38 +109,6 @@ def read_lobes(path: Path, scan: Scan) -> Lobes:
     return identify_lobes(read_contours(path, scan))
 
 
-def outline_marks(
-    volume: Volume, marks: Sequence[Mark], threshold: float, outliner: Model
-) -> tuple[list[tuple[Mask, float]], list[Mark]]:
-    """An outline and confidence for each nodule at the threshold, and the marks below it.
-
-    Marks on one nodule give one outline, the largest, with the highest confidence.
-    """
-    outlined: list[tuple[Mask, float]] = []
-    weak = []
-    for mark in marks:
-        covering = [mask for mask, _ in outlined if mask.covers(mark.center_lps_mm)]
-        if mark.confidence < threshold:
-            weak += [] if covering else [mark]
-            continue
-        # A much larger mark may be the whole of what was outlined in part.
-        if any(mask.volume_mm3 > 0.3 * np.pi / 6 * mark.diameter_mm**3 for mask in covering):
-            continue
-        mask = outline_nodule(volume, mark.center_lps_mm, outliner, mark.diameter_mm).mask
-        same = [one for one in outlined if _same_nodule(mask, one[0])]
-        merged = [*same, (mask, mark.confidence)]
-        outlined = [one for one in outlined if one not in same]
-        outlined.append(
-            (max((one for one, _ in merged), key=lambda one: one.volume_mm3), merged[0][1])
-        )
-        outlined.sort(key=lambda one: -one[1])
-    return outlined, weak
-
-
-def _same_nodule(first: Mask, second: Mask) -> bool:
-    return shared_mm3(first, second) > 0.3 * min(first.volume_mm3, second.volume_mm3)
-
-
 def _outline_points(
     volume: Volume, points_lps_mm: Sequence[Sequence[float]], outliner: Model, warnings: list[str]
 ) -> list[tuple[Mask, float]]:
@@ -156,7 +122,7 @@ def _outline_points(
         warnings += [
             f"N{earlier} and N{number} are the same nodule."
             for earlier, other in enumerate(outlines[: number - 1], 1)
-            if _same_nodule(outline.mask, other.mask)
+            if same_nodule(outline.mask, other.mask)
         ]
     return [(outline.mask, 1.0) for outline in outlines]
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.classifiers import Classifier, Mark, classify, shortlist
+from LungCADLib.detection.outlines import outline_marks
 from LungCADLib.imaging.resampling import smooth
 from LungCADLib.imaging.volume import Volume
 from LungCADLib.models.loader import Model
@@ -17,7 +18,6 @@ from LungCADLib.studies.degradation import add_noise, sharpen, thicken
 from LungCADLib.studies.detector.simulation import Simulator
 from LungCADLib.studies.implants import Donors
 from LungCADLib.studies.training_data import AnnotatedScan
-from LungCADLib.workflows.analysis import outline_marks
 
 IMPLANTS, IMPLANTED_MASSES = 24, 1
 FALSE_MARKS_PER_SCAN = 1.5

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from LungCADLib.imaging.overlay import overlay
+from LungCADLib.imaging.phantom import WALL_MASS, chest_phantom
+from LungCADLib.imaging.volume import dice
+from LungCADLib.models.loader import Model
+from LungCADLib.nodules.outlining import outline_nodule
+
+MODEL = Model("outliner")
+
+
+def overlap(first, second):
+    return dice(*overlay([first, second])[0])
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_a_click_off_centre_outlines_the_nodule_without_vessel_or_wall(phantom, number):
+    nodule = phantom.nodules[number]
+    click = nodule.center_lps_mm + np.array([0, 0.25 * nodule.diameter_mm, 0])
+    outline = outline_nodule(phantom.volume, click, MODEL)
+    assert overlap(outline.mask, nodule.mask) > 0.7
+    assert outline.certainty > 0.5
+
+
+def test_a_click_in_a_mass_zooms_out_to_all_of_it():
+    phantom = chest_phantom(nodules=[WALL_MASS], spacing_mm=(2.5, 1.2, 1.2))
+    mass = phantom.nodules[0]
+    assert overlap(outline_nodule(phantom.volume, mass.center_lps_mm, MODEL).mask, mass.mask) > 0.8

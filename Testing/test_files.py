@@ -1,0 +1,46 @@
+import pytest
+
+from LungCADLib.errors import InputError
+from LungCADLib.workflows.manifest import result_folder
+
+
+def write(folder, text, overwrite=False):
+    with result_folder(folder, overwrite) as partial:
+        (partial / "result.txt").write_text(text)
+
+
+def test_an_untouched_result_is_replaced(tmp_path):
+    write(tmp_path / "out", "first")
+    (tmp_path / "out" / ".DS_Store").touch()
+    write(tmp_path / "out", "second")
+    assert (tmp_path / "out" / "result.txt").read_text() == "second"
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_an_interrupted_run_leaves_the_earlier_result_and_nothing_else(tmp_path):
+    def interrupted():
+        with result_folder(tmp_path / "out") as partial:
+            (partial / "result.txt").write_text("half")
+            raise KeyboardInterrupt
+
+    write(tmp_path / "out", "first")
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert (tmp_path / "out" / "result.txt").read_text() == "first"
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_an_edited_result_is_replaced_only_on_request(tmp_path):
+    write(tmp_path / "out", "first")
+    (tmp_path / "out" / "result.txt").write_text("corrected")
+    with pytest.raises(InputError, match="was changed"):
+        write(tmp_path / "out", "second")
+    write(tmp_path / "out", "second", overwrite=True)
+    assert (tmp_path / "out" / "result.txt").read_text() == "second"
+
+
+def test_other_files_are_never_replaced(tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"thesis\.txt"):
+        write(tmp_path, "result", overwrite=True)
+    assert (tmp_path / "thesis.txt").read_text() == "mine"
