@@ -11,6 +11,7 @@ from LungCADLib.imaging.volume import Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.detection import DetectionLogic
 from LungCADLib.workflows.results import read_findings
+from scene_files import open_bundle
 
 
 @pytest.fixture
@@ -113,8 +114,7 @@ def test_the_script_saves_a_scene_that_opens_whole(
     assert slicer_script.main([*scans, "--out", str(tmp_path / "out")], scene) == 1
     assert "absent.nii does not exist" in capsys.readouterr().err
 
-    opened = slicer.vtkMRMLScene()
-    assert opened.ReadFromMRB(str(tmp_path / "out" / "ct.nii" / "scene.mrb"))
+    opened = open_bundle(tmp_path / "out" / "ct.nii" / "scene.mrb", tmp_path / "cache")
     logic, ct = DetectionLogic(opened), opened.GetFirstNodeByName("CT")
     result = logic.results(ct)
     assert result.findings.nodules == read_findings(tmp_path / "out" / "ct.nii").nodules

@@ -53,6 +53,7 @@ class DetectionLogic:
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
+        nodes.enable_saving(scene)
 
     def run(
         self, volume: Node, settings: Settings | None = None, progress: Progress | None = None
@@ -124,6 +125,8 @@ class DetectionLogic:
     def _node(self, volume: Node, name: str, class_name: str) -> Node:
         if volume.GetNodeReference(_role(name)) is None:
             node = self.scene.AddNewNodeByClass(class_name, f"{volume.GetName()} {name}")
+            if node.IsA("vtkMRMLDisplayableNode"):
+                node.CreateDefaultDisplayNodes()
             self._adopt(volume, name, node)
         return volume.GetNodeReference(_role(name))
 

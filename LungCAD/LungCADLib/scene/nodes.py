@@ -211,6 +211,13 @@ def modifying(node: Node) -> Iterator[None]:
         node.EndModify(was_modifying)
 
 
+def enable_saving(scene: Scene) -> None:
+    """Outside the application, a scene would be saved and opened without its points."""
+    if not scene.IsNodeClassRegistered("vtkMRMLMarkupsJsonStorageNode"):
+        scene.RegisterNodeClass(slicer.vtkMRMLMarkupsJsonStorageNode())
+    _register_converters()
+
+
 def _register_converters() -> None:
     """The application does this as it starts. Without it, no segment can be added."""
     factory = slicer.vtkSegmentationConverterFactory.GetInstance()
