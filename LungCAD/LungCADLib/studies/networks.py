@@ -70,6 +70,7 @@ class Outliner(nn.Module):
         self.position = nn.Parameter(torch.zeros(1, 48, 8, 8, 8))
         self.up_8 = nn.Sequential(_layer(48, 48), _layer(48, 16, 1))
         self.up_16 = nn.Sequential(_layer(16, 32), nn.Conv3d(32, 8, 1))
+        nn.init.constant_(self.up_16[-1].bias, -4)  # Most of a patch is not the nodule.
 
     def forward(self, patch: torch.Tensor) -> torch.Tensor:
         at_16 = self.down_16(patch)

@@ -1,5 +1,6 @@
 """What the detector and the outliner learn from: annotated scans, and outlined nodules."""
 
+import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from LungCADLib.workflows.cohort import CohortNodule, Loading, read_cohort
 from LungCADLib.workflows.cohort_map import map_cohort
 
 HELD_OUT_ONE_IN = 5
+# A large cohort has a few odd rows. More than this is a fault in the table.
+MOST_REFUSED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,15 @@ def outlined_nodules(
     ]
     learnt: list[OutlinedNodule] = []
     held_out: list[OutlinedNodule] = []
+    refused = 0
     for outcome in map_cohort(_outlined, rows, Loading(method="majority")):
         if outcome.value is None:
-            raise InputError(f"{table.name}, line {outcome.row.line}: {outcome.error}")
+            refused += 1
+            problem = f"{table.name}, line {outcome.row.line}: {outcome.error}"
+            if refused > MOST_REFUSED_SHARE * len(rows):
+                raise InputError(problem)
+            tqdm.write(f"Left out: {problem}", file=sys.stderr)
+            continue
         is_held_out = zlib.crc32(outcome.value.patient.encode()) % HELD_OUT_ONE_IN == 0
         (held_out if is_held_out else learnt).append(outcome.value)
     if not learnt or not held_out:

@@ -20,7 +20,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--implants-only", action="store_true", help="keep the scans' own nodules for scoring"
     )
     outliner = _add_model(models, "outliner", "outlines a nodule from a point")
-    outliner.add_argument("--implants", type=_count, help="implanted patches (default 12000)")
+    outliner.add_argument("--implants", type=_count, help="implanted patches (default 10000)")
     parser.set_defaults(run=run)
 
 

@@ -38,7 +38,7 @@ GROWN_SHARE = 0.12
 class Recipe:
     """With `implants_only`, the scans' own nodules are used for scoring alone."""
 
-    steps: int = 6000
+    steps: int = 5400
     variants: int = 7
     folds: int = 3
     implants_only: bool = False

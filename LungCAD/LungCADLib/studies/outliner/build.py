@@ -20,8 +20,8 @@ MAX_HOSTS = 60
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 9000
-    implants: int = 12000
+    steps: int = 6000
+    implants: int = 10000
     seed: int = 0
 
 
