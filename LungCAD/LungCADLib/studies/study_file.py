@@ -1,0 +1,39 @@
+"""Reading a study's TOML file. Its `kind` says which settings it holds."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from LungCADLib.errors import InputError
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path.name} is not valid TOML: {error}. Text goes in straight quotes, and a path "
+            "with backslashes in single ones"
+        ) from error
+
+
+def validated(kind: type[Settings], given: dict[str, Any], path: Path) -> Settings:
+    """The settings of the file at `path`, from whose folder relative paths start."""
+    try:
+        return kind.model_validate(given, context={"folder": path.parent})
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                message = "there is no such setting"
+            lines.append(": ".join(filter(None, [".".join(map(str, problem["loc"])), message])))
+        raise InputError("\n  ".join([f"{path.name} is not a valid study:", *lines])) from error
