@@ -3,20 +3,25 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from LungCADLib.errors import InputError
 
 if TYPE_CHECKING:
     from LungCADLib.findings.types import Findings
     from LungCADLib.workflows.analysis import Settings
+    from LungCADLib.workflows.job import Request
+
+_ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
 def add_analysis_options(parser: argparse.ArgumentParser) -> None:
+    """The options that make sense for one scan and for many."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="result folder")
     parser.add_argument(
         "--classifier",
         choices=("network", "forest"),
-        default="network",
-        help="what scores the candidates (default: network)",
+        help="what scores the candidates (default: the detector's first)",
     )
     parser.add_argument(
         "--threshold", type=float, metavar="T", help="least confidence (default: the detector's)"
@@ -24,8 +29,74 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--detector", type=Path, metavar="DIR", help="your own detector")
     parser.add_argument("--outliner", type=Path, metavar="DIR", help="your own outliner")
     parser.add_argument(
+        "--model", type=Path, dest="suspicion_model", metavar="DIR", help="your own suspicion model"
+    )
+    parser.add_argument(
         "--overwrite", action="store_true", help="replace an earlier result even if it was edited"
     )
+    parser.add_argument(
+        "--exam",
+        dest="purpose",
+        type=str.lower,
+        choices=("screening", "incidental"),
+        help="Lung-RADS for screening, Fleischner for incidental (default: screening is assumed)",
+    )
+    parser.add_argument(
+        "--round", type=str.lower, choices=("baseline", "follow-up"), help="which exam this is"
+    )
+
+
+def add_patient_options(parser: argparse.ArgumentParser) -> None:
+    """The facts about one patient and their exam."""
+    facts = parser.add_argument_group("facts for the guidelines; one left out counts as unknown")
+    facts.add_argument("--age", dest="age_years", type=float, metavar="YEARS")
+    facts.add_argument("--sex", type=_sex, choices=("female", "male"))
+    for option, meaning in (
+        ("--family-history", "lung cancer in the family (Brock)"),
+        ("--emphysema", "emphysema (Brock)"),
+        ("--known-cancer", "a known primary cancer (Fleischner does not apply)"),
+        ("--immunosuppressed", "immunosuppressed (Fleischner does not apply)"),
+    ):
+        facts.add_argument(option, type=yes_or_no, metavar="{yes,no}", help=meaning)
+    facts.add_argument(
+        "--risk", type=str.lower, choices=("low", "high"), help="Fleischner's risk group"
+    )
+    facts.add_argument(
+        "--prior-category",
+        type=str.upper,
+        choices=("0", "1", "2", "3", "4A", "4B", "4X"),
+        help="the last exam's Lung-RADS",
+    )
+    facts.add_argument(
+        "--incomplete",
+        type=str.lower,
+        choices=("prior-awaited", "unreadable", "infection"),
+        help="why the exam is Lung-RADS 0",
+    )
+    facts.add_argument(
+        "--other-finding", action="store_true", help="an important finding besides (Lung-RADS S)"
+    )
+
+
+def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
+    """A request from the options that the command has. `fields`, such as `scan`, come first."""
+    from pydantic import ValidationError
+
+    from LungCADLib.guidelines.facts import Exam, Patient
+    from LungCADLib.workflows.job import Request
+
+    def given(model: Any) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(arguments).items() if name in model.model_fields
+        }
+
+    try:
+        facts = {"patient": Patient(**given(Patient)), "exam": Exam(**given(Exam))}
+        return Request(**given(Request) | facts | fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = "".join(f"{name}: " for name in problem["loc"][:1])
+        raise InputError(where + problem["msg"].removeprefix("Value error, ")) from error
 
 
 def settings_from(arguments: argparse.Namespace) -> "Settings":
@@ -53,3 +124,13 @@ def print_summary(findings: "Findings", folder: Path) -> None:
     for warning in findings.warnings:
         print(f"Warning: {warning}")
     print(f"{len(findings.nodules)} marked. Results are in {folder}")
+
+
+def yes_or_no(text: str) -> bool:
+    if text.lower() not in _ANSWERS:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
+    return _ANSWERS[text.lower()]
+
+
+def _sex(text: str) -> str:
+    return {"f": "female", "m": "male"}.get(text.lower(), text.lower())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast, get_args
 
 from LungCADLib import __version__
 from LungCADLib.detection.chain import Chain
@@ -31,10 +32,11 @@ NO_MARKS = "Nothing was marked. That does not rule out a nodule: the scan still 
 class Settings:
     """Models left out are the shipped ones, and `threshold` is the detector's own unless set.
 
-    With `points_lps_mm`, those are outlined and nothing is searched for.
+    `classifier` is, unless set, the first that the detector's card has a threshold for. With
+    `points_lps_mm`, those are outlined and nothing is searched for.
     """
 
-    classifier: Classifier = "network"
+    classifier: Classifier | None = None
     threshold: float | None = None
     points_lps_mm: Sequence[Sequence[float]] = ()
     lobes: Lobes | None = None
@@ -44,6 +46,29 @@ class Settings:
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 < self.threshold <= 1:
             raise InputError(f"The threshold must be above 0 and at most 1, not {self.threshold}")
+
+
+class Models:
+    """The models that some settings call for. There is no detector where points are given."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.outliner = Model("outliner", settings.outliner)
+        self.versions = {"lungcad": __version__, "outliner": self.outliner.version}
+        self.detector = None
+        if len(settings.points_lps_mm) == 0:
+            self.detector = Model("detector", settings.detector)
+            self.classifier = _choose_classifier(self.detector, settings.classifier)
+            self.versions |= {"detector": self.detector.version, "classifier": self.classifier}
+
+
+def _choose_classifier(detector: Model, wanted: Classifier | None) -> Classifier:
+    offered = [name for name in detector.card.thresholds if name in get_args(Classifier)]
+    if not offered or wanted not in (None, *offered):
+        raise InputError(
+            f"The detector in {detector.folder} has no {wanted or 'classifier'}"
+            + (f"; it has the {' and the '.join(offered)}" if offered else "")
+        )
+    return cast(Classifier, wanted or offered[0])
 
 
 def analyze(
@@ -59,8 +84,8 @@ def analyze(
         chain or Chain(scan.volume),
     )
     given = len(settings.points_lps_mm) > 0
-    outliner = Model("outliner", settings.outliner)
-    detector = None if given else Model("detector", settings.detector)
+    models = Models(settings)
+    outliner, detector = models.outliner, models.detector
     _require_inside(settings.points_lps_mm, scan.volume)
     anatomy, warnings = _find_anatomy(chain, settings, stages)
 
@@ -70,11 +95,11 @@ def analyze(
         with stages("outlining"):
             outlined = _outline_points(scan.volume, settings.points_lps_mm, outliner, warnings)
     else:
-        threshold = settings.threshold or detector.card.thresholds[settings.classifier]
+        threshold = settings.threshold or detector.card.thresholds[models.classifier]
         with stages("candidates"):
             chain.find_candidates()
         with stages("classifying"):
-            marks = classify(chain, detector, settings.classifier)
+            marks = classify(chain, detector, models.classifier)
         with stages("outlining"):
             outlined, weak = outline_marks(scan.volume, marks, threshold, outliner)
         if not outlined:
@@ -87,8 +112,7 @@ def analyze(
     ]
     findings = Findings(
         scan=_scan_facts(scan),
-        versions={"lungcad": __version__, "outliner": outliner.version}
-        | ({"detector": detector.version, "classifier": settings.classifier} if detector else {}),
+        versions=models.versions,
         operating_point=threshold,
         warnings=(*scan.warnings, *warnings),
         seconds=stages.seconds,

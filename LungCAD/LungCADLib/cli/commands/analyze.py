@@ -2,13 +2,13 @@
 
 import argparse
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from LungCADLib.cli.analysis import (
     add_analysis_options,
+    add_patient_options,
     print_summary,
-    settings_from,
+    request_from,
     show_progress,
 )
 
@@ -22,6 +22,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--series", help="number or UID, where there are several DICOM series")
     parser.add_argument(
         "--at",
+        dest="points_lps_mm",
         type=_point,
         action="append",
         default=[],
@@ -29,25 +30,14 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         help="outline this point (LPS mm) instead of searching; write --at=X,Y,Z; repeatable",
     )
     parser.add_argument("--lobes", type=Path, metavar="FILE", help="a segmentation of the lobes")
+    add_patient_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCADLib.imaging.reading import read_scan
-    from LungCADLib.workflows.analysis import analyze, read_lobes
-    from LungCADLib.workflows.manifest import result_folder
-    from LungCADLib.workflows.progress import Stages
-    from LungCADLib.workflows.results import write_files
+    from LungCADLib.workflows.job import run_request
 
-    settings, stages = settings_from(arguments), Stages(show_progress)
-    with result_folder(arguments.out, arguments.overwrite) as folder:
-        with stages("reading"):
-            scan = read_scan(arguments.scan, arguments.series)
-            lobes = arguments.lobes and read_lobes(arguments.lobes, scan)
-        analysis = analyze(scan, replace(settings, points_lps_mm=arguments.at, lobes=lobes), stages)
-        with stages("writing"):
-            write_files(folder, scan, analysis)
-    print_summary(analysis.findings, arguments.out)
+    print_summary(run_request(request_from(arguments), show_progress), arguments.out)
     return 0
 
 

@@ -1,0 +1,1 @@
+"""Lung-RADS, Fleischner, Brock and growth, as pure functions of sizes and facts."""

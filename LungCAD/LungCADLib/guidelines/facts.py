@@ -1,0 +1,35 @@
+"""What only a clinician can say. None always means "not said", and never "no"."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Density = Literal["solid", "part-solid", "non-solid"]
+Category = Literal["0", "1", "2", "3", "4A", "4B", "4X"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Patient(Frozen):
+    """`family_history` is of lung cancer. `risk` is Fleischner's risk group."""
+
+    age_years: float | None = Field(default=None, ge=0, le=120)
+    sex: Literal["female", "male"] | None = None
+    family_history: bool | None = None
+    emphysema: bool | None = None
+    risk: Literal["low", "high"] | None = None
+    known_cancer: bool | None = None
+    immunosuppressed: bool | None = None
+
+
+class Exam(Frozen):
+    """`incomplete` makes the exam Lung-RADS 0, and `other_finding` adds the S."""
+
+    purpose: Literal["screening", "incidental"] | None = None
+    round: Literal["baseline", "follow-up"] | None = None
+    prior_category: Category | None = None
+    incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
+    other_finding: bool = False
+    lungs_read: bool = False
