@@ -16,7 +16,9 @@ from LungCADLib.imaging.volume import Mask, Volume
 # "area" is linear interpolation, widened when shrinking so that no voxel is skipped.
 Interpolation = Literal["area", "linear", "cubic"]
 
-_BAND_ROWS = 32
+_BAND_ROWS, _BAND_SLICES = 16, 8
+# So many voxels at a time stay in the processor's cache from one axis to the next.
+_CACHED_VOXELS = 2**18
 _SITK = {"area": sitk.sitkLinear, "linear": sitk.sitkLinear, "cubic": sitk.sitkBSpline}
 
 
@@ -48,9 +50,7 @@ def resample(
         ),
         strict=True,
     )
-    voxels = volume.voxels[box]
-    for axis in np.argsort(-steps, kind="stable"):  # Shrink first, so later axes have less to do.
-        voxels = _multiply_along(voxels, weights[axis], axis)
+    voxels = _multiply(volume.voxels[box], *weights)
     if outside is not None:
         for axis, size in enumerate(volume.grid.shape):
             beyond = (positions[axis] < -0.5 - 1e-6) | (positions[axis] > size - 0.5 + 1e-6)
@@ -70,13 +70,13 @@ def resample_mask(mask: Mask, grid: Grid) -> Mask:
 
 def smooth(volume: Volume, sigma_mm: float | np.ndarray) -> Volume:
     """A Gaussian blur, with one width or one per axis. Edges are replicated."""
-    voxels = volume.voxels
-    for axis, sigma in enumerate(sigma_mm / volume.grid.spacing_mm):
-        if sigma > 0:
-            identity = np.eye(voxels.shape[axis], dtype=np.float32)
-            weights = ndimage.gaussian_filter1d(identity, sigma, axis=0, mode="nearest")
-            voxels = _multiply_along(voxels, weights, axis)
-    return Volume(voxels.astype(np.float32, copy=False), volume.grid)
+    weights = [
+        ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0, mode="nearest")
+        if sigma > 0
+        else np.eye(size, dtype=np.float32)
+        for size, sigma in zip(volume.grid.shape, sigma_mm / volume.grid.spacing_mm, strict=True)
+    ]
+    return Volume(_multiply(volume.voxels, *weights), volume.grid)
 
 
 def _axis_weights(
@@ -97,26 +97,48 @@ def _axis_weights(
     return used, np.where(np.abs(weights) > 1e-8, weights, 0).astype(np.float32)
 
 
-def _multiply_along(voxels: np.ndarray, weights: np.ndarray, axis: int) -> np.ndarray:
-    shape = list(voxels.shape)
-    shape[axis] = len(weights)
-    result = np.empty(shape, dtype=np.float32)
-    for row in range(0, len(weights), _BAND_ROWS):
-        rows = slice(row, row + _BAND_ROWS)
-        used = np.flatnonzero(weights[rows].any(axis=0))
-        band = slice(used[0], used[-1] + 1)
-        block = weights[rows, band]
-        source = np.ascontiguousarray(voxels[(slice(None),) * axis + (band,)], dtype=np.float32)
-        if axis == 0:
-            np.matmul(
-                block, source.reshape(len(source), -1), out=result[rows].reshape(len(block), -1)
-            )
-        elif axis == 1:
-            np.matmul(block, source, out=result[:, rows])
-        else:
-            flat = result.reshape(-1, len(weights))
-            np.matmul(source.reshape(len(flat), -1), block.T, out=flat[:, rows])
+def _multiply(
+    voxels: np.ndarray, slices: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Apply a matrix of weights along each axis. The slices are mixed while they are smallest."""
+    if len(rows) * len(columns) > voxels[0].size:
+        return _within_slices(_across_slices(voxels, slices), rows, columns)
+    return _across_slices(_within_slices(voxels, rows, columns), slices)
+
+
+def _across_slices(voxels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    source = np.ascontiguousarray(voxels, dtype=np.float32).reshape(len(voxels), -1)
+    result = np.empty((len(weights), source.shape[1]), dtype=np.float32)
+    for target, band, block in _bands(weights, _BAND_SLICES):
+        np.matmul(block, source[band], out=result[target])
+    return result.reshape(-1, *voxels.shape[1:])
+
+
+def _within_slices(voxels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    result = np.empty((len(voxels), len(rows), len(columns)), dtype=np.float32)
+    row_bands, column_bands = _bands(rows, _BAND_ROWS), _bands(columns, _BAND_ROWS)
+    count = max(_CACHED_VOXELS // voxels[0].size, 1)
+    for start in range(0, len(voxels), count):
+        source = np.ascontiguousarray(voxels[start : start + count], dtype=np.float32)
+        halfway = np.empty((len(source), len(rows), source.shape[2]), dtype=np.float32)
+        for target, band, block in row_bands:
+            np.matmul(block, source[:, band], out=halfway[:, target])
+        lines = halfway.reshape(-1, source.shape[2])
+        done = result[start : start + count].reshape(len(lines), -1)
+        for target, band, block in column_bands:
+            np.matmul(lines[:, band], block.T, out=done[:, target])
     return result
+
+
+def _bands(weights: np.ndarray, height: int) -> list[tuple[slice, slice, np.ndarray]]:
+    """Blocks that hold all of a matrix's weights, each after its rows and its columns."""
+    bands = []
+    for start in range(0, len(weights), height):
+        rows = slice(start, start + height)
+        used = np.flatnonzero(weights[rows].any(axis=0))
+        columns = slice(used[0], used[-1] + 1)
+        bands.append((rows, columns, weights[rows, columns]))
+    return bands
 
 
 def _resample_oblique(
