@@ -3,13 +3,14 @@ import pytest
 
 from LungCADLib.detection.classifiers import Mark
 from LungCADLib.detection.outlines import outline_marks
+from LungCADLib.findings.interpretation import NO_MARKS
 from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.luna16 import read_annotations
 from LungCADLib.tables import read_table
-from LungCADLib.workflows.analysis import NO_MARKS, Settings, analyze
+from LungCADLib.workflows.analysis import Settings, analyze
 
 
 def found_at(findings, center_lps_mm, diameter_mm):

@@ -59,6 +59,9 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
     ):
         facts.add_argument(option, type=yes_or_no, metavar="{yes,no}", help=meaning)
     facts.add_argument(
+        "--spiculated", type=_ids, metavar="N1,N3", help="the spiculated nodules, or none (Brock)"
+    )
+    facts.add_argument(
         "--risk", type=str.lower, choices=("low", "high"), help="Fleischner's risk group"
     )
     facts.add_argument(
@@ -115,12 +118,11 @@ def show_progress(stage: str, share: float) -> None:
 
 
 def print_summary(findings: "Findings", folder: Path) -> None:
-    for nodule in findings.nodules:
-        image = f", image {nodule.image_number}" if nodule.image_number is not None else ""
-        print(
-            f"{nodule.id:<4}{nodule.long_axis_mm:5.1f} x {nodule.short_axis_mm:4.1f} mm  "
-            f"{nodule.density:<11} confidence {nodule.confidence:.2f}  {nodule.place}{image}"
-        )
+    from LungCADLib.reports.wording import plain_text
+
+    print(plain_text(findings))
+    for assumption in findings.assumptions:
+        print(f"Provisional: {assumption}")
     for warning in findings.warnings:
         print(f"Warning: {warning}")
     print(f"{len(findings.nodules)} marked. Results are in {folder}")
@@ -130,6 +132,11 @@ def yes_or_no(text: str) -> bool:
     if text.lower() not in _ANSWERS:
         raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
     return _ANSWERS[text.lower()]
+
+
+def _ids(text: str) -> tuple[str, ...]:
+    names = text.upper().replace(",", " ").split()
+    return () if names in (["NONE"], ["NO"]) else tuple(names)
 
 
 def _sex(text: str) -> str:

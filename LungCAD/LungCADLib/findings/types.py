@@ -1,80 +1,107 @@
 """What an analysis found. The scene, the tables and the stored files are all drawn from this."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from LungCADLib.errors import InputError
+from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.measures import Calipers, Location, Measurements, Point, Side
+from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient
+from LungCADLib.guidelines.facts import Density as Density
+from LungCADLib.guidelines.growth import Change, Growth
+from LungCADLib.guidelines.size import Size
+from LungCADLib.imaging.volume import Mask, Volume
 
-from LungCADLib.imaging.volume import Mask
-
-Density = Literal["solid", "part-solid", "non-solid"]
-Side = Literal["right", "left"]
-Lobe = Literal["upper", "middle", "lower"]
-Plane = Literal["axial", "coronal", "sagittal"]
-Point = Annotated[
-    tuple[float, float, float], BeforeValidator(lambda lps_mm: tuple(np.round(lps_mm, 2).tolist()))
-]
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+Origin = Literal["detected", "followed", "given", "drawn"]
+# The largest of three planes is a little larger by chance, so the axial one has this head start.
+OTHER_PLANE_MARGIN_MM = 1.0
 
 
-class Calipers(Frozen):
-    """A long axis, and the longest short axis at right angles to it on the same slice."""
-
-    plane: Plane
-    long_mm: float
-    short_mm: float
-    long_ends_lps_mm: tuple[Point, Point]
-    short_ends_lps_mm: tuple[Point, Point]
-
-
-class Measurements(Frozen):
-    """What follows from a CT and a mask alone.
-
-    `long_axis_mm` and `short_axis_mm` are axial. `largest` is None where the slices are too thick
-    to trust another plane. A solid nodule is its own solid part, and a non-solid one has none.
-    """
-
-    center_lps_mm: Point
-    long_axis_mm: float
-    short_axis_mm: float
-    volume_mm3: float
-    equivalent_diameter_mm: float
-    mean_hu: float
-    density: Density
-    solid_volume_mm3: float
-    solid_part: Calipers | None
-    axial: Calipers
-    largest: Calipers | None
-
-
-class Location(Frozen):
-    """Each is None where the scan can't tell."""
-
-    side: Side | None
-    lobe: Lobe | None
-    lobe_source: Literal["position", "segmentation"] | None
-    series_number: int | None
-    image_number: int | None
-
-
-class Nodule(Location, Measurements):
-    """`confidence` is the detector's, and 1 at a point that the user gave."""
+class Outlined(Location, Measurements):
+    """A measured outline, with a clinician's corrections applied. `axial` stays as measured."""
 
     id: str
-    origin: Literal["detected", "given"]
     confidence: float
+    decision: Decision = Decision()
 
     @property
-    def place(self) -> str:
-        """Such as "right upper lobe"."""
-        if self.side is None:
-            return ""
-        return f"{self.side} {self.lobe} lobe" if self.lobe else f"{self.side} lung"
+    def name(self) -> str:
+        return self.decision.name or self.id
+
+    @property
+    def calipers(self) -> Calipers:
+        """Those of the plane that shows the true size."""
+        if self.largest and not self.decision.corrects_axes:
+            excess_mm = round(self.largest.mean_mm - self.axial.mean_mm, 2)
+            return self.largest if excess_mm >= OTHER_PLANE_MARGIN_MM else self.axial
+        return self.axial
+
+    @property
+    def size(self) -> Size:
+        """What the guidelines go by."""
+        axes_mm = (self.long_axis_mm, self.short_axis_mm)
+        if self.calipers.plane != "axial":
+            axes_mm = (self.calipers.long_mm, self.calipers.short_mm)
+        part_mm = self.solid_part.mean_mm if self.solid_part else 0
+        return Size(self.density, *axes_mm, self.decision.solid_part_mm or part_mm)
+
+
+class Reason(Frozen):
+    """By being `value` and not `typical`, a feature moved the suspicion score by `shift`."""
+
+    feature: str
+    value: float
+    typical: float
+    shift: float
+    text: str
+
+
+class Place(Frozen):
+    """Where a point lies in the other scan. `sure` says that the lung around it lined up."""
+
+    center_lps_mm: Point
+    covered: bool
+    sure: bool
+
+
+class Nodule(Outlined):
+    """`confidence` is the detector's: the prior's for one that was followed from there, and 1 for
+    one that the user gave or drew. It is not `clear` where the outliner saw no nodule at a given
+    point. The fields from `mean_diameter_mm` on are `interpret`'s.
+    """
+
+    origin: Origin
+    clear: bool = True
+    suspicion: float | None
+    reasons: tuple[Reason, ...] = ()
+    score_flags: tuple[str, ...] = ()
+    in_prior: Place | None = None
+
+    mean_diameter_mm: float | None = None
+    prior_id: str | None = None
+    change: Change | None = None
+    doubling_days: float | None = None
+    growth: Growth | None = None
+    grown_by_lung_rads: bool | None = None
+    lung_rads: Category | None = None
+    fleischner: str | None = None
+    rule: str = ""
+    brock: float | None = None
+    brock_rule: str = ""
+
+
+class PriorNodule(Outlined):
+    """One that is not `marked` was first outlined for this comparison.
+
+    `settled` is the clinician's word on one that was not found again.
+    """
+
+    marked: bool = True
+    lung_rads: Category | None = None
+    in_current: Place | None = None
+    settled: bool = False
 
 
 class WeakMark(Frozen):
@@ -86,32 +113,120 @@ class WeakMark(Frozen):
 
 
 class ScanFacts(Frozen):
-    """`patient_key` tells patients apart without naming them."""
+    """`patient_key` tells patients apart without naming them, and `signature` scans."""
 
     name: str
+    signature: str
+    center_lps_mm: Point
     slice_thickness_mm: float
     series_uid: str | None = None
     study_date: date | None = None
     patient_key: str | None = None
+    whole_lungs: bool = False
+
+
+class Prior(Frozen):
+    """The earlier exam. `not_found` names its nodules that have no match now."""
+
+    scan: ScanFacts
+    interval_days: int
+    warnings: tuple[str, ...] = ()
+    nodules: tuple[PriorNodule, ...]
+    not_found: tuple[str, ...] = ()
+
+    def nodule(self, id: str) -> PriorNodule:
+        return next(one for one in self.nodules if one.id == id)
+
+
+class Conclusion(Frozen):
+    """The exam as a whole. `lung_rads` is None for an incidental exam, and where nothing is
+    marked and no reader has confirmed that.
+    """
+
+    guideline: Literal["Lung-RADS v2022", "Fleischner 2017"] = "Lung-RADS v2022"
+    lung_rads: str | None = None
+    meaning: str = ""
+    advice: str = ""
+    rule: str = ""
 
 
 class Findings(Frozen):
-    """`operating_point` is None where points were given and nothing was searched for."""
+    """`operating_point` is None where points were given and nothing was searched for.
+
+    The conclusion is provisional as long as there are `assumptions`.
+    """
 
     format: Literal[1] = 1
     scan: ScanFacts
     versions: dict[str, str]
     operating_point: float | None
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    scan_warnings: tuple[str, ...] = ()
     seconds: dict[str, float]
+    patient: Patient = Patient()
+    exam: Exam = Exam()
+    conclusion: Conclusion = Conclusion()
+    assumptions: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...]
-    weak_marks: tuple[WeakMark, ...]
+    rejected: tuple[Nodule, ...] = ()
+    weak_marks: tuple[WeakMark, ...] = ()
+    prior: Prior | None = None
+    reviewed: bool = False
+
+    @property
+    def every_nodule(self) -> tuple[Nodule, ...]:
+        return (*self.nodules, *self.rejected)
+
+    def nodule(self, id: str) -> Nodule:
+        for nodule in self.every_nodule:
+            if nodule.id == id:
+                return nodule
+        raise InputError(f"There is no nodule {id}")
+
+    def with_nodules(self, nodules: Sequence[Nodule]) -> "Findings":
+        """These nodules, in the order of their ids, with the rejected ones set apart."""
+        ordered = sorted(nodules, key=lambda one: int(one.id[1:]))
+        kept = tuple(one for one in ordered if one.decision.state != "rejected")
+        rejected = tuple(one for one in ordered if one.decision.state == "rejected")
+        return self.model_copy(update={"nodules": kept, "rejected": rejected})
+
+
+@dataclass(frozen=True)
+class PriorImages:
+    """The earlier CT around its lungs, and a mask by each prior nodule's id."""
+
+    volume: Volume
+    masks: dict[str, Mask]
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """Findings with their masks: one by each nodule's id, and one by side for each lung."""
+    """Findings with their images: a mask by each nodule's id, and one by side for each lung.
+
+    A rejected nodule whose segment was deleted has no mask. Only a network gives heat maps.
+    """
 
     findings: Findings
     masks: dict[str, Mask]
     lungs: dict[Side, Mask]
+    heat_maps: dict[str, Volume] = field(default_factory=dict)
+    prior: PriorImages | None = None
+
+    def updated(self, **fields: Any) -> "Analysis":
+        """With these fields of the findings replaced."""
+        return replace(self, findings=self.findings.model_copy(update=fields))
+
+    def with_fields(self, id: str, **fields: Any) -> "Analysis":
+        """With these fields of one nodule replaced."""
+        others = [one for one in self.findings.every_nodule if one.id != id]
+        return self.with_nodules([*others, self.findings.nodule(id).model_copy(update=fields)])
+
+    def with_nodules(self, nodules: Sequence[Nodule]) -> "Analysis":
+        """With these nodules, and the images of no others."""
+        ids = {nodule.id for nodule in nodules}
+        return replace(
+            self,
+            findings=self.findings.with_nodules(nodules),
+            masks={id: mask for id, mask in self.masks.items() if id in ids},
+            heat_maps={id: heat for id, heat in self.heat_maps.items() if id in ids},
+        )

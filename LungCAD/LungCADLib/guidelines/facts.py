@@ -9,7 +9,7 @@ Category = Literal["0", "1", "2", "3", "4A", "4B", "4X"]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Patient(Frozen):
@@ -33,3 +33,22 @@ class Exam(Frozen):
     incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
     other_finding: bool = False
     lungs_read: bool = False
+
+
+class NoduleFacts(Frozen):
+    """What a clinician saw in one nodule, or knows of it.
+
+    `juxtapleural` means the benign kind: smooth, and oval, lentiform or triangular.
+    `suspicious` means further signs of cancer, as for Lung-RADS 4X. `history` overrules a
+    comparison, or stands in for one. `cyst_category` is that of an atypical cyst.
+    """
+
+    spiculated: bool | None = None
+    benign: Literal["calcium", "fat", "work-up"] | None = None
+    juxtapleural: bool = False
+    airway: Literal["subsegmental", "segmental"] | None = None
+    cyst_category: Literal["3", "4A", "4B"] | None = None
+    suspicious: bool = False
+    slow_growth: bool = False
+    history: Literal["new", "stable", "growing"] | None = None
+    prior_category: Category | None = None

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Lobe, Side
+from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.volume import Mask
 

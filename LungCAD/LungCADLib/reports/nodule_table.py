@@ -3,17 +3,23 @@
 from LungCADLib.findings.types import Findings, Nodule
 
 COLUMNS = (
-    *("id", "confidence", "side", "lobe", "density", "long_axis_mm", "short_axis_mm"),
-    *("volume_mm3", "equivalent_diameter_mm", "mean_hu"),
+    *("id", "name", "state", "confidence", "side", "lobe", "density"),
+    *("long_axis_mm", "short_axis_mm", "mean_diameter_mm", "volume_mm3"),
+    *("suspicion", "lung_rads", "provisional", "fleischner", "brock"),
+    *("change", "doubling_days", "prior_id", "diameter_change_mm", "volume_change_percent"),
+    *("solid_part_change_mm", "equivalent_diameter_mm", "mean_hu", "solid_part_mm"),
     *("largest_plane", "largest_long_mm", "largest_short_mm"),
     *("solid_long_mm", "solid_short_mm", "solid_volume_mm3"),
     *("series_number", "image_number", "lobe_source", "x_lps_mm", "y_lps_mm", "z_lps_mm"),
+    *("origin", "rule"),
 )
 MARK_COLUMNS = ("seriesuid", "coordX", "coordY", "coordZ", "probability")
 
 
-def nodule_rows(findings: Findings) -> list[dict[str, object]]:
-    return [_row(nodule) for nodule in findings.nodules]
+def nodule_rows(findings: Findings, rejected: bool = False) -> list[dict[str, object]]:
+    provisional = "yes" if findings.assumptions else "no"
+    nodules = findings.every_nodule if rejected else findings.nodules
+    return [_row(nodule) | {"provisional": provisional} for nodule in nodules]
 
 
 def mark_rows(findings: Findings) -> list[dict[str, object]]:
@@ -23,11 +29,17 @@ def mark_rows(findings: Findings) -> list[dict[str, object]]:
         for marks in (findings.nodules, findings.weak_marks)
         for mark in marks
     ]
+    values.sort(key=lambda row: -row[-1])
     return [dict(zip(MARK_COLUMNS, row, strict=True)) for row in values]
 
 
 def _row(nodule: Nodule) -> dict[str, object]:
-    cells = dict(nodule)
+    cells = dict(nodule) | {"name": nodule.name, "state": nodule.decision.state}
+    cells["solid_part_mm"] = nodule.size.solid_mm
+    if growth := nodule.growth:
+        cells["diameter_change_mm"] = growth.diameter_mm
+        cells["volume_change_percent"] = growth.volume_percent
+        cells["solid_part_change_mm"] = growth.solid_part_mm
     cells |= zip(("x_lps_mm", "y_lps_mm", "z_lps_mm"), nodule.center_lps_mm, strict=True)
     for prefix, calipers in (("largest", nodule.largest), ("solid", nodule.solid_part)):
         cells |= {f"{prefix}_{name}": value for name, value in calipers or ()}

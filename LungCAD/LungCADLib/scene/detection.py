@@ -69,7 +69,9 @@ class DetectionLogic:
         findings = analysis.findings
         segmentation = self._segmentation(volume, "nodules")
         lungs = lung_segments(analysis)
-        _replace_segments(segmentation, [*lungs, *nodule_segments(analysis)])
+        _replace_segments(
+            segmentation, [*lungs, *nodule_segments(findings.nodules, analysis.masks)]
+        )
         for lung in lungs:
             segmentation.GetDisplayNode().SetSegmentOpacity2DFill(lung.id, 0)
             segmentation.GetDisplayNode().SetSegmentOpacity3D(lung.id, _LUNG_OPACITY)

@@ -1,35 +1,118 @@
 """The one path from a mask to a nodule, whether it was detected, clicked or edited."""
 
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from LungCADLib.findings.types import Location, Nodule
+from LungCADLib.detection.outlines import same_nodule
+from LungCADLib.errors import InputError
+from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.measures import Location, Measurements
+from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.malignancy.scorer import Score
 from LungCADLib.nodules.lobes import Anatomy
 from LungCADLib.nodules.measuring import measure_nodule
+from LungCADLib.workflows.settings import Models
 
 
-def assess_nodule(
-    scan: Scan,
-    anatomy: Anatomy,
-    mask: Mask,
-    id: str,
-    origin: Literal["detected", "given"],
-    confidence: float,
-) -> Nodule:
-    measured = measure_nodule(scan.volume, mask)
-    side, lobe, lobe_source = anatomy.locate(measured.center_lps_mm)
-    # The image to look at is the one that the long axis was measured on.
-    level = scan.volume.grid.nearest_voxel(np.mean(measured.axial.long_ends_lps_mm, axis=0))[0]
-    location = Location(
-        side=side,
-        lobe=lobe,
-        lobe_source=lobe_source,
-        series_number=scan.series.number if scan.series else None,
-        image_number=scan.series.image_numbers[level] if scan.series else None,
-    )
-    return Nodule(
-        id=id, origin=origin, confidence=round(confidence, 4), **dict(measured), **dict(location)
-    )
+@dataclass(frozen=True)
+class Assessor:
+    scan: Scan
+    anatomy: Anatomy
+    models: Models
+
+    def assess(
+        self, mask: Mask, id: str, origin: Origin, confidence: float, decision: Decision
+    ) -> tuple[Nodule, Volume | None]:
+        """Measure, place and score, with the clinician's corrections. A network adds a heat map."""
+        measured = measure_nodule(self.scan.volume, mask, decision.density)
+        score, flags = self._score(mask)
+        nodule = Nodule(
+            id=id,
+            origin=origin,
+            confidence=round(confidence, 4),
+            decision=decision,
+            suspicion=score and round(score.suspicion, 4),
+            reasons=tuple(
+                Reason(
+                    feature=one.feature,
+                    value=one.value,
+                    typical=one.typical,
+                    shift=one.shift,
+                    text=str(one),
+                )
+                for one in (score.reasons if score else ())
+            ),
+            score_flags=flags,
+            **dict(measured) | _corrected_axes(measured, decision),
+            **dict(self._locate(measured, decision)),
+        )
+        return nodule, score.heat_map if score else None
+
+    def put(
+        self,
+        analysis: Analysis,
+        mask: Mask,
+        id: str,
+        origin: Origin,
+        confidence: float,
+        decision: Decision | None = None,
+    ) -> Analysis:
+        """`analysis` with this nodule added, or in place of the one with its id."""
+        nodule, heat_map = self.assess(mask, id, origin, confidence, decision or Decision())
+        others = [one for one in analysis.findings.every_nodule if one.id != id]
+        analysis = analysis.with_nodules(others)
+        return replace(
+            analysis,
+            masks=analysis.masks | {id: mask},
+            heat_maps=analysis.heat_maps | ({id: heat_map} if heat_map else {}),
+        ).with_nodules([*others, nodule])
+
+    def _score(self, mask: Mask) -> tuple[Score | None, tuple[str, ...]]:
+        if self.models.scorer is None:
+            return None, ()
+        score = self.models.scorer.score(self.scan.volume, mask)
+        return score, score.flags
+
+    def _locate(self, measured: Measurements, decision: Decision) -> Location:
+        side, lobe, source = self.anatomy.locate(measured.center_lps_mm)
+        if decision.side not in (None, side):
+            side, lobe, source = decision.side, None, None
+        if (side, decision.lobe) == ("left", "middle"):
+            raise InputError("The left lung has no middle lobe; the lingula is in its upper lobe")
+        series, grid = self.scan.series, self.scan.volume.grid
+        # The image to look at is the one that the long axis was measured on.
+        level = grid.nearest_voxel(np.mean(measured.axial.long_ends_lps_mm, axis=0))[0]
+        return Location(
+            side=side,
+            lobe=decision.lobe or lobe,
+            lobe_source="reader" if decision.lobe else source,
+            series_number=series.number if series else None,
+            image_number=series.image_numbers[level] if series else None,
+        )
+
+
+def next_id(analysis: Analysis) -> str:
+    return f"N{max((int(one.id[1:]) for one in analysis.findings.every_nodule), default=0) + 1}"
+
+
+def id_at(analysis: Analysis, mask: Mask) -> str | None:
+    """The nodule, rejected or not, that this outline is of."""
+    for nodule in analysis.findings.every_nodule:
+        own = analysis.masks.get(nodule.id)
+        if same_nodule(mask, own) if own else mask.covers(np.array(nodule.center_lps_mm)):
+            return nodule.id
+    return None
+
+
+def _corrected_axes(measured: Measurements, decision: Decision) -> dict[str, float]:
+    """An axis that is given pulls the measured one along, where that would be on the wrong side."""
+    long_mm = decision.long_axis_mm or max(measured.long_axis_mm, decision.short_axis_mm or 0)
+    short_mm = decision.short_axis_mm or min(measured.short_axis_mm, long_mm)
+    if short_mm > long_mm:
+        raise InputError(
+            f"The short axis, {short_mm} mm, is longer than the long one, {long_mm} mm"
+        )
+    return {"long_axis_mm": long_mm, "short_axis_mm": short_mm}

@@ -13,8 +13,10 @@ _SHARE_BEFORE = {
     "border": 0.3,
     "candidates": 0.4,
     "classifying": 0.65,
-    "outlining": 0.88,
-    "writing": 0.95,
+    "outlining": 0.78,
+    "scoring": 0.82,
+    "comparing": 0.86,
+    "writing": 0.9,
 }
 
 

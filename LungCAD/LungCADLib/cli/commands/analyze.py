@@ -30,6 +30,17 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         help="outline this point (LPS mm) instead of searching; write --at=X,Y,Z; repeatable",
     )
     parser.add_argument("--lobes", type=Path, metavar="FILE", help="a segmentation of the lobes")
+    parser.add_argument(
+        "--prior", type=Path, metavar="DIR", help="an earlier result to compare with"
+    )
+    parser.add_argument(
+        "--interval-days", type=int, metavar="N", help="since the prior (default: by DICOM dates)"
+    )
+    parser.add_argument(
+        "--trust-prior",
+        action="store_true",
+        help="accept a prior that seems to be of another patient or a later date",
+    )
     add_patient_options(parser)
     parser.set_defaults(run=run)
 

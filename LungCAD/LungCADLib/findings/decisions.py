@@ -1,0 +1,48 @@
+"""What a clinician decided about one nodule. Nothing that is computed overwrites it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from LungCADLib.errors import InputError
+from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts
+
+State = Literal["proposed", "accepted", "rejected"]
+Length = Annotated[float, Field(ge=0.1, le=500)]
+OneLine = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
+_Facts = TypeVar("_Facts", bound=Frozen)
+
+
+class Decision(NoduleFacts):
+    """A value that is None leaves the measured one.
+
+    `solid_part_mm` is a mean diameter. `match` is the id of the same nodule in the prior.
+    """
+
+    state: State = "proposed"
+    name: OneLine = ""
+    outline_edited: bool = False
+    long_axis_mm: Length | None = None
+    short_axis_mm: Length | None = None
+    solid_part_mm: Length | None = None
+    density: Density | None = None
+    side: Side | None = None
+    lobe: Lobe | None = None
+    match: str | None = None
+
+    @property
+    def corrects_axes(self) -> bool:
+        return bool(self.long_axis_mm or self.short_axis_mm)
+
+
+def changed(facts: _Facts, changes: Mapping[str, Any]) -> _Facts:
+    """A checked copy. A value that makes no sense is the user's to fix."""
+    try:
+        return type(facts)(**dict(facts) | dict(changes))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(
+            f"{problem['loc'][0]} can't be {problem['input']!r}: {problem['msg']}"
+        ) from error

@@ -1,0 +1,68 @@
+"""How large a nodule is, and where."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from LungCADLib.guidelines.facts import Density, Frozen
+
+Side = Literal["right", "left"]
+Lobe = Literal["upper", "middle", "lower"]
+Plane = Literal["axial", "coronal", "sagittal"]
+Point = Annotated[
+    tuple[float, float, float], BeforeValidator(lambda lps_mm: tuple(np.round(lps_mm, 2).tolist()))
+]
+
+
+class Calipers(Frozen):
+    """A long axis, and the longest short axis at right angles to it on the same slice."""
+
+    plane: Plane
+    long_mm: float
+    short_mm: float
+    long_ends_lps_mm: tuple[Point, Point]
+    short_ends_lps_mm: tuple[Point, Point]
+
+    @property
+    def mean_mm(self) -> float:
+        return (self.long_mm + self.short_mm) / 2
+
+
+class Measurements(Frozen):
+    """What follows from a CT and a mask alone.
+
+    `long_axis_mm` and `short_axis_mm` are axial. `largest` is None where the slices are too thick
+    to trust another plane. A solid nodule is its own solid part, and a non-solid one has none.
+    `dense_volume_mm3` is what is as dense as solid tissue, whatever the type.
+    """
+
+    center_lps_mm: Point
+    long_axis_mm: float
+    short_axis_mm: float
+    volume_mm3: float
+    equivalent_diameter_mm: float
+    mean_hu: float
+    density: Density
+    solid_volume_mm3: float
+    dense_volume_mm3: float
+    solid_part: Calipers | None
+    axial: Calipers
+    largest: Calipers | None
+
+
+class Location(Frozen):
+    """Each is None where the scan can't tell."""
+
+    side: Side | None = None
+    lobe: Lobe | None = None
+    lobe_source: Literal["position", "segmentation", "reader"] | None = None
+    series_number: int | None = None
+    image_number: int | None = None
+
+    @property
+    def place(self) -> str:
+        """Such as "right upper lobe"."""
+        if self.side is None:
+            return ""
+        return f"{self.side} {self.lobe} lobe" if self.lobe else f"{self.side} lung"

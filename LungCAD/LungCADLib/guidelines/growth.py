@@ -1,0 +1,91 @@
+"""Whether a change in size is more than measurement noise, and how fast it is."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from LungCADLib.guidelines.facts import Frozen
+from LungCADLib.guidelines.size import Size, half_up
+
+Change = Literal["new", "stable", "growing", "shrinking"]
+
+VOLUME_NOISE = 0.25  # BTS and NELSON.
+DIAMETER_NOISE_MM = 2.0  # Fleischner.
+# A solid part has no sharp edge, so it must pass both of these.
+SOLID_VOLUME_NOISE = 0.5
+SOLID_NOISE_MM = 1.0
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`dense_mm3` is the volume as dense as solid tissue, whatever the nodule's type.
+
+    It is None where a clinician gave the type or the solid part, which then count instead.
+    """
+
+    size: Size
+    volume_mm3: float
+    dense_mm3: float | None = None
+
+
+class Growth(Frozen):
+    """Each difference is now less before. `doubling_days` is given only for a rise in volume."""
+
+    change: Change
+    diameter_mm: float
+    volume_percent: float
+    solid_part_mm: float
+    doubling_days: float | None
+    rule: str
+
+
+def doubling_days(earlier_mm3: float, now_mm3: float, days: float) -> float | None:
+    if days <= 0 or round(now_mm3 / earlier_mm3, 9) < 1 + VOLUME_NOISE:
+        return None
+    return days * math.log(2) / math.log(now_mm3 / earlier_mm3)
+
+
+def compare(earlier: Measured, now: Measured, days: float) -> Growth:
+    """Growing if diameter, volume or solid part grew, even if another of them shrank."""
+    diameter_mm = half_up(now.size.mean_mm - earlier.size.mean_mm)
+    share = round(now.volume_mm3 / earlier.volume_mm3 - 1, 9)
+    signs = {
+        "diameter": _sign(diameter_mm, DIAMETER_NOISE_MM),
+        "volume": _sign(share, VOLUME_NOISE),
+        "solid part": solid_part_sign(earlier, now),
+    }
+    sign = 1 if 1 in signs.values() else min(signs.values())
+    changes: dict[int, Change] = {1: "growing", 0: "stable", -1: "shrinking"}
+    which = " and ".join(name for name in signs if signs[name] == sign)
+    doubling = doubling_days(earlier.volume_mm3, now.volume_mm3, days)
+    return Growth(
+        change=changes[sign],
+        diameter_mm=diameter_mm,
+        volume_percent=half_up(100 * share),
+        solid_part_mm=half_up(now.size.solid_mm - earlier.size.solid_mm),
+        doubling_days=doubling and half_up(doubling),
+        rule=f"Its {which} {'grew' if sign > 0 else 'shrank'} beyond measurement noise."
+        if sign
+        else "Diameter, volume and solid part are within measurement noise.",
+    )
+
+
+def solid_part_sign(earlier: Measured, now: Measured) -> int:
+    """1 if it grew, -1 if it shrank. A borderline nodule that changes type has done neither."""
+    if {earlier.size.density, now.size.density} in ({"solid"}, {"non-solid"}):
+        return 0
+    if earlier.dense_mm3 is None or now.dense_mm3 is None:
+        return _sign(half_up(now.size.solid_mm - earlier.size.solid_mm), DIAMETER_NOISE_MM)
+    low_mm3, high_mm3 = sorted((earlier.dense_mm3, now.dense_mm3))
+    if high_mm3 < (1 + SOLID_VOLUME_NOISE) * low_mm3:
+        return 0
+    return _sign(ball_mm(now.dense_mm3) - ball_mm(earlier.dense_mm3), SOLID_NOISE_MM)
+
+
+def ball_mm(volume_mm3: float) -> float:
+    """The diameter of a ball of this volume."""
+    return math.cbrt(6 / math.pi * volume_mm3)
+
+
+def _sign(difference: float, noise: float) -> int:
+    return (difference >= noise) - (difference <= -noise)

@@ -1,0 +1,36 @@
+"""A nodule's size as the guidelines take it."""
+
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+
+from LungCADLib.guidelines.facts import Density
+
+
+@dataclass(frozen=True)
+class Size:
+    """Two axes on one slice, and the mean diameter of the solid part of a part-solid nodule."""
+
+    density: Density
+    long_mm: float
+    short_mm: float
+    solid_part_mm: float = 0.0
+
+    @property
+    def mean_mm(self) -> float:
+        return half_up((half_up(self.long_mm) + half_up(self.short_mm)) / 2)
+
+    @property
+    def whole_mm(self) -> int:
+        """Fleischner's size. It is rounded once, so axes of 5.5 and 5.4 mm give 5."""
+        return int(half_up((half_up(self.long_mm) + half_up(self.short_mm)) / 2, 0))
+
+    @property
+    def solid_mm(self) -> float:
+        """All of a solid nodule, and none of a non-solid one."""
+        part_mm = min(half_up(self.solid_part_mm), self.mean_mm)
+        return {"solid": self.mean_mm, "part-solid": part_mm, "non-solid": 0.0}[self.density]
+
+
+def half_up(value: float, digits: int = 1) -> float:
+    """Rounded as a person would. `round` sends ties to the even digit, and sees 5.95 as less."""
+    return float(Decimal(f"{value:.9f}").quantize(Decimal(10) ** -digits, ROUND_HALF_UP)) + 0.0

@@ -1,0 +1,93 @@
+"""The report: one page that holds all that it shows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.guidelines.lung_rads import rank
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.reports import wording
+from LungCADLib.reports.pictures import SIDE, View, field_mm, nodule_views, place_views
+
+
+@dataclass(frozen=True)
+class Card:
+    """A nodule, its prior, or both. The one that is missing is shown by its place."""
+
+    nodule: Nodule | None
+    before: PriorNodule | None
+    views: list[View]
+    prior_views: list[View]
+
+
+def render_page(scan: Scan, analysis: Analysis) -> str:
+    findings = analysis.findings
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    worst_first = sorted(
+        findings.nodules, key=lambda one: (-rank(one.lung_rads or "0"), -one.size.mean_mm)
+    )
+    prior = findings.prior
+    lost = [prior.nodule(id) for id in prior.not_found] if prior else []
+    return environment.get_template("report.html").render(
+        findings=findings,
+        header=_header(scan),
+        cards=[_card(scan, analysis, nodule) for nodule in worst_first],
+        lost=[_lost_card(scan, analysis, before) for before in lost],
+        wording=wording,
+        side=SIDE,
+    )
+
+
+def _card(scan: Scan, analysis: Analysis, nodule: Nodule) -> Card:
+    prior, images = analysis.findings.prior, analysis.prior
+    before = prior.nodule(nodule.prior_id) if prior and nodule.prior_id else None
+    field = field_mm(nodule, before or nodule)
+    earlier: list[View] = []
+    if images and before:
+        earlier = nodule_views(images.volume, before, images.masks[before.id], field)
+    elif images and nodule.in_prior and nodule.in_prior.covered:
+        earlier = place_views(images.volume, np.array(nodule.in_prior.center_lps_mm), field)
+    views = nodule_views(scan.volume, nodule, analysis.masks[nodule.id], field)
+    return Card(nodule, before, views, earlier)
+
+
+def _lost_card(scan: Scan, analysis: Analysis, before: PriorNodule) -> Card:
+    images, place, field = analysis.prior, before.in_current, field_mm(before)
+    assert images is not None
+    views = []
+    if place and place.covered:
+        views = place_views(scan.volume, np.array(place.center_lps_mm), field)
+    earlier = nodule_views(images.volume, before, images.masks[before.id], field)
+    return Card(None, before, views, earlier)
+
+
+def _header(scan: Scan) -> dict[str, str]:
+    """Whose scan it is. Only this page and the DICOM objects say so."""
+    series, slices = scan.series, f"{scan.slice_thickness_mm:g} mm"
+    if series is None:
+        return {"Scan": scan.name, "Slices": slices}
+    from LungCADLib.imaging.dicom.headers import quiet_pydicom, read_source_datasets
+
+    try:
+        source = read_source_datasets(series.files[:1])[0]
+    except OSError:  # A scene can outlive its DICOM files.
+        return {"Series": series.uid, "Slices": slices}
+    with quiet_pydicom():
+        lines = {
+            "Patient": ", ".join(filter(None, str(source.get("PatientName") or "").split("^"))),
+            "ID": source.get("PatientID"),
+            "Accession": source.get("AccessionNumber"),
+            "Date": series.study_date,
+            "Series": f"{series.number or ''} {series.description}".strip(),
+            "Slices": slices,
+        }
+    return {label: str(value) for label, value in lines.items() if value}

@@ -1,0 +1,66 @@
+"""Bringing a new analysis of a scan into one that is under review."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.guidelines.facts import Frozen
+from LungCADLib.workflows.assessment import id_at, next_id
+from LungCADLib.workflows.review import Review, is_untouched
+
+_Facts = TypeVar("_Facts", bound=Frozen)
+
+
+def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
+    """All that a clinician touched stays as it is, and a nodule that is found again keeps its id.
+
+    A new search replaces the old one's untouched marks. Given points only add to them.
+    """
+    before, now = old.findings, new.findings
+    searched = now.operating_point is not None
+    same_prior = before.prior and now.prior and before.prior.scan == now.prior.scan
+    prior_from = new if now.prior and not same_prior else old
+    if prior_from is new:
+        old = review.drop_prior(old)
+    kept = [one for one in old.findings.every_nodule if not (searched and is_untouched(one))]
+    merged = replace(
+        new if searched else old, masks=old.masks, heat_maps=old.heat_maps, prior=prior_from.prior
+    ).with_nodules(kept)
+    merged = merged.updated(
+        patient=_overlaid(before.patient, now.patient),
+        exam=_overlaid(before.exam, now.exam),
+        prior=prior_from.findings.prior,
+        reviewed=before.reviewed or now.reviewed,
+    )
+    if before.versions.get("suspicion") != now.versions.get("suspicion"):
+        merged = merged.updated(versions=merged.findings.versions | {"suspicion": ""})
+
+    number = int(next_id(old)[1:])
+    for nodule in now.every_nodule:
+        mask = new.masks.get(nodule.id)
+        id = id_at(old, mask) if mask else None
+        if id and any(one.id == id for one in merged.findings.every_nodule):
+            if is_untouched(nodule) or not is_untouched(merged.findings.nodule(id)):
+                continue
+        elif id is None:
+            id, number = f"N{number}", number + 1
+        place = nodule.in_prior if prior_from is new else None
+        merged = _with(
+            merged, new, nodule.id, nodule.model_copy(update={"id": id, "in_prior": place})
+        )
+    return review.finish(review.follow(merged))
+
+
+def _with(merged: Analysis, source: Analysis, source_id: str, nodule: Nodule) -> Analysis:
+    others = [one for one in merged.findings.every_nodule if one.id != nodule.id]
+    merged = merged.with_nodules(others)
+    masks, heat_maps = dict(merged.masks), dict(merged.heat_maps)
+    if source_id in source.masks:
+        masks[nodule.id] = source.masks[source_id]
+    if source_id in source.heat_maps:
+        heat_maps[nodule.id] = source.heat_maps[source_id]
+    return replace(merged, masks=masks, heat_maps=heat_maps).with_nodules([*others, nodule])
+
+
+def _overlaid(old: _Facts, new: _Facts) -> _Facts:
+    return old.model_copy(update=new.model_dump(exclude_defaults=True))
