@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -54,8 +55,8 @@ class Row:
     def path(self, column: str) -> Path:
         """An existing file or folder. A relative path starts from the table's folder."""
         text = self.text(column).strip('"')  # Windows' "Copy as path" adds quotes.
-        path = self.source.parent / Path(text.replace("\\", "/")).expanduser()
-        if path.exists():
+        path = self.source.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
             return path
         if PureWindowsPath(text).drive and not Path(text).drive:
             raise self.error(
@@ -72,16 +73,16 @@ def column_key(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def read_table(path: Path, required_columns: Sequence[str]) -> list[Row]:
-    """The rows under the first line that names all of `required_columns`, without blank ones."""
+def read_table(
+    path: Path, required_columns: Sequence[str], one_of: Sequence[str] = ()
+) -> list[Row]:
+    """The rows under the header, without blank ones.
+
+    The header is the first line that names all of `required_columns`, and any of `one_of`.
+    """
+    text = _read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
-    try:
-        delimiter, header_line, header = _find_header(path, text, required_columns)
+        delimiter, header_line, header = _find_header(path, text, required_columns, one_of)
         records = [record for record in _records(text, delimiter) if record[0] > header_line]
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}") from error
@@ -103,6 +104,12 @@ def read_table(path: Path, required_columns: Sequence[str]) -> list[Row]:
     return rows
 
 
+def read_lines(path: Path, column: str) -> list[Row]:
+    """A file without a header, each of whose lines is one cell."""
+    lines = enumerate(_read_text(path).split("\n"), 1)
+    return [Row(path, line, {column: text.strip()}) for line, text in lines if text.strip()]
+
+
 def write_table(
     path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
 ) -> None:
@@ -113,10 +120,23 @@ def write_table(
     if columns is None:
         rows = list(rows)
         columns = list(dict.fromkeys(column for row in rows for column in row))
-    with whole_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        whole_file(path) as partial,
+        # A file name in a legacy encoding is not valid Unicode.
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
 
 
 def _cell(value: object) -> str:
@@ -154,10 +174,10 @@ def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[i
 
 
 def _find_header(
-    path: Path, text: str, required_columns: Sequence[str]
+    path: Path, text: str, required_columns: Sequence[str], one_of: Sequence[str]
 ) -> tuple[str, int, list[str]]:
     """The delimiter, line number and column keys of the row most like a header."""
-    required = {column_key(column) for column in required_columns}
+    required = {column_key(column) for column in (*required_columns, *one_of)}
     top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])
     candidates = [
         (delimiter, line, [column_key(cell) for cell in cells])
@@ -174,6 +194,8 @@ def _find_header(
             f"{path.name} has no column {', '.join(missing)}; "
             f"its header must name {', '.join(required_columns)}"
         )
+    if one_of and not set(map(column_key, one_of)).intersection(header):
+        raise InputError(f"{path.name} has no column named {' or '.join(one_of)}")
     return delimiter, line, header
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.sources import files_beside
+from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, files_beside, read_file_list
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume
 from LungCADLib.imaging.scan import Scan
@@ -41,6 +41,8 @@ def _read_dicom(path: Path, wanted: str | None) -> Scan:
     from LungCADLib.imaging.dicom.loading import load_series
     from LungCADLib.imaging.dicom.series import find_series, series_in
 
+    if path.name.endswith(FILE_LIST_ENDING):
+        return load_series(choose_series(series_in(read_file_list(path)), wanted, path))
     if path.is_file() and path.name.upper() == "DICOMDIR":
         path = path.parent
     inventory = find_series(path)

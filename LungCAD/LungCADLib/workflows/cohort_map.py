@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -10,6 +11,7 @@ from tqdm import tqdm
 
 from LungCADLib.errors import InputError
 from LungCADLib.tables import Row
+from LungCADLib.workflows.cluster import connect
 from LungCADLib.workflows.cohort import CohortNodule, Loading, load_image, load_nodule
 from LungCADLib.workflows.cohort_workers import map_in_workers, usable_cores
 
@@ -32,24 +34,33 @@ def map_cohort(
     loading: Loading | None = None,
     workers: int | None = None,
     progress: bool = True,
+    scheduler: str | None = None,
 ) -> Iterator[Outcome[T]]:
     """Yield an outcome for each row, in order. Rows that share an image read it once.
 
     With several workers, which is the default, `function` and its result must be picklable.
-    The progress bar shows only on a terminal.
+    With a Dask `scheduler`, its workers do the work. The progress bar shows only on a terminal.
     """
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}")
     by_image: dict[str, list[Row]] = {}
     for row in rows:
-        by_image.setdefault(row.get("image"), []).append(row)
+        # A cluster's workers have another current folder.
+        sent = row if scheduler is None else replace(row, source=row.source.absolute())
+        by_image.setdefault(row.get("image"), []).append(sent)
     jobs = list(by_image.values())
     work = partial(_work, function, loading or Loading())
     finished: dict[int, Outcome[T]] = {}
     waiting = deque(rows)
     results: Iterator[list[Outcome[T]]]
-    results = map_in_workers(work, jobs, workers or usable_cores(), _died)
-    with tqdm(total=len(rows), unit="nodule", disable=None if progress else True) as bar:
+    with ExitStack() as stack:
+        if scheduler is None:
+            results = map_in_workers(work, jobs, workers or usable_cores(), _died)
+        else:
+            results = stack.enter_context(connect(scheduler)).map(work, jobs, _died)
+        bar = stack.enter_context(
+            tqdm(total=len(rows), unit="nodule", disable=None if progress else True)
+        )
         for outcomes in results:
             bar.update(len(outcomes))
             finished.update((outcome.row.line, outcome) for outcome in outcomes)

@@ -8,18 +8,21 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_THREAD_SETTINGS = (
+THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "ORT_INTRA_OP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
@@ -29,22 +32,28 @@ _MOST_WORKERS = 61  # Windows' limit.
 
 def map_in_workers(
     work: Callable[[Job], Result],
-    jobs: Sequence[Job],
+    jobs: Iterable[Job],
     workers: int,
     if_died: Callable[[Job], Result],
 ) -> Iterator[Result]:
     """Results in order. A job that kills its worker gives `if_died(job)`, and harms no other."""
-    workers = min(workers, len(jobs), _MOST_WORKERS)
+    unread = iter(jobs)
+    left = deque(islice(unread, min(workers, _MOST_WORKERS)))
+    workers = len(left)
     if workers <= 1:
-        yield from map(work, jobs)
+        yield from map(work, chain(left, unread))
         return
-    left = deque(jobs)
-    while left:
+
+    def topped_up() -> deque[Job]:
+        left.extend(islice(unread, workers * _QUEUED_PER_WORKER - len(left)))
+        return left
+
+    while topped_up():
         try:
             with _pool(workers) as pool:
                 running: deque[Future[Result]] = deque()
-                while left:
-                    while len(running) < min(len(left), workers * _QUEUED_PER_WORKER):
+                while topped_up():
+                    while len(running) < len(left):
                         running.append(pool.submit(work, left[len(running)]))
                     yield running.popleft().result()
                     left.popleft()
@@ -60,7 +69,7 @@ def map_in_workers(
 @contextmanager
 def _pool(workers: int) -> Iterator[ProcessPoolExecutor]:
     # Libraries read these as they load, which is before a worker can run anything of ours.
-    added = [name for name in _THREAD_SETTINGS if name not in os.environ]
+    added = [name for name in THREAD_SETTINGS if name not in os.environ]
     os.environ.update(dict.fromkeys(added, "1"))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.files import remove_unfinished
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
@@ -36,9 +37,10 @@ def write_features(
     settings: RadiomicsSettings | None = None,
     loading: Loading | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[RowStatus]:
     """Write a row of features for each row of `cohort`, and each row's status beside it."""
-    settings = settings or RadiomicsSettings()
+    settings, loading = settings or RadiomicsSettings(), loading or Loading(hounsfield=False)
     rows = read_cohort(cohort)
     if out.is_dir():
         raise InputError(f"{out} is a folder; name a CSV file for the features")
@@ -53,7 +55,7 @@ def write_features(
 
     def table() -> Iterator[dict[str, object]]:
         work = partial(_features, settings)
-        for outcome in map_cohort(work, rows, loading or Loading(hounsfield=False), workers):
+        for outcome in map_cohort(work, rows, loading, workers, scheduler=scheduler):
             row_id = outcome.row.get("id")
             if outcome.value is None:
                 statuses.append(RowStatus(row_id, "failed", outcome.error))
@@ -64,6 +66,7 @@ def write_features(
             statuses.append(RowStatus(row_id, "incomplete" if notes else "ok", message))
             yield {"id": row_id, **dict(zip(names, values.tolist(), strict=True))}
 
+    remove_unfinished(out)
     write_table(out, table(), ["id", *names])
     write_table(notes_path(out), map(asdict, statuses), [each.name for each in fields(RowStatus)])
     return statuses

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.files import whole_folder
+from LungCADLib.files import whole_file, whole_folder
 
 MANIFEST_FILE = ".lungcad.json"
 # File managers leave these in any folder that was looked at.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 @contextmanager
@@ -20,13 +20,33 @@ def result_folder(target: Path, overwrite: bool = False) -> Iterator[Path]:
     _check_replaceable(target, overwrite)
     with whole_folder(target) as partial:
         yield partial
-        _write_manifest(partial)
+        _write_manifest(partial, {path.name: file_digest(path) for path in folder_entries(partial)})
         _check_replaceable(target, overwrite)  # Someone may have saved there in the meantime.
 
 
-def _write_manifest(folder: Path) -> None:
-    manifest = {"format": 1, "sha256": {path.name: _digest(path) for path in _entries(folder)}}
-    (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+def is_whole(folder: Path) -> bool:
+    """Whether `folder` is a result that still has all its files, edited or not."""
+    written = _written(folder)
+    return bool(written) and all((folder / name).is_file() for name in written)
+
+
+def add_to_result(folder: Path, file: Path) -> None:
+    """Move a finished file into a result, as one of LungCAD's own."""
+    _write_manifest(folder, _written(folder) | {file.name: file_digest(file)})
+    file.replace(folder / file.name)
+
+
+def _written(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / MANIFEST_FILE).read_bytes())["sha256"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _write_manifest(folder: Path, digests: dict[str, str]) -> None:
+    with whole_file(folder / MANIFEST_FILE) as partial:
+        text = json.dumps({"format": 1, "sha256": digests}, indent=2)
+        partial.write_text(text + "\n", encoding="utf-8")
 
 
 def _check_replaceable(folder: Path, overwrite: bool) -> None:
@@ -37,26 +57,23 @@ def _check_replaceable(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is a file; the output must be a folder")
     if folder.resolve() == Path.cwd():
         raise InputError("The output folder is replaced whole, so it can't be the current one")
-    try:
-        written = json.loads((folder / MANIFEST_FILE).read_bytes())["sha256"]
-    except (OSError, ValueError, KeyError):
-        written = {}
-    for path in _entries(folder):
+    written = _written(folder)
+    for path in folder_entries(folder):
         if path.name not in written or not path.is_file():
             raise InputError(
                 f"{folder} holds {path.name}, which is not an earlier result; choose a new folder"
             )
-        if not overwrite and written[path.name] != _digest(path):
+        if not overwrite and written[path.name] != file_digest(path):
             raise InputError(
                 f"{path} was changed since it was written; choose a new folder, "
                 "or give --overwrite to discard the change"
             )
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.name not in {*_LITTER, MANIFEST_FILE})
+def folder_entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.name not in {*LITTER, MANIFEST_FILE})
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -52,6 +52,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--method", metavar="M", help="of fusing readers, as in `lungcad fuse`")
     parser.add_argument("--threshold", type=float, metavar="T", help="of that method")
     parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on this Dask cluster; or its scheduler file"
+    )
     parser.set_defaults(run=run)
 
 
@@ -66,7 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
         engine=arguments.engine,
     )
     loading = Loading(arguments.method or Loading.method, arguments.threshold, hounsfield=False)
-    statuses = write_features(arguments.cohort, arguments.out, settings, loading, arguments.workers)
+    statuses = write_features(
+        arguments.cohort, arguments.out, settings, loading, arguments.workers, arguments.scheduler
+    )
 
     remarks = [row for row in statuses if row.message]
     remarks.sort(key=lambda row: row.status != "failed")

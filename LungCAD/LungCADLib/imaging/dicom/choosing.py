@@ -16,7 +16,7 @@ def choose_series(inventory: Inventory, wanted: str | None, source: object) -> S
         raise InputError(
             inventory.strays[0] if inventory.strays else f"{source} holds no DICOM images"
         )
-    matches = [one for one in found if wanted is None or wanted.strip() in _names(one)]
+    matches = [one for one in found if wanted is None or wanted.strip() in one.names]
     if not matches:
         raise InputError(f"{source} has no series {wanted}. It holds:{_listing(found, found)}")
     readable = [one for one in matches if one.readable]
@@ -37,12 +37,8 @@ def choose_series(inventory: Inventory, wanted: str | None, source: object) -> S
     return plausible[0]
 
 
-def _names(series: Series) -> set[str]:
-    return {series.key, series.short_key, series.header.uid, series.short_key.partition(":")[0]}
-
-
 def _listing(listed: Sequence[Series], found: Sequence[Series]) -> str:
-    uses = Counter(name for one in found for name in _names(one))
+    uses = Counter(name for one in found for name in one.names)
     lines = [
         f"\n  {one.short_key if uses[one.short_key] == 1 else one.key}  {one.describe()}"
         + (f": {one.passed_over}" if one.passed_over else "")

@@ -1,6 +1,7 @@
 """What one DICOM file says of itself and of its slices, without its pixels."""
 
 import hashlib
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -40,6 +41,12 @@ _PASS_KEYWORDS = {
     "frame acquisition": "FrameAcquisitionNumber",
 }
 PASS_LABELS = tuple(_PASS_KEYWORDS)
+# What anonymisers give to every patient alike.
+_NOBODY = re.compile(
+    r"(anon(ym(ous|i[sz]ed)?)?|unknown|none|null|name|n/?a|removed|de-?identified|no|patient|id"
+    r"|[\W_0x])*+",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +168,7 @@ def _series_header(dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
         study_date = date.fromisoformat(_text(dataset, "StudyDate").replace(".", ""))
     except ValueError:
         study_date = None
-    patient = _text(dataset, "PatientID") or str(dataset.get("PatientName") or "")
+    patient = _somebody(_text(dataset, "PatientID")) or _somebody(dataset.get("PatientName"))
     description = str(dataset.get("SeriesDescription") or "")
     return SeriesHeader(
         uid=_text(dataset, "SeriesInstanceUID"),
@@ -172,6 +179,10 @@ def _series_header(dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
         modality=_text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
         body_part=_text(dataset, "BodyPartExamined").upper(),
     )
+
+
+def _somebody(name: object) -> str:
+    return "" if not name or _NOBODY.fullmatch(str(name)) else str(name)
 
 
 @lru_cache(maxsize=64)

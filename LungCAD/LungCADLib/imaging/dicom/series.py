@@ -7,7 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.imaging.dicom.headers import PASS_LABELS, SeriesHeader, Slice, read_header
+from LungCADLib.imaging.dicom.headers import (
+    PASS_LABELS,
+    FileHeader,
+    SeriesHeader,
+    Slice,
+    read_header,
+)
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.stacking import plane_grid
@@ -49,6 +55,11 @@ class Series:
         return self.key if self.header.number is None else f"{self.header.number}{self._suffix}"
 
     @property
+    def names(self) -> set[str]:
+        """All that `--series` takes for it."""
+        return {self.key, self.short_key, self.header.uid, self.short_key.partition(":")[0]}
+
+    @property
     def _suffix(self) -> str:
         return f":{self.part}" if self.part else ""
 
@@ -79,25 +90,29 @@ def find_series(path: Path) -> Inventory:
 
 
 def series_in(files: Iterable[SourceFile]) -> Inventory:
+    with FileOpener() as opener:
+        return series_of((file, read_header(file, opener)) for file in files)
+
+
+def series_of(read: Iterable[tuple[SourceFile, FileHeader | None]]) -> Inventory:
+    """The series that some files make, from their headers."""
     headers: dict[str, SeriesHeader] = {}
     slices: dict[str, list[Slice]] = defaultdict(list)
     problems: dict[str, list[str]] = defaultdict(list)
     strays = defaultdict(list)
     folders, patients = defaultdict(set), defaultdict(set)
-    with FileOpener() as opener:
-        for file in files:
-            found = read_header(file, opener)
-            if found is None:
-                continue
-            if found.series is None:
-                strays[file.location.parent].append(str(found.problem))
-                continue
-            uid = found.series.uid
-            headers.setdefault(uid, found.series)
-            slices[uid] += found.slices
-            problems[uid] += [found.problem] if found.problem else []
-            folders[uid].add(file.location.parent)
-            patients[uid].add(found.series.patient_key)
+    for file, found in read:
+        if found is None:
+            continue
+        if found.series is None:
+            strays[file.location.parent].append(str(found.problem))
+            continue
+        uid = found.series.uid
+        headers.setdefault(uid, found.series)
+        slices[uid] += found.slices
+        problems[uid] += [found.problem] if found.problem else []
+        folders[uid].add(file.location.parent)
+        patients[uid].add(found.series.patient_key)
 
     series: list[Series] = []
     for uid, header in headers.items():

@@ -1,12 +1,18 @@
 """The files under a folder or in a zip archive, opened in one way."""
 
+import json
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
+
+from LungCADLib.errors import InputError
+from LungCADLib.files import whole_file
+
+FILE_LIST_ENDING = ".series.json"
 
 
 @dataclass(frozen=True, order=True)
@@ -65,14 +71,29 @@ def list_files(path: Path) -> Iterator[SourceFile]:
         visited.add(real)
         subfolders.sort()
         for name in sorted(names):
-            if not _is_finder_file(name):
+            if not is_finder_file(name):
                 yield from _file_or_members(Path(folder, name))
 
 
 def files_beside(path: Path) -> list[SourceFile]:
     """The files of `path`'s own folder, without subfolders or the contents of archives."""
     files = sorted(filter(Path.is_file, path.parent.iterdir()))
-    return [SourceFile(file) for file in files if not _is_finder_file(file.name)]
+    return [SourceFile(file) for file in files if not is_finder_file(file.name)]
+
+
+def write_file_list(path: Path, files: Iterable[SourceFile]) -> None:
+    """A file that stands for these, wherever they lie, and that `read_scan` takes."""
+    listed = {"format": 1, "files": [[str(file.path), file.member] for file in files]}
+    with whole_file(path) as partial:
+        partial.write_text(json.dumps(listed), encoding="utf-8")
+
+
+def read_file_list(path: Path) -> list[SourceFile]:
+    try:
+        files = json.loads(path.read_bytes())["files"]
+        return [SourceFile(Path(name), member) for name, member in files]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a list of a series' files") from error
 
 
 def _file_or_members(path: Path) -> list[SourceFile]:
@@ -82,10 +103,10 @@ def _file_or_members(path: Path) -> list[SourceFile]:
         # A damaged archive is listed as a file, and reported when its header is read.
         with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
             names = sorted({info.filename for info in archive.infolist() if not info.is_dir()})
-            return [SourceFile(path, name) for name in names if not _is_finder_file(name)]
+            return [SourceFile(path, name) for name in names if not is_finder_file(name)]
     return [SourceFile(path)]
 
 
-def _is_finder_file(name: str) -> bool:
+def is_finder_file(name: str) -> bool:
     """macOS leaves a "._" twin beside each file on a foreign disk or in an archive."""
     return name.rpartition("/")[2].startswith("._")

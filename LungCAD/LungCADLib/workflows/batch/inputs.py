@@ -1,0 +1,161 @@
+"""A batch's input, a folder tree or a CSV list, as the scans to analyse."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from LungCADLib.errors import InputError
+from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.tables import Row, read_lines, read_table
+from LungCADLib.workflows.batch.dates import read_dates
+from LungCADLib.workflows.batch.entries import Entry, Found
+
+# What each of some paths holds, with names that start from a base folder.
+Finder = Callable[[Sequence[Path], Path], list[Found]]
+
+PATH_COLUMNS = ("scan", "path", "image", "folder", "file")
+_LIST_ENDINGS = (".csv", ".tsv", ".txt")
+# As in the options of `lungcad analyze`.
+_FACT_COLUMNS = {"age_years": "age", "purpose": "exam"}
+_NOT_FROM_LISTS = {"lungs_read"}
+
+
+@dataclass(frozen=True)
+class _Listed:
+    """A row, with its `path` or else the `problem` with it."""
+
+    row: Row
+    text: str
+    path: Path | None
+    problem: str
+    study_date: date | None
+    facts: dict[str, dict[str, Any]]
+
+
+def read_input(source: Path) -> Callable[[Finder], Found]:
+    """Check the input, before anything is written. The function returned does the slow search."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist")
+    if source.is_file() and source.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f'{source} is a workbook; save the list as "CSV UTF-8"')
+    if source.is_file() and source.suffix.lower() in _LIST_ENDINGS:
+        return partial(_find_listed, _read_list(source), source.parent)
+    return partial(_find_in_tree, source)
+
+
+def _find_in_tree(root: Path, find: Finder) -> Found:
+    (found,) = find([root], root if root.is_dir() else root.parent)
+    entries = sorted(found.entries, key=lambda entry: entry.name)
+    return Found(_told_apart(entries), sorted(found.passed_over, key=lambda one: one.name))
+
+
+def _read_list(source: Path) -> list[_Listed]:
+    try:
+        rows = read_table(source, [], one_of=PATH_COLUMNS)
+    except InputError:
+        rows = read_lines(source, "scan")  # Perhaps it is bare paths, without a header.
+        if not any(_has_path(row, "scan") for row in rows):
+            raise
+    if not rows:
+        raise InputError(f"{source.name} has no rows under its header")
+    # Beside `path`, a column named `scan` is likely to hold names.
+    columns = [column for column in PATH_COLUMNS if column in rows[0].cells]
+    column = max(columns, key=lambda column: sum(_has_path(row, column) for row in rows))
+    dates = read_dates(rows, "date" if "date" in rows[0].cells else "study_date")
+    listed = []
+    for row, study_date in zip(rows, dates, strict=True):
+        try:
+            path, problem = row.path(column), ""
+        except InputError as error:
+            path, problem = None, str(error)
+        facts = {"patient": _facts(row, Patient), "exam": _facts(row, Exam)}
+        listed.append(_Listed(row, row.get(column), path, problem, study_date, facts))
+    return listed
+
+
+def _has_path(row: Row, column: str) -> bool:
+    with suppress(InputError):
+        return bool(row.path(column))
+    return False
+
+
+def _facts(row: Row, model: type[BaseModel]) -> dict[str, Any]:
+    columns = {
+        name: column
+        for name in model.model_fields.keys() - _NOT_FROM_LISTS
+        for column in (name, _FACT_COLUMNS.get(name, name))
+        if row.get(column)
+    }
+    cells: dict[str, Any] = {name: row.get(column).lower() for name, column in columns.items()}
+    if "age_years" in cells:
+        cells["age_years"] = row.number(columns["age_years"])
+    if "sex" in cells:
+        cells["sex"] = {"f": "female", "m": "male"}.get(cells["sex"], cells["sex"])
+    if "prior_category" in cells:
+        cells["prior_category"] = cells["prior_category"].upper().removesuffix(".0")
+    try:
+        return model.model_validate(cells).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise row.error(columns[str(problem["loc"][0])], problem["msg"]) from error
+
+
+def _find_listed(listed: list[_Listed], base: Path, find: Finder) -> Found:
+    paths = list(dict.fromkeys(one.path for one in listed if one.path))
+    found_in = dict(zip(paths, find(paths, base), strict=True))
+    entries = []
+    for one in listed:
+        found = found_in[one.path] if one.path else Found([Entry(one.text, problem=one.problem)])
+        entries += [
+            replace(
+                entry,
+                id=one.row.get("id"),
+                patient=one.row.get("patient") or entry.patient,
+                study_date=one.study_date or entry.study_date,
+                facts=one.facts,
+            )
+            for entry in _chosen(one, found)
+        ]
+    taken = {(entry.name, entry.series) for entry in entries}
+    passed_over = [
+        one
+        for found in found_in.values()
+        for one in found.passed_over
+        if not one.series or (one.name, one.series) not in taken
+    ]
+    return Found(_told_apart(entries), passed_over)
+
+
+def _chosen(one: _Listed, found: Found) -> list[Entry]:
+    """The scans that a row stands for. It always gives at least one, if only a failure."""
+    wanted = one.row.get("series")
+    if not wanted or not one.path:
+        reasons = "; ".join(dict.fromkeys(other.reason for other in found.passed_over))
+        problem = f"It holds no chest CT, only: {reasons}" if reasons else "It is empty"
+        return found.entries or [Entry(one.text, problem=problem)]
+    others = [other.entry for other in found.passed_over if other.entry]
+    # A spreadsheet may have turned the number 2 into 2.0.
+    spellings = {wanted, wanted.removesuffix(".0").removesuffix(",0")}
+    for entries in (found.entries, others):
+        if matches := [entry for entry in entries if spellings.intersection(entry.series_names)]:
+            return matches
+    held = ", ".join(entry.series_names[0] for entry in found.entries[:30] if entry.series)
+    problem = f"It has no CT series {wanted}" + (f", only {held}" if held else "")
+    return [Entry(one.text, problem=problem)]
+
+
+def _told_apart(entries: list[Entry]) -> list[Entry]:
+    """So that no two share a result folder, even where a list repeats a row."""
+    seen: Counter[str] = Counter()
+    result = []
+    for entry in entries:
+        result.append(replace(entry, repeat=seen[entry.folder]))
+        seen[entry.folder] += 1
+    return result

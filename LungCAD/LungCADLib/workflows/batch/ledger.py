@@ -1,0 +1,67 @@
+"""The hidden folder in which a batch remembers headers and tables between runs."""
+
+import json
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from LungCADLib.errors import InputError
+from LungCADLib.files import locked, recover_folders
+from LungCADLib.workflows.manifest import folder_entries
+
+STATE_FOLDER = ".lungcad-batch"
+# It only saves work, so another format starts a new file.
+_DATABASE = "ledger-1.sqlite"
+
+
+class Ledger:
+    """JSON values by key, on disk so that memory does not grow with an archive's files."""
+
+    def __init__(self, out: Path, database: sqlite3.Connection) -> None:
+        self.out = out
+        self.folder = out / STATE_FOLDER
+        self.scratch = self.folder / "scratch"
+        self._database = database
+        database.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT)")
+
+    def get(self, key: str) -> Any:
+        row = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def put(self, values: Mapping[str, object]) -> None:
+        """All of them or none."""
+        rows = [(key, json.dumps(value, default=str)) for key, value in values.items()]
+        with self._database:
+            self._database.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
+
+
+@contextmanager
+def open_ledger(out: Path) -> Iterator[Ledger]:
+    """Claim `out` for this run, and clear away what a killed one has left."""
+    folder = out / STATE_FOLDER
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; the output must be a folder")
+    if out.exists() and not folder.is_dir() and (others := folder_entries(out)):
+        raise InputError(
+            f"{out} holds {others[0].name}, and is not an earlier batch; choose a new folder"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    # SQLite's own locks fail on some cluster file systems, and ours is enough.
+    address = f"file:{quote(os.fsencode(folder / _DATABASE))}?nolock=1"
+    try:
+        with locked(folder / "lock", out), closing(sqlite3.connect(address, uri=True)) as database:
+            ledger = Ledger(out, database)
+            shutil.rmtree(ledger.scratch, ignore_errors=True)
+            ledger.scratch.mkdir(exist_ok=True)
+            recover_folders(out)
+            yield ledger
+    except sqlite3.DatabaseError as error:
+        raise OSError(
+            f"{folder / _DATABASE} cannot be used ({error}). Unless the disk is full, delete "
+            "that file; no result is lost"
+        ) from error

@@ -1,0 +1,150 @@
+"""Running a batch: what is missing or outdated is analysed, and a bad scan fails alone."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from LungCADLib.errors import InputError
+from LungCADLib.workflows.batch.entries import Entry, Outcome
+from LungCADLib.workflows.batch.finding import Mapper, find_scans
+from LungCADLib.workflows.batch.inputs import read_input
+from LungCADLib.workflows.batch.ledger import open_ledger
+from LungCADLib.workflows.batch.planning import Plan
+from LungCADLib.workflows.batch.pools import Pool, cluster_pool, local_pool
+from LungCADLib.workflows.batch.summary import PASSED_OVER_FILE, Tables
+from LungCADLib.workflows.batch.task import Task
+from LungCADLib.workflows.job import Request, model_versions
+from LungCADLib.workflows.worker_process import Launch
+
+Report = Callable[[str], None]
+
+_TABLES_EVERY_SECONDS = 60
+_LINE_EVERY_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Options:
+    """`workers` is how many scans run at once. `python` is for Slicer, to name PythonSlicer."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+    timeout_seconds: float = 1800
+    priors: bool = True
+    python: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"There must be at least one worker, not {self.workers}")
+        if not self.timeout_seconds > 0:
+            raise InputError(f"The timeout must be above 0 seconds, not {self.timeout_seconds}")
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """`folders` are those of the scans that are ok. `kept` of them were up to date already."""
+
+    folders: list[Path]
+    kept: int
+    failed: int
+    passed_over: int
+
+
+def run_batch(
+    request: Request, options: Options | None = None, report: Report = lambda line: None
+) -> BatchResult:
+    """Analyse the folder tree or list `request.scan` into `request.out`, with its other settings.
+
+    `report` gets lines of progress, which never name an input.
+    """
+    options = options or Options()
+    # Workers elsewhere have another current folder. Links stay, as their names are the user's.
+    paths = {name: value for name, value in request if isinstance(value, Path)}
+    absolute = {name: Path(os.path.abspath(path)) for name, path in paths.items()}  # noqa: PTH100
+    request = request.model_copy(update=absolute)
+    search, versions = read_input(request.scan), model_versions(request)
+    if request.scan.is_dir() and request.scan.resolve().is_relative_to(request.out.resolve()):
+        raise InputError(f"The input {request.scan} must not be within the output folder")
+
+    with ExitStack() as workers:
+        pool = workers.enter_context(
+            local_pool(options.workers, in_slicer=options.python is not None)
+            if options.scheduler is None
+            else cluster_pool(options.scheduler, options.workers)
+        )
+        with open_ledger(request.out) as ledger:
+            report(f"Looking for scans, with {pool.description}")
+            mapper = _reporting(pool.map, report)
+            found = search(lambda roots, base: find_scans(roots, base, ledger, mapper))
+            launch = Launch(options.python, pool.threads, options.timeout_seconds, ledger.scratch)
+            plan = Plan(found.entries, request, launch, versions, ledger, options.priors)
+            tables = Tables(found, ledger, report)
+            try:
+                with workers:  # They are stopped before the tables, which can take minutes.
+                    _carry_out(plan, pool, tables, report)
+            except BaseException:
+                with suppress(Exception):  # What stopped the run matters more.
+                    tables.write(plan.outcomes)
+                raise
+            folders = tables.write(plan.outcomes)
+    if not found.entries:
+        raise InputError(
+            f"{request.scan} holds no chest CT; {request.out / PASSED_OVER_FILE} says what it holds"
+        )
+    kept = sum(outcome.state == "kept" for outcome in plan.outcomes.values())
+    return BatchResult(folders, kept, len(found.entries) - len(folders), len(found.passed_over))
+
+
+def _carry_out(plan: Plan, pool: Pool, tables: Tables, report: Report) -> None:
+    waiting = deque(plan.start())
+    report(f"{plan.total} scan(s) found, {plan.total - len(plan.outcomes)} to analyse")
+    running: dict[Future[Any], tuple[Entry, Task]] = {}
+    ended: SimpleQueue[Future[Any]] = SimpleQueue()
+    started, analysed, tables_due = time.monotonic(), 0, 0.0
+    while waiting or running:
+        while waiting and len(running) < pool.room:
+            entry, task = waiting.popleft()
+            future = pool.submit(task)
+            running[future] = entry, task
+            future.add_done_callback(ended.put)
+        if (now := time.monotonic()) > tables_due:
+            with suppress(PermissionError):  # On Windows, a table may be open in Excel.
+                tables.write(plan.outcomes)
+            tables_due = now + max(_TABLES_EVERY_SECONDS, 20 * (time.monotonic() - now))
+        try:
+            future = ended.get(timeout=0.5)  # An endless wait would ignore Ctrl-C on Windows.
+        except Empty:
+            continue
+        entry, task = running.pop(future)
+        failure = pool.result(future)
+        outcome = Outcome("failed", failure.message) if failure else Outcome("analysed")
+        waiting += plan.settle(entry, outcome)
+        if failure and failure.cause == "disk full":
+            raise OSError("The disk is full. Make room and run the command again; it will go on")
+        analysed += 1
+        left = plan.total - len(plan.outcomes)
+        time_left = timedelta(seconds=round(left * (time.monotonic() - started) / analysed))
+        report(
+            f"[{len(plan.outcomes)}/{plan.total}] {entry.folder} "
+            + (f"failed ({failure.cause})" if failure else "ok")
+            + (f"; about {time_left} left" if left else "")
+        )
+
+
+def _reporting(mapper: Mapper, report: Report) -> Mapper:
+    def mapped(*arguments: Any) -> Iterator[Any]:
+        last = time.monotonic()
+        for count, result in enumerate(mapper(*arguments), 1):
+            if time.monotonic() - last > _LINE_EVERY_SECONDS:
+                report(f"Read the headers in {count} folders")
+                last = time.monotonic()
+            yield result
+
+    return mapped

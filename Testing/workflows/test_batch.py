@@ -1,0 +1,249 @@
+"""A batch's order, reruns and tables. The worker, which is the slow part, gives fixed findings."""
+
+import os
+import shutil
+
+import pytest
+
+from dicom_files import PATIENT_ID, ct_slices, save, small_ct
+from LungCADLib import files
+from LungCADLib.cli.main import main
+from LungCADLib.imaging.dicom.sources import read_file_list
+from LungCADLib.tables import read_table
+from LungCADLib.workflows.batch import running, task
+from LungCADLib.workflows.batch.ledger import open_ledger
+from LungCADLib.workflows.manifest import result_folder
+from LungCADLib.workflows.worker import explain
+from LungCADLib.workflows.worker_process import Failure
+
+
+class Bench:
+    """`calls` has the input folder and request of each worker. `fault` may fail one."""
+
+    def __init__(self, folder, findings):
+        self.tree, self.out, self.findings = folder / "in", folder / "out", findings
+        self.calls, self.fault = [], lambda name, request: None
+
+    def add(self, name, day="20240305", **attributes):
+        save(ct_slices(small_ct(), StudyDate=day, **attributes), self.tree / name)
+
+    def run(self, *options, source=None):
+        self.calls.clear()
+        source = source or self.tree
+        return main(["batch", str(source), "--out", str(self.out), "--workers", "1", *options])
+
+    @property
+    def done(self):
+        return sorted(name for name, _ in self.calls)
+
+    def table(self, name="summary.csv"):
+        return [row.cells for row in read_table(self.out / name, [])]
+
+    def row(self, scan):
+        (row,) = [row for row in self.table() if row["scan"] == scan]
+        return row
+
+    def folder(self, scan):
+        return self.out / self.row(scan)["folder"]
+
+    def worker(self, request, launch, extra_files):
+        self.job = request, extra_files
+        return self
+
+    def wait(self, is_cancelled):
+        request, extra_files = self.job
+        name = read_file_list(request.scan)[0].path.parent.name
+        self.calls.append((name, request))
+        changes = {"nodules": (), "warnings": ("One.", "=Two.")} if name == "clear" else {}
+        text = self.findings.model_copy(update=changes).model_dump_json()
+        try:
+            if failure := self.fault(name, request):
+                return failure
+            with result_folder(request.out, request.overwrite) as folder:
+                for file, content in {"findings.json": text, "page": "", **extra_files}.items():
+                    (folder / file).write_text(content, encoding="utf-8")
+        except ValueError as error:
+            return Failure(*explain(error))
+        return None
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch, phantom_analysis):
+    bench = Bench(tmp_path, phantom_analysis.findings)
+    monkeypatch.setattr(task, "Worker", bench.worker)
+    return bench
+
+
+@pytest.fixture
+def history(bench):
+    """Three visits of one patient, whose names sort against their dates, and another patient."""
+    for name, day in (("c", "20220101"), ("b", "20230101"), ("a", "20240101")):
+        bench.add(name, day)
+    bench.add("other", "20230601", PatientID="B")
+    return bench
+
+
+def test_the_tables_hold_every_scan_nodule_and_warning_and_the_log_no_patient(bench, capsys):
+    for number, name in enumerate([f"=DOE {PATIENT_ID}/ct", "x/ct", "clear", f"bad {PATIENT_ID}"]):
+        bench.add(name, PatientID=f"P{number}")
+    bench.add("scout", ImageType=["ORIGINAL", "", "LOCALIZER"])
+    bench.fault = lambda name, _: Failure("crash", f"{name} broke") if "bad" in name else None
+    assert bench.run() == 1
+    assert [row["status"] for row in bench.table()] == ["ok", "failed", "ok", "ok"]
+    assert bench.row(f"bad {PATIENT_ID}")["message"] == f"bad {PATIENT_ID} broke"
+    assert bench.row("clear")["message"] == "no marks, not reviewed | One. | =Two."
+    assert "\n'=DOE" in (bench.out / "summary.csv").read_text(encoding="utf-8")
+    assert [(row["scan"], row["id"]) for row in bench.table("nodules.csv")] == [
+        (scan, nodule.id)
+        for scan in (f"=DOE {PATIENT_ID}/ct", "x/ct")
+        for nodule in bench.findings.nodules
+    ]
+    assert [row["input"] for row in bench.table("passed_over.csv")] == ["scout"]
+    assert len(list(bench.out.glob("*/findings.json"))) == 3
+    log = "".join(capsys.readouterr())
+    assert "left" in log
+    assert PATIENT_ID not in log + str([path.name for path in bench.out.rglob("*")])
+
+
+def test_each_scan_is_compared_with_its_patients_latest_earlier_one(history):
+    history.add("b thick", "20230101", SliceThickness=5)
+    assert history.run() == 0
+    folders = {row["scan"]: row["folder"] for row in history.table()}
+    priors = {row["scan"]: row["prior"] for row in history.table()}
+    expected = {"a": "b", "b": "c", "b thick": "c", "c": None, "other": None}
+    assert priors == {scan: folders.get(prior, "") for scan, prior in expected.items()}
+    name, request = history.calls[-1]
+    assert (name, request.prior, request.interval_days) == ("a", history.folder("b"), 365)
+
+    assert history.run("--no-priors") == 0
+    assert history.done == ["a", "b", "b thick"]
+    assert not any(row["prior"] for row in history.table())
+
+
+def test_a_failed_prior_gives_way_to_an_older_one_until_it_is_mended(history):
+    history.fault = lambda name, _: Failure("crash", "Broke") if name == "b" else None
+    assert history.run() == 1
+    assert history.row("a")["prior"] == history.row("c")["folder"]
+    assert "latest earlier scan, which failed" in history.row("a")["message"]
+    history.fault = lambda *_: None
+    assert history.run() == 0
+    assert history.done == ["a", "b"]
+    assert history.row("a")["prior"] == history.row("b")["folder"]
+
+
+@pytest.mark.parametrize(("cause", "again"), [("bad input", []), ("crash", ["a", "b"])])
+def test_a_prior_that_cannot_be_used_does_not_lose_the_scan(history, cause, again):
+    history.fault = lambda _, request: Failure(cause, "No match") if request.prior else None
+    assert history.run() == 0
+    assert history.row("a")["prior"] == ""
+    assert "not compared with the earlier scan" in history.row("a")["message"]
+    history.fault = lambda *_: None
+    assert history.run() == 0
+    assert history.done == again
+
+
+def test_a_rerun_does_only_what_is_missing_or_outdated(history, monkeypatch):
+    def rerun(*options):
+        assert history.run(*options) == 0
+        return history.done
+
+    assert rerun() == ["a", "b", "c", "other"]
+    tables = history.table(), history.table("nodules.csv")
+    assert rerun("--timeout", "99") == []
+    shutil.rmtree(history.folder("c"))
+    (history.folder("other") / "page").unlink()
+    assert rerun() == ["c", "other"]
+    os.utime(history.tree / "b" / "000.dcm", (1, 1))
+    assert rerun() == ["a", "b"]
+    assert (history.table(), history.table("nodules.csv")) == tables
+    assert len(rerun("--threshold", "0.5")) == 4
+    monkeypatch.setattr(running, "model_versions", lambda request: {"detector": "newer"})
+    assert len(rerun("--threshold", "0.5")) == 4
+
+
+def test_a_result_whose_scan_has_gone_is_kept_and_listed(history):
+    history.run()
+    folder = history.folder("other")
+    shutil.rmtree(history.tree / "other")
+    assert history.run() == 0
+    assert folder.is_dir()
+    assert [row["input"] for row in history.table("passed_over.csv")] == [folder.name]
+
+
+def test_somebodys_work_in_a_result_or_a_table_is_never_lost(history):
+    history.run()
+    notes, edited = history.folder("other") / "review.txt", history.folder("a") / "page"
+    for file in (notes, edited):
+        file.write_text("mine")
+    with (history.out / "summary.csv").open("a") as table:
+        table.write("checked by me\n")
+    assert (history.run(), history.done) == (0, [])
+    assert "checked by me" in (history.out / "summary.edited-1.csv").read_text(encoding="utf-8")
+
+    assert history.run("--threshold", "0.5") == 1
+    assert "review.txt" in history.row("other")["message"]
+    assert "--overwrite" in history.row("a")["message"]
+    assert {row["scan"] for row in history.table("nodules.csv")} == {"b", "c"}
+    assert notes.read_text() == edited.read_text() == "mine"
+    assert history.run("--threshold", "0.5", "--overwrite") == 1
+    assert (notes.read_text(), edited.read_text()) == ("mine", "")
+
+
+def test_a_result_that_no_batch_wrote_is_not_replaced(history):
+    history.run()
+    with result_folder(history.folder("other")) as folder:
+        (folder / "findings.json").write_text("reviewed")
+    assert (history.run(), history.done) == (1, [])
+    assert "not written by a batch" in history.row("other")["message"]
+
+
+@pytest.mark.parametrize(("stop", "code"), [("Ctrl-C", 130), ("disk full", 2)])
+def test_a_stopped_run_says_what_is_left_and_the_next_does_it(history, stop, code):
+    def fault(name, request):
+        if name == "other" and stop == "Ctrl-C":
+            raise KeyboardInterrupt
+        return Failure(stop, "No space") if name == "other" else None
+
+    history.fault = fault
+    assert history.run() == code
+    assert [row["status"] for row in history.table()] == ["failed", "failed", "ok", "failed"]
+    assert "Not analysed yet" in history.row("a")["message"]
+    history.fault = lambda *_: None
+    assert (history.run(), history.done) == (0, ["a", "b", "other"])
+
+
+def test_the_output_may_lie_within_the_input(history):
+    history.out = history.tree / "results"
+    assert history.run() == 0
+    assert (history.run(), history.done, len(history.table())) == (0, [], 4)
+
+
+def test_a_lists_facts_amend_the_commands(history):
+    (history.tree / "list.csv").write_text("id,scan,age,round\n007,other,61,baseline\n")
+    assert history.run("--exam", "screening", source=history.tree / "list.csv") == 0
+    ((_, request),) = history.calls
+    assert (request.patient.age_years, request.exam.round) == (61, "baseline")
+    assert (request.exam.purpose, history.row("other")["id"]) == ("screening", "007")
+
+
+def test_bad_usage_exits_with_2_and_harms_nothing(history, tmp_path, capsys, monkeypatch):
+    def refusal(*options, source=None):
+        assert history.run(*options, source=source) == 2
+        return capsys.readouterr().err
+
+    assert "does not exist" in refusal(source=tmp_path / "absent")
+    assert "at least one worker" in refusal("--workers", "0")
+    assert "not a model" in refusal("--detector", str(tmp_path))
+    assert "threshold" in refusal("--threshold", "7")
+    assert not history.out.exists()
+    history.out.mkdir()
+    (history.out / "summary.csv").write_text("mine")
+    assert "not an earlier batch" in refusal()
+    assert (history.out / "summary.csv").read_text() == "mine"
+
+    history.out = tmp_path / "new"
+    (tmp_path / "empty").mkdir()
+    assert "holds no chest CT" in refusal(source=tmp_path / "empty")
+    monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0)
+    with open_ledger(history.out):
+        assert "Another run" in refusal()
