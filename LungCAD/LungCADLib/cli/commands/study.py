@@ -64,4 +64,18 @@ def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> Non
     run_study(study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say)
 
 
-_KINDS = {"classification": _classification}
+def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> None:
+    from LungCADLib.studies.forests.settings import Study
+    from LungCADLib.studies.study_file import validated
+
+    if arguments.cohort:
+        raise InputError("--cohort is for classification; name the scans under [data] instead")
+    study = validated(Study, given, arguments.study)
+
+    from LungCADLib.studies.forests.run import run_study
+
+    say = partial(print, flush=True)
+    run_study(study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say)
+
+
+_KINDS = {"classification": _classification, "detection": _detection}

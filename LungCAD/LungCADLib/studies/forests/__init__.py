@@ -1,0 +1,1 @@
+"""The detection paper's study: five random forests on the candidates of annotated scans."""

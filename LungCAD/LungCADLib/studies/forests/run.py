@@ -1,0 +1,68 @@
+"""A detection study from its settings to its folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from LungCADLib.errors import InputError
+from LungCADLib.studies.classification.cache import Cache
+from LungCADLib.studies.classification.report import write_report
+from LungCADLib.studies.forests import chapters
+from LungCADLib.studies.forests.cohort import build_cohort
+from LungCADLib.studies.forests.gallery import cut_views, mistakes
+from LungCADLib.studies.forests.marks import score_scans
+from LungCADLib.studies.forests.results import (
+    Results,
+    compare_forests,
+    save_detector,
+    validation_curves,
+)
+from LungCADLib.studies.forests.settings import Study
+from LungCADLib.studies.forests.steps import Runner
+from LungCADLib.studies.forests.validation import Validator
+from LungCADLib.studies.froc_report import write_froc
+from LungCADLib.workflows.cohort_workers import usable_cores
+from LungCADLib.workflows.manifest import result_folder
+
+
+def run_study(
+    study: Study,
+    out: Path,
+    cache: Path | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Write the report, its tables and the detector into `out`, whole or not at all.
+
+    Finished steps are kept in `cache`, by default a folder beside `out`.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"There must be at least one worker, not {workers}")
+    cache = (cache or Path(f"{out.resolve()}.cache")).resolve()
+    if cache.is_relative_to(out.resolve()):
+        raise InputError("The output folder is replaced whole, so the cache can't lie inside it")
+    runner = Runner(Cache(cache), workers or usable_cores())
+    with result_folder(out, overwrite) as folder:
+        say("Checking the scans and annotations")
+        cohort = build_cohort(study, runner, say)
+        validator = Validator(cohort.rows, runner, study.seed)
+        say(f"Cross-validating {', '.join(study.forests)}")
+        forests = compare_forests(study, cohort, validator)
+        say("Working out the validation curves")
+        results = Results(study, cohort, forests, validation_curves(study, cohort, validator))
+
+        say("Saving the detector and the report")
+        save_detector(folder, results, validator)
+        notes, summary = chapters.notes(results), chapters.summary(results)
+        froc = score_scans(cohort, forests[results.chosen].validated.scores)
+        write_froc(froc, folder, notes, seed=study.seed)
+        misses, false_marks = mistakes(results, froc)
+        views = cut_views([*misses[: study.gallery], *false_marks[: study.gallery]], runner)
+        content = [
+            *chapters.result_chapters(results),
+            chapters.gallery_chapter(results, misses, false_marks, views),
+            *chapters.closing_chapters(results),
+        ]
+        write_report(folder, study.name, summary, notes, content)
+    for line in (*notes, summary):
+        say(line)

@@ -1,0 +1,57 @@
+"""Doing a study's steps on all cores. Each is stored as it ends, and fails alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tqdm import tqdm
+
+from LungCADLib.errors import InputError
+from LungCADLib.studies.classification.cache import Arrays, Cache
+from LungCADLib.workflows.cohort_workers import map_in_workers
+
+
+@dataclass(frozen=True)
+class Step:
+    """`key` is a digest of all that the result depends on. `work` must be picklable."""
+
+    key: str
+    work: Callable[[], Arrays]
+
+
+@dataclass(frozen=True)
+class Runner:
+    cache: Cache
+    workers: int
+
+    def attempt(self, steps: Sequence[Step], title: str) -> Iterator[Arrays | str]:
+        """Each step's result in order, or why it failed. A failure is tried again next time."""
+        missing = {step.key: step for step in steps if self.cache.load(step.key) is None}
+        work, jobs = partial(_do, self.cache), list(missing.values())
+        outcomes = map_in_workers(work, jobs, self.workers, _died)
+        shown = tqdm(outcomes, title, len(jobs), leave=False, disable=None)
+        problems = dict(zip(missing, shown, strict=True))
+        for step in steps:
+            yield problems.get(step.key) or self.cache.load(step.key) or "its cache file is gone"
+
+    def require(self, steps: Sequence[Step], title: str) -> Iterator[Arrays]:
+        """For steps that the study cannot do without."""
+        for result in self.attempt(steps, title):
+            if isinstance(result, str):
+                raise InputError(f"{title} failed: {result}. Run the study again to resume")
+            yield result
+
+
+def _do(cache: Cache, step: Step) -> str:
+    try:
+        result = step.work()
+    except (InputError, OSError) as error:
+        return str(error)
+    except Exception as error:
+        return f"unexpected {type(error).__name__}: {error}"
+    cache.store(step.key, result)  # A full disk is no fault of this step's, and stops the study.
+    return ""
+
+
+def _died(step: Step) -> str:
+    return "its worker died, perhaps out of memory"
