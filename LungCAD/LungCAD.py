@@ -1,5 +1,6 @@
 """Registers the LungCAD module with Slicer."""
 
+from pathlib import Path
 from typing import Any
 
 import slicer
@@ -13,13 +14,34 @@ class LungCAD(ScriptedLoadableModule):
         parent.categories = ["Quantification"]
         parent.dependencies = []
         parent.contributors = ["The LungCAD maintainers"]
-        parent.helpText = "Finds, outlines and measures lung nodules on a chest CT."
+        parent.helpText = "Finds, measures, rates and reports lung nodules on a chest CT."
         parent.hidden = True  # It has logic for scripts, but no panel.
 
 
 class LungCADLogic(ScriptedLoadableModuleLogic):
-    def run(self, *arguments: Any, **options: Any) -> Any:
-        """`DetectionLogic.run` on the application's scene."""
-        from LungCADLib.scene.detection import DetectionLogic  # Too heavy for Slicer's start-up.
+    """Gives a `ReviewLogic` on the application's scene and DICOM database."""
 
-        return DetectionLogic(slicer.mrmlScene).run(*arguments, **options)
+    def review(self, volume: Any, settings: Any = None) -> Any:
+        from LungCADLib.scene.review import ReviewLogic  # Too heavy for Slicer's start-up.
+
+        return ReviewLogic(slicer.mrmlScene, volume, settings, _file_for_instance)
+
+    def open_folder(self, folder: Path | str, volume: Any = None, settings: Any = None) -> Any:
+        from LungCADLib.scene.review import ReviewLogic
+
+        return ReviewLogic.open_folder(
+            slicer.mrmlScene,
+            Path(folder),
+            volume,
+            settings=settings,
+            file_for_instance=_file_for_instance,
+        )
+
+    def run(self, volume: Any, settings: Any = None, progress: Any = None) -> Any:
+        """Detect, and give the result nodes."""
+        return self.review(volume, settings).detect(progress)
+
+
+def _file_for_instance(uid: str) -> str:
+    database = slicer.dicomDatabase
+    return database.fileForInstance(uid) if database and database.isOpen else ""

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import slicer
@@ -58,19 +60,13 @@ def test_results_are_filed_under_the_volume_and_do_not_pile_up(scene, ct, phanto
 def test_a_users_segments_and_edits_outlive_another_run(scene, ct, phantom, phantom_analysis):
     logic = DetectionLogic(scene)
     segmentation = logic.show(ct, phantom_analysis).segmentation
-    painted = ball(phantom.nodules[0].center_lps_mm, 9, phantom.volume.grid)
+    painted = ball(phantom_analysis.findings.nodule("N1").center_lps_mm, 11, phantom.volume.grid)
     nodes.set_segment(segmentation, painted, "N1")
-    nodes.set_segment(segmentation, painted, name="Mine")
-    logic.show(ct, phantom_analysis)
-    masks = {
-        segmentation.GetSegmentation().GetSegment(id).GetName(): nodes.mask_from_segment(
-            segmentation, id
-        )
-        for id in nodes.segment_ids(segmentation)
-    }
-    assert same_voxels(masks["Mine"], painted)
-    assert same_voxels(masks["N1 (edited)"], painted)
-    assert same_voxels(masks["N1"], phantom_analysis.masks["N1"])
+    mine = nodes.set_segment(segmentation, painted, name="Mine")
+    result = logic.show(ct, phantom_analysis)
+    assert len(result.findings.nodules) == len(phantom_analysis.findings.nodules)
+    for id in ("N1", mine):
+        assert same_voxels(nodes.mask_from_segment(segmentation, id), painted)
 
 
 def test_a_parent_transform_is_honoured(scene, ct, phantom):
@@ -109,15 +105,17 @@ def test_each_stage_can_be_viewed(scene, ct, phantom):
 def test_the_script_saves_a_scene_that_opens_whole(
     tmp_path, scene, phantom, phantom_analysis, capsys
 ):
-    write_volume(phantom.volume, tmp_path / "ct.nii")
-    scans = [str(tmp_path / "ct.nii"), str(tmp_path / "absent.nii")]
-    assert slicer_script.main([*scans, "--out", str(tmp_path / "out")], scene) == 1
-    assert "absent.nii does not exist" in capsys.readouterr().err
+    write_volume(phantom.volume, tmp_path / "in" / "ct.nii")
+    (tmp_path / "in" / "damaged.nii").touch()
+    command = [str(tmp_path / "in"), "--out", str(tmp_path / "out")]
+    assert slicer_script.main(command, scene, sys.executable) == 1
+    assert "1 failed" in capsys.readouterr().err
 
-    opened = open_bundle(tmp_path / "out" / "ct.nii" / "scene.mrb", tmp_path / "cache")
+    (bundle,) = (tmp_path / "out").glob("*/scene.mrb")
+    opened = open_bundle(bundle, tmp_path / "cache")
     logic, ct = DetectionLogic(opened), opened.GetFirstNodeByName("CT")
     result = logic.results(ct)
-    assert result.findings.nodules == read_findings(tmp_path / "out" / "ct.nii").nodules
+    assert result.findings.nodules == read_findings(bundle.parent).nodules
     assert_shows(result, result.findings)
     count = opened.GetNumberOfNodes()
     assert_shows(logic.show(ct, phantom_analysis), phantom_analysis.findings)

@@ -95,7 +95,7 @@ def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
 
     try:
         facts = {"patient": Patient(**given(Patient)), "exam": Exam(**given(Exam))}
-        return Request(**given(Request) | facts | fields)
+        return Request.model_validate(given(Request) | facts | fields)
     except ValidationError as error:
         problem = error.errors()[0]
         where = "".join(f"{name}: " for name in problem["loc"][:1])

@@ -1,7 +1,7 @@
 """What an analysis found. The scene, the tables and the stored files are all drawn from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal
 
@@ -203,30 +203,34 @@ class PriorImages:
 class Analysis:
     """Findings with their images: a mask by each nodule's id, and one by side for each lung.
 
-    A rejected nodule whose segment was deleted has no mask. Only a network gives heat maps.
+    A rejected nodule whose segment was deleted has no mask.
     """
 
     findings: Findings
     masks: dict[str, Mask]
     lungs: dict[Side, Mask]
-    heat_maps: dict[str, Volume] = field(default_factory=dict)
     prior: PriorImages | None = None
 
     def updated(self, **fields: Any) -> "Analysis":
         """With these fields of the findings replaced."""
         return replace(self, findings=self.findings.model_copy(update=fields))
 
+    def with_nodule(self, nodule: Nodule, mask: Mask | None) -> "Analysis":
+        """With this nodule added, or in place of the one with its id."""
+        others = [one for one in self.findings.every_nodule if one.id != nodule.id]
+        masks = self.with_nodules(others).masks | ({nodule.id: mask} if mask else {})
+        return replace(self, masks=masks).with_nodules([*others, nodule])
+
     def with_fields(self, id: str, **fields: Any) -> "Analysis":
         """With these fields of one nodule replaced."""
-        others = [one for one in self.findings.every_nodule if one.id != id]
-        return self.with_nodules([*others, self.findings.nodule(id).model_copy(update=fields)])
+        nodule = self.findings.nodule(id).model_copy(update=fields)
+        return self.with_nodule(nodule, self.masks.get(id))
 
     def with_nodules(self, nodules: Sequence[Nodule]) -> "Analysis":
-        """With these nodules, and the images of no others."""
+        """With these nodules, and the masks of no others."""
         ids = {nodule.id for nodule in nodules}
         return replace(
             self,
             findings=self.findings.with_nodules(nodules),
             masks={id: mask for id, mask in self.masks.items() if id in ids},
-            heat_maps={id: heat for id, heat in self.heat_maps.items() if id in ids},
         )

@@ -1,6 +1,8 @@
 """The nodules as a DICOM Segmentation, and their measurements as a TID 1500 report."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,10 @@ import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
+from scipy.spatial import distance
 
 from LungCADLib import __version__
+from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, Nodule
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
 from LungCADLib.imaging.grid import Grid
@@ -45,8 +49,13 @@ def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -
     masks = [analysis.masks[nodule.id] for nodule in nodules]
     boxes = [grid.box_around(mask.trimmed().grid.corners_lps_mm())[0] for mask in masks]
     levels = sorted({level for box in boxes for level in range(box.start, box.stop)})
-    with quiet_pydicom():
+    with quiet_pydicom(), _no_collection():
         sources = source_images(scan.series, levels, float(grid.spacing_mm[0]))
+        first = grid.cropped(
+            (slice(levels[0], levels[0] + 1), *(slice(0, n) for n in grid.shape[1:]))
+        )
+        if not scan.series.resampled and not any(_same_plane(first, one) for one in sources.planes):
+            raise InputError("The CT has been moved from where its DICOM images lie")
         segments = [
             _segment(number, one, analysis.findings) for number, one in enumerate(nodules, 1)
         ]
@@ -63,6 +72,24 @@ def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -
         )
         seg.save_as(seg_path)
         _report(seg, sources.datasets, analysis.findings).save_as(sr_path)
+
+
+def _same_plane(first: Grid, second: Grid) -> bool:
+    """However each runs through its pixels."""
+    distances_mm = distance.cdist(first.corners_lps_mm(), second.corners_lps_mm())
+    return bool(distances_mm.min(axis=1).max() < 1)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """highdicom loads the standard's tables, and the collector would spend longer than it does."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _new_series(number: int, description: str) -> dict[str, Any]:

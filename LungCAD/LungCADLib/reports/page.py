@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.findings.types import Analysis, Nodule, Place, PriorImages, PriorNodule
 from LungCADLib.guidelines.lung_rads import rank
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.imaging.volume import Volume
 from LungCADLib.reports import wording
 from LungCADLib.reports.pictures import SIDE, View, field_mm, nodule_views, place_views
 
@@ -51,23 +52,27 @@ def _card(scan: Scan, analysis: Analysis, nodule: Nodule) -> Card:
     prior, images = analysis.findings.prior, analysis.prior
     before = prior.nodule(nodule.prior_id) if prior and nodule.prior_id else None
     field = field_mm(nodule, before or nodule)
-    earlier: list[View] = []
-    if images and before:
-        earlier = nodule_views(images.volume, before, images.masks[before.id], field)
-    elif images and nodule.in_prior and nodule.in_prior.covered:
-        earlier = place_views(images.volume, np.array(nodule.in_prior.center_lps_mm), field)
     views = nodule_views(scan.volume, nodule, analysis.masks[nodule.id], field)
-    return Card(nodule, before, views, earlier)
+    if before:
+        return Card(nodule, before, views, _prior_views(images, before, field))
+    return Card(nodule, None, views, _at(images.volume, nodule.in_prior, field) if images else [])
 
 
 def _lost_card(scan: Scan, analysis: Analysis, before: PriorNodule) -> Card:
-    images, place, field = analysis.prior, before.in_current, field_mm(before)
-    assert images is not None
-    views = []
-    if place and place.covered:
-        views = place_views(scan.volume, np.array(place.center_lps_mm), field)
-    earlier = nodule_views(images.volume, before, images.masks[before.id], field)
-    return Card(None, before, views, earlier)
+    field = field_mm(before)
+    views = _at(scan.volume, before.in_current, field)
+    return Card(None, before, views, _prior_views(analysis.prior, before, field))
+
+
+def _prior_views(images: PriorImages | None, before: PriorNodule, field: float) -> list[View]:
+    """In a scene, the user may have deleted the prior's images."""
+    return nodule_views(images.volume, before, images.masks.get(before.id), field) if images else []
+
+
+def _at(volume: Volume, place: Place | None, field: float) -> list[View]:
+    if place is None or not place.covered:
+        return []
+    return place_views(volume, np.array(place.center_lps_mm), field)
 
 
 def _header(scan: Scan) -> dict[str, str]:

@@ -40,7 +40,9 @@ def field_mm(*nodules: Outlined) -> float:
     return max(_LEAST_FIELD_MM, *(1.6 * (one.largest or one.axial).long_mm for one in nodules))
 
 
-def nodule_views(volume: Volume, nodule: Outlined, mask: Mask, field_mm: float) -> list[View]:
+def nodule_views(
+    volume: Volume, nodule: Outlined, mask: Mask | None, field_mm: float
+) -> list[View]:
     """A plane that was measured in is shown at the slice of its axes."""
     measured = {one.plane: one for one in (nodule.axial, nodule.calipers)}
     volume = volume.reoriented()

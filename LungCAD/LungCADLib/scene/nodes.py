@@ -67,6 +67,11 @@ def grid_from_node(node: Node) -> Grid:
     return _grid(_in_world(_volume_image(node), node))
 
 
+def own_grid(node: Node) -> Grid:
+    """Where a volume lies without its parent transforms."""
+    return _grid(_volume_image(node))
+
+
 def node_from_volume(scene: Scene, volume: Volume, name: str, node: Node | None = None) -> Node:
     """A new scalar volume node, or `node` filled anew and taken out of any transform."""
     if node is None:

@@ -40,7 +40,7 @@ def analyze(
     settings, stages = settings or Settings(), stages or Stages()
     chain, models = chain or Chain(scan.volume), models or Models(settings)
     require_inside(settings.points_lps_mm, scan.volume)
-    anatomy, warnings = _find_anatomy(chain, settings, stages)
+    anatomy, warnings = _find_anatomy(chain, settings, stages, models.detector is not None)
 
     weak: list[Mark] = []
     given: list[Outline] = []
@@ -62,18 +62,10 @@ def analyze(
         with stages("outlining"):
             outlined, weak = outline_marks(scan.volume, marks, threshold, models.outliner)
 
-    findings = Findings(
-        scan=scan_facts(scan, anatomy.whole),
-        versions=models.versions,
+    analysis = _empty(scan, settings, models, anatomy, warnings).updated(
         operating_point=threshold,
-        scan_warnings=(*scan.warnings, *warnings),
-        seconds={},
-        patient=settings.patient,
-        exam=settings.exam,
-        nodules=(),
         weak_marks=tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)])),
     )
-    analysis = Analysis(findings, {}, dict(anatomy.lungs))
     assessor = Assessor(scan, anatomy, models)
     origin: Origin = "given" if given else "detected"
     with stages("scoring"):
@@ -82,6 +74,28 @@ def analyze(
     for number, outline in enumerate(given, 1):
         analysis = analysis.with_fields(f"N{number}", clear=outline.certainty >= MIN_CERTAINTY)
     return replace(analysis, findings=interpret(analysis.findings)).updated(seconds=stages.seconds)
+
+
+def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
+    """The lungs and no nodules, for a clinician to add to without a search."""
+    found = _find_anatomy(Chain(scan.volume), settings, Stages(), required=False)
+    return _empty(scan, settings, models, *found)
+
+
+def _empty(
+    scan: Scan, settings: Settings, models: Models, anatomy: Anatomy, warnings: list[str]
+) -> Analysis:
+    findings = Findings(
+        scan=scan_facts(scan, anatomy.whole),
+        versions=models.versions,
+        operating_point=None,
+        scan_warnings=(*scan.warnings, *warnings),
+        seconds={},
+        patient=settings.patient,
+        exam=settings.exam,
+        nodules=(),
+    )
+    return Analysis(findings, {}, dict(anatomy.lungs))
 
 
 def weak_mark(mark: Mark) -> WeakMark:
@@ -104,12 +118,14 @@ def _repeats(masks: Sequence[Mask]) -> list[str]:
     ]
 
 
-def _find_anatomy(chain: Chain, settings: Settings, stages: Stages) -> tuple[Anatomy, list[str]]:
+def _find_anatomy(
+    chain: Chain, settings: Settings, stages: Stages, required: bool
+) -> tuple[Anatomy, list[str]]:
     try:
         with stages("lungs"):
             lungs = chain.lungs
     except NoLungsError:
-        if len(settings.points_lps_mm) == 0:
+        if required:
             raise
         # A crop around a nodule can still be measured.
         return Anatomy({}, lobes=settings.lobes), ["No lungs were found, so the side is unknown."]

@@ -1,6 +1,6 @@
 """The one path from a mask to a nodule, whether it was detected, clicked or edited."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Location, Measurements
 from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.imaging.volume import Mask
 from LungCADLib.malignancy.scorer import Score
 from LungCADLib.nodules.lobes import Anatomy
 from LungCADLib.nodules.measuring import measure_nodule
@@ -25,11 +25,11 @@ class Assessor:
 
     def assess(
         self, mask: Mask, id: str, origin: Origin, confidence: float, decision: Decision
-    ) -> tuple[Nodule, Volume | None]:
-        """Measure, place and score, with the clinician's corrections. A network adds a heat map."""
+    ) -> Nodule:
+        """Measure, place and score, with the clinician's corrections."""
         measured = measure_nodule(self.scan.volume, mask, decision.density)
         score, flags = self._score(mask)
-        nodule = Nodule(
+        return Nodule(
             id=id,
             origin=origin,
             confidence=round(confidence, 4),
@@ -49,7 +49,6 @@ class Assessor:
             **dict(measured) | _corrected_axes(measured, decision),
             **dict(self._locate(measured, decision)),
         )
-        return nodule, score.heat_map if score else None
 
     def put(
         self,
@@ -61,14 +60,8 @@ class Assessor:
         decision: Decision | None = None,
     ) -> Analysis:
         """`analysis` with this nodule added, or in place of the one with its id."""
-        nodule, heat_map = self.assess(mask, id, origin, confidence, decision or Decision())
-        others = [one for one in analysis.findings.every_nodule if one.id != id]
-        analysis = analysis.with_nodules(others)
-        return replace(
-            analysis,
-            masks=analysis.masks | {id: mask},
-            heat_maps=analysis.heat_maps | ({id: heat_map} if heat_map else {}),
-        ).with_nodules([*others, nodule])
+        nodule = self.assess(mask, id, origin, confidence, decision or Decision())
+        return analysis.with_nodule(nodule, mask)
 
     def _score(self, mask: Mask) -> tuple[Score | None, tuple[str, ...]]:
         if self.models.scorer is None:

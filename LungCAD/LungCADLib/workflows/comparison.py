@@ -8,6 +8,7 @@ import numpy as np
 
 from LungCADLib.detection.outlines import same_nodule
 from LungCADLib.errors import InputError
+from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.matching import match_nodules
 from LungCADLib.findings.types import (
     Analysis,
@@ -18,12 +19,12 @@ from LungCADLib.findings.types import (
     PriorNodule,
     ScanFacts,
 )
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.nodules.measuring import measure_nodule
 from LungCADLib.nodules.presence import look_for
 from LungCADLib.nodules.registration import Registration
 from LungCADLib.workflows.assessment import Assessor, id_at, next_id
-from LungCADLib.workflows.results import read_findings, read_prior_images
+from LungCADLib.workflows.results import edited_outlines, read_findings, read_prior_images
 
 # Scans of two people gave at most 0.2, and simulated pairs of one at least 0.5.
 MIN_LIKENESS = 0.3
@@ -76,13 +77,23 @@ def read_earlier(
         warnings.append("The prior has the same images as this scan.")
     if findings.versions.get("outliner") != outliner:
         warnings.append("The prior was outlined by another model, which can change a size.")
-    prior = Prior(
-        scan=before,
-        interval_days=interval_days,
-        warnings=tuple(warnings),
-        nodules=tuple(map(_as_prior, findings.nodules)),
+    images = read_prior_images(folder, findings)
+    edited = edited_outlines(findings, images.masks)
+    nodules = tuple(
+        remeasured(one, images.volume, edited[one.id]) if one.id in edited else one
+        for one in map(_as_prior, findings.nodules)
     )
-    return Earlier(prior, read_prior_images(folder, findings), trust)
+    prior = Prior(
+        scan=before, interval_days=interval_days, warnings=tuple(warnings), nodules=nodules
+    )
+    return Earlier(prior, images, trust)
+
+
+def remeasured(before: PriorNodule, volume: Volume, mask: Mask) -> PriorNodule:
+    """With an edited outline, whose axes replace any that were typed in at the time."""
+    decision = changed(before.decision, {"long_axis_mm": None, "short_axis_mm": None})
+    measured = measure_nodule(volume, mask, decision.density)
+    return before.model_copy(update=dict(measured) | {"decision": decision})
 
 
 class Comparison:

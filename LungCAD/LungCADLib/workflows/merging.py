@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.types import Analysis
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.workflows.assessment import id_at, next_id
 from LungCADLib.workflows.review import Review, is_untouched
@@ -24,7 +24,7 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
         old = review.drop_prior(old)
     kept = [one for one in old.findings.every_nodule if not (searched and is_untouched(one))]
     merged = replace(
-        new if searched else old, masks=old.masks, heat_maps=old.heat_maps, prior=prior_from.prior
+        new if searched else old, masks=old.masks, prior=prior_from.prior
     ).with_nodules(kept)
     merged = merged.updated(
         patient=_overlaid(before.patient, now.patient),
@@ -45,21 +45,8 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
         elif id is None:
             id, number = f"N{number}", number + 1
         place = nodule.in_prior if prior_from is new else None
-        merged = _with(
-            merged, new, nodule.id, nodule.model_copy(update={"id": id, "in_prior": place})
-        )
+        merged = merged.with_nodule(nodule.model_copy(update={"id": id, "in_prior": place}), mask)
     return review.finish(review.follow(merged))
-
-
-def _with(merged: Analysis, source: Analysis, source_id: str, nodule: Nodule) -> Analysis:
-    others = [one for one in merged.findings.every_nodule if one.id != nodule.id]
-    merged = merged.with_nodules(others)
-    masks, heat_maps = dict(merged.masks), dict(merged.heat_maps)
-    if source_id in source.masks:
-        masks[nodule.id] = source.masks[source_id]
-    if source_id in source.heat_maps:
-        heat_maps[nodule.id] = source.heat_maps[source_id]
-    return replace(merged, masks=masks, heat_maps=heat_maps).with_nodules([*others, nodule])
 
 
 def _overlaid(old: _Facts, new: _Facts) -> _Facts:

@@ -1,7 +1,7 @@
 """An analysis as a folder of files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +14,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.findings.measures import Side
 from LungCADLib.findings.stored_ct import read_ct, write_ct
 from LungCADLib.findings.terminology import lung_segments, nodule_segments
-from LungCADLib.findings.types import Analysis, Findings, Outlined, PriorImages
+from LungCADLib.findings.types import Analysis, Findings, PriorImages
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.overlay import covering
@@ -113,17 +113,25 @@ def is_reviewed(folder: Path) -> bool:
 
 def read_analysis(folder: Path) -> Analysis:
     findings = read_findings(folder)
-    masks = _read_masks(folder / NODULES_FILE, findings.nodules)
-    if (folder / REJECTED_FILE).exists():
-        masks |= _read_masks(folder / REJECTED_FILE)
-    by_name = _read_masks(folder / LUNGS_FILE) if (folder / LUNGS_FILE).exists() else {}
+    masks = _read_masks(folder / REJECTED_FILE) | _nodule_masks(folder, findings)
+    by_name = _read_masks(folder / LUNGS_FILE)
     sides: tuple[Side, ...] = ("right", "left")
     lungs = {side: by_name[f"{side}-lung"] for side in sides if f"{side}-lung" in by_name}
     prior = None
-    if findings.prior:
-        prior_masks = _read_masks(folder / PRIOR_NODULES_FILE, findings.prior.nodules)
-        prior = PriorImages(read_ct(folder / PRIOR_CT_FILE), prior_masks)
-    return Analysis(findings, masks, lungs, prior=prior)
+    if (folder / PRIOR_CT_FILE).exists():
+        prior = PriorImages(
+            read_ct(folder / PRIOR_CT_FILE), _read_masks(folder / PRIOR_NODULES_FILE)
+        )
+    return Analysis(findings, masks, lungs, prior)
+
+
+def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, Mask]:
+    """Those that are not what was measured: the file was edited and saved outside LungCAD."""
+    return {
+        one.id: mask
+        for one in findings.nodules
+        if abs((mask := masks[one.id]).volume_mm3 - one.volume_mm3) > 0.1 + 0.002 * one.volume_mm3
+    }
 
 
 def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
@@ -133,9 +141,7 @@ def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
             f"{folder} can't be a prior: no lungs were found in its scan, as in a crop around a "
             "nodule, so there is nothing to align"
         )
-    return PriorImages(
-        read_ct(folder / CT_FILE), _read_masks(folder / NODULES_FILE, findings.nodules)
-    )
+    return PriorImages(read_ct(folder / CT_FILE), _nodule_masks(folder, findings))
 
 
 def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
@@ -162,10 +168,15 @@ def _chest(volume: Volume, analysis: Analysis) -> Volume:
     return volume.cropped(volume.grid.box_around(corners, _CT_MARGIN_MM)).reoriented()
 
 
-def _read_masks(path: Path, required: Sequence[Outlined] | None = None) -> dict[str, Mask]:
-    if required is not None and not required:
-        return {}
-    masks = {one.key: one.mask for one in read_contours(path) if not one.mask.is_empty}
-    if missing := [one.id for one in required or () if one.id not in masks]:
-        raise InputError(f"{path} has no outline for {', '.join(missing)}")
-    return masks
+def _nodule_masks(folder: Path, findings: Findings) -> dict[str, Mask]:
+    path = folder / NODULES_FILE
+    masks = _read_masks(path) if findings.nodules else {}
+    for nodule in findings.nodules:
+        if nodule.id not in masks:
+            raise InputError(f"{path} is missing, or has no outline for {nodule.id}")
+    return {nodule.id: masks[nodule.id] for nodule in findings.nodules}
+
+
+def _read_masks(path: Path) -> dict[str, Mask]:
+    contours = read_contours(path) if path.exists() else []
+    return {one.key: one.mask for one in contours if not one.mask.is_empty}

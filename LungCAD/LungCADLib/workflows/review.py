@@ -1,5 +1,6 @@
 """What a clinician does to an analysis. Each step gives a new one, with all that follows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,9 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Mask
 from LungCADLib.nodules.lobes import Anatomy, Lobes
 from LungCADLib.nodules.outlining import outline_nodule
-from LungCADLib.workflows.analysis import MIN_CERTAINTY, require_inside, weak_mark
+from LungCADLib.workflows.analysis import MIN_CERTAINTY, require_inside, scan_facts, weak_mark
 from LungCADLib.workflows.assessment import Assessor, id_at, next_id
-from LungCADLib.workflows.comparison import Comparison, Earlier
+from LungCADLib.workflows.comparison import Comparison, Earlier, remeasured
 from LungCADLib.workflows.settings import Models, check_threshold
 
 _MEASURED_AGAIN = {"long_axis_mm", "short_axis_mm", "density", "side", "lobe"}
@@ -51,19 +52,29 @@ class Review:
         return self.finish(analysis), id
 
     def add_drawn(self, analysis: Analysis, mask: Mask, name: str = "") -> tuple[Analysis, str]:
+        if mask.is_empty:
+            raise InputError("The segment is empty")
+        require_inside([mask.center_lps_mm.tolist()], self.scan.volume)
+        if (same := id_at(analysis, mask)) in {one.id for one in analysis.findings.nodules}:
+            raise InputError(f"That is {same}; edit its segment, or reject it first")
         id, decision = next_id(analysis), Decision(state="accepted", outline_edited=True, name=name)
         return self.finish(
             self._assessor(analysis).put(analysis, mask, id, "drawn", 1, decision)
         ), id
 
-    def set_outline(self, analysis: Analysis, id: str, mask: Mask | None) -> Analysis:
-        """A nodule that is left without an outline is rejected."""
-        nodule = analysis.findings.nodule(id)
-        if mask is None or mask.is_empty:
-            masks = {other: own for other, own in analysis.masks.items() if other != id}
-            return self.decide(replace(analysis, masks=masks), id, state="rejected")
-        decision = changed(nodule.decision, {"outline_edited": True})
-        return self.finish(self.reassess(analysis, nodule, mask, decision))
+    def set_outlines(self, analysis: Analysis, outlines: Mapping[str, Mask]) -> Analysis:
+        """A nodule that is left with an empty outline is rejected."""
+        for id, mask in outlines.items():
+            nodule = analysis.findings.nodule(id)
+            if mask.is_empty:
+                decision = changed(nodule.decision, {"state": "rejected"})
+                analysis = analysis.with_nodule(
+                    nodule.model_copy(update={"decision": decision}), None
+                )
+            else:
+                decision = changed(nodule.decision, {"outline_edited": True})
+                analysis = self.reassess(analysis, nodule, mask, decision)
+        return self.finish(analysis)
 
     def decide(self, analysis: Analysis, id: str, **changes: Any) -> Analysis:
         """Set fields of a nodule's `Decision`. None takes a correction back."""
@@ -132,13 +143,17 @@ class Review:
     def settle(self, analysis: Analysis, prior_id: str, settled: bool = True) -> Analysis:
         """Confirm that a nodule of the prior is gone, or never was one."""
         _require_prior_nodule(analysis, prior_id)
-        prior = analysis.findings.prior
-        assert prior is not None
-        nodules = tuple(
-            one.model_copy(update={"settled": settled}) if one.id == prior_id else one
-            for one in prior.nodules
-        )
-        return self.finish(analysis.updated(prior=prior.model_copy(update={"nodules": nodules})))
+        return self.finish(_with_prior_fields(analysis, prior_id, settled=settled))
+
+    def set_prior_outline(self, analysis: Analysis, prior_id: str, mask: Mask) -> Analysis:
+        """Measure a nodule of the prior again."""
+        prior, images = analysis.findings.prior, analysis.prior
+        assert prior
+        assert images
+        before = remeasured(prior.nodule(prior_id), images.volume, mask)
+        analysis = _with_prior_fields(analysis, prior_id, **dict(before))
+        images = replace(images, masks=images.masks | {prior_id: mask})
+        return self.finish(replace(analysis, prior=images))
 
     def reassess(
         self, analysis: Analysis, nodule: Nodule, mask: Mask, decision: Decision
@@ -152,6 +167,11 @@ class Review:
             analysis, mask, nodule.id, nodule.origin, nodule.confidence, decision
         )
         return analysis.with_fields(nodule.id, clear=nodule.clear or decision.outline_edited)
+
+    def with_source(self, analysis: Analysis) -> Analysis:
+        """An analysis of the voxels alone gains the scan's date, patient and image numbers."""
+        facts = scan_facts(self.scan, analysis.findings.scan.whole_lungs)
+        return self.finish(self._reassess_all(analysis.updated(scan=facts)))
 
     def follow(self, analysis: Analysis) -> Analysis:
         """After a new search, look again for the prior's nodules. It needs `finish`."""
@@ -172,11 +192,16 @@ class Review:
         version, findings = self.models.versions.get("suspicion"), analysis.findings
         if version is None or findings.versions.get("suspicion") == version:
             return analysis
-        for one in findings.every_nodule:
+        return self._reassess_all(analysis).updated(
+            versions=findings.versions | {"suspicion": version}
+        )
+
+    def _reassess_all(self, analysis: Analysis) -> Analysis:
+        for one in analysis.findings.every_nodule:
             if one.id in analysis.masks:
                 analysis = self.reassess(analysis, one, analysis.masks[one.id], one.decision)
                 analysis = analysis.with_fields(one.id, in_prior=one.in_prior)
-        return analysis.updated(versions=findings.versions | {"suspicion": version})
+        return analysis
 
     def _promote(self, analysis: Analysis, mark: WeakMark) -> Analysis:
         center = np.array(mark.center_lps_mm)
@@ -213,3 +238,12 @@ def _require_prior_nodule(analysis: Analysis, prior_id: str) -> None:
     prior = analysis.findings.prior
     if prior is None or prior_id not in {one.id for one in prior.nodules}:
         raise InputError(f"There is no prior with a nodule {prior_id}")
+
+
+def _with_prior_fields(analysis: Analysis, prior_id: str, **fields: Any) -> Analysis:
+    prior = analysis.findings.prior
+    assert prior is not None
+    nodules = tuple(
+        one.model_copy(update=fields) if one.id == prior_id else one for one in prior.nodules
+    )
+    return analysis.updated(prior=prior.model_copy(update={"nodules": nodules}))

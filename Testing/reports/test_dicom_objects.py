@@ -1,0 +1,176 @@
+import random
+import shutil
+import subprocess
+from dataclasses import replace
+
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+
+from dicom_files import PATIENT_ID, PATIENT_NAME, ct_slices, enhanced, save
+from drawing import ball, same_voxels
+from drawn_results import GRID, drawn_analysis, drawn_scan
+from LungCADLib.findings.decisions import Decision
+from LungCADLib.imaging.contours import read_contours
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.workflows.results import read_findings, write_files
+
+pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:The value length")
+
+IDENTIFYING = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
+    *("StudyID", "StudyDate", "StudyTime", "FrameOfReferenceUID", "StudyInstanceUID"),
+    "SliceThickness",
+)
+
+
+def shuffled(slices):
+    random.Random(0).shuffle(slices)
+    return slices
+
+
+def stripped(slices):
+    for dataset in slices:
+        for keyword in IDENTIFYING:
+            del dataset[keyword]
+    return slices
+
+
+def scrawled(slices):
+    for dataset in slices:
+        dataset.update(dict.fromkeys(("PatientBirthDate", "StudyTime", "PatientSex"), "ANON"))
+        dataset.update({"AccessionNumber": "removed by the anonymiser", "StudyDate": "2024.03.05"})
+    return slices
+
+
+FORMS = {
+    "shuffled": shuffled,
+    "stripped": stripped,
+    "scrawled": scrawled,
+    "multi-frame": lambda slices: [enhanced(shuffled(slices))],
+}
+
+
+def written(folder, form=list, turn=None, masks=None, name="", **attributes):
+    drawn, own = drawn_scan()
+    volume = drawn.volume if turn is None else drawn.volume.reoriented(turn)
+    slices = ct_slices(volume, **attributes)
+    scan = read_scan(save(form(slices), folder / "ct"))
+    analysis = drawn_analysis(scan, masks or own).with_fields("N1", decision=Decision(name=name))
+    write_files(folder, scan, analysis)
+    return slices, analysis
+
+
+def assert_valid(folder):
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dciodvfy, from dicom3tools, is not installed")
+    for name, kind in (("seg.dcm", "Segmentation"), ("sr.dcm", "Comprehensive3DSR")):
+        said = subprocess.run(["dciodvfy", folder / name], capture_output=True).stderr
+        lines = said.decode(errors="replace").splitlines()
+        assert kind in lines
+        assert [line for line in lines if line.startswith("Error")] == []
+
+
+def assert_reads_back(folder, analysis):
+    contours = {one.name: one.mask for one in read_contours(folder / "seg.dcm")}
+    assert contours.keys() == analysis.masks.keys()
+    assert all(same_voxels(contours[id], mask) for id, mask in analysis.masks.items())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_seg_reads_back_and_both_objects_validate(tmp_path, form):
+    _, analysis = written(tmp_path, FORMS[form])
+    assert_reads_back(tmp_path, analysis)
+    assert_valid(tmp_path)
+
+
+def test_each_frame_lies_on_the_image_that_it_refers_to(tmp_path):
+    feet_first = np.array([[0, 0, -1], [0, 1, 0], [-1, 0, 0]])
+    slices, analysis = written(tmp_path, shuffled, feet_first)
+    seg = hd.seg.segread(tmp_path / "seg.dcm")
+    uids = [uid for _, _, uid in seg.get_source_image_uids()]
+    by_uid = {one.SOPInstanceUID: one for one in slices}
+    pixels = seg.get_pixels_by_source_instance(uids, combine_segments=True)
+    hu = np.stack([by_uid[uid].pixel_array - 1024 for uid in uids])
+    assert np.all(hu[pixels > 0] == 30)
+    assert np.count_nonzero(pixels) == sum(mask.voxels.sum() for mask in analysis.masks.values())
+
+
+def test_both_belong_to_the_study_and_the_sr_points_at_each_segment(tmp_path):
+    slices, analysis = written(tmp_path)
+    seg, sr = hd.seg.segread(tmp_path / "seg.dcm"), hd.sr.srread(tmp_path / "sr.dcm")
+    for dataset in (seg, sr):
+        assert (dataset.PatientID, dataset.PatientName) == (PATIENT_ID, PATIENT_NAME)
+        assert dataset.StudyInstanceUID == slices[0].StudyInstanceUID
+    assert seg.FrameOfReferenceUID == slices[0].FrameOfReferenceUID
+    assert len({one.SeriesInstanceUID for one in (seg, sr, slices[0])}) == 3
+    assert (sr.VerificationFlag, sr.CompletionFlag) == ("UNVERIFIED", "PARTIAL")
+    evidence = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+    assert {one.SeriesInstanceUID for one in evidence} == {
+        seg.SeriesInstanceUID,
+        slices[0].SeriesInstanceUID,
+    }
+
+    groups = sr.content.get_volumetric_roi_measurement_groups()
+    for number, (group, nodule) in enumerate(
+        zip(groups, analysis.findings.nodules, strict=True), 1
+    ):
+        assert group.tracking_uid == seg.get_segment_description(number).tracking_uid
+        assert group.referenced_segment.referenced_segment_numbers == [number]
+        values = {one.name.value: one.value for one in group.get_measurements()}
+        assert values["118565006"] == nodule.volume_mm3
+        assert (values["103339001"], values["103340004"]) == (
+            nodule.long_axis_mm,
+            nodule.short_axis_mm,
+        )
+
+
+def test_overlapping_nodules_both_keep_their_voxels(tmp_path):
+    masks = [ball((-18, 0, -8), 5, GRID), ball((-14, 0, -6), 4, GRID)]
+    _, analysis = written(tmp_path, masks=masks)
+    assert_reads_back(tmp_path, analysis)
+    assert_valid(tmp_path)
+
+
+def test_names_in_any_script_survive(tmp_path):
+    attributes = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Félix"}
+    written(tmp_path, name="=肺\\" + "é" * 80, **attributes)
+    seg, sr = (pydicom.dcmread(tmp_path / name) for name in ("seg.dcm", "sr.dcm"))
+    assert seg.PatientName == sr.PatientName == "Müller^Félix"
+    assert seg.SegmentSequence[0].SegmentLabel.startswith("=肺/é")
+    assert_valid(tmp_path)
+
+
+def test_a_tilted_series_is_segmented_on_its_own_images(tmp_path):
+    slices = ct_slices(drawn_scan()[0].volume)
+    for at, dataset in enumerate(slices):
+        dataset.ImagePositionPatient[1] = (
+            f"{dataset.ImagePositionPatient[1] + 0.35 * (at - 12):.3f}"
+        )
+    scan = read_scan(save(slices, tmp_path / "ct"))
+    assert scan.series.resampled
+    write_files(tmp_path, scan, drawn_analysis(scan, [ball((-18, 0, -8), 4, scan.volume.grid)]))
+    seg = hd.seg.segread(tmp_path / "seg.dcm")
+    uids = [uid for _, _, uid in seg.get_source_image_uids()]
+    hu = np.stack(
+        [one.pixel_array - 1024 for uid in uids for one in slices if one.SOPInstanceUID == uid]
+    )
+    inside = hu[seg.get_pixels_by_source_instance(uids, combine_segments=True) > 0]
+    assert inside.size * GRID.voxel_mm3 == pytest.approx(268, rel=0.1)
+    assert np.mean(inside == 30) > 0.95
+    assert_valid(tmp_path)
+
+
+@pytest.mark.parametrize("cause", ["no longer be read", "moved"])
+def test_where_they_cannot_be_made_the_rest_is_written_with_a_warning(tmp_path, cause):
+    drawn, masks = drawn_scan()
+    scan = read_scan(save(ct_slices(drawn.volume), tmp_path / "ct"))
+    if cause == "moved":
+        grid = replace(GRID, origin_lps_mm=np.add(GRID.origin_lps_mm, (4, 0, 0)))
+        scan = replace(scan, volume=replace(scan.volume, grid=grid))
+    else:
+        shutil.rmtree(tmp_path / "ct")
+    write_files(tmp_path, scan, drawn_analysis(scan, masks))
+    assert not (tmp_path / "seg.dcm").exists()
+    assert cause in read_findings(tmp_path).warnings[-1]
