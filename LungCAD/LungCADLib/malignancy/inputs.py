@@ -3,17 +3,19 @@
 Training builds these same objects and calls these same methods.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from LungCADLib.findings.types import Frozen
 from LungCADLib.fusion import DEFAULT_METHOD
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.patches import nodule_patch
-from LungCADLib.radiomics.extraction import extract_features
+from LungCADLib.malignancy.traits import nodule_traits
 from LungCADLib.radiomics.settings import RadiomicsSettings
 
 TASK = "suspicion"
@@ -22,6 +24,7 @@ SCORER = "scorer"
 
 # In standard deviations. Texture features have long tails, which would swamp a linear model.
 _FARTHEST = 5.0
+_LEAST_ACROSS_MM, _LEAST_ACROSS_SLICES = 4.0, 2
 
 
 class Fusion(Frozen):
@@ -36,7 +39,19 @@ class RadiomicsInput(Frozen):
     settings: RadiomicsSettings
 
     def features(self, crop: Volume, mask: Mask) -> dict[str, float]:
-        return extract_features(crop, mask, self.settings).values
+        from LungCADLib.radiomics.extraction import extract_features  # Slow, and seldom needed.
+
+        return extract_features(_thickened(crop, mask), mask, self.settings).values
+
+
+class TraitsInput(Frozen):
+    """`version` changes whenever a trait's definition does."""
+
+    kind: Literal["traits"] = "traits"
+    version: Literal[1] = 1
+
+    def features(self, crop: Volume, mask: Mask) -> dict[str, float]:
+        return nodule_traits(crop, mask)
 
 
 class PatchInput(Frozen):
@@ -52,34 +67,42 @@ class PatchInput(Frozen):
 
 
 class Scaling(Frozen):
-    """Numbers for each feature. They stay out of the ONNX graph, where float32 would drift."""
+    """Numbers for each feature. They stay out of the ONNX graph, where float32 would drift.
+
+    The features at the positions `logarithmic` are scaled as log(1 + value), `spread` included.
+    """
 
     median: tuple[float, ...]
     spread: tuple[PositiveFloat, ...]
     low: tuple[float, ...]
     high: tuple[float, ...]
+    logarithmic: tuple[NonNegativeInt, ...] = ()
 
     @model_validator(mode="after")
     def _same_lengths(self) -> Self:
         if not len(self.median) == len(self.spread) == len(self.low) == len(self.high):
             raise ValueError("the scaling's lists differ in length")
+        if max(self.logarithmic, default=-1) >= len(self.median):
+            raise ValueError("the scaling has fewer features than `logarithmic` names")
         return self
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Self:
+    def fit(cls, values: np.ndarray, logarithmic: Sequence[int] = ()) -> Self:
         """`values` has a row per nodule. Each column needs at least one finite value."""
         values = np.where(np.isfinite(values), values, np.nan)
-        spread = np.nanstd(values, axis=0)
+        spread = np.nanstd(_stretched(values, logarithmic), axis=0)
         return cls(
             median=np.nanmedian(values, axis=0).tolist(),
             spread=np.where(spread > 0, spread, 1).tolist(),
             low=np.nanmin(values, axis=0).tolist(),
             high=np.nanmax(values, axis=0).tolist(),
+            logarithmic=tuple(logarithmic),
         )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """As float32, with 0 for the training median and for a missing value."""
-        scaled = (values - np.array(self.median)) / np.array(self.spread)
+        median = _stretched(np.array(self.median), self.logarithmic)
+        scaled = (_stretched(values, self.logarithmic) - median) / np.array(self.spread)
         scaled = np.where(np.isfinite(scaled), scaled, 0)
         return scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
@@ -89,8 +112,26 @@ class Preprocessing(Frozen):
     of each of `ranges.plain_facts`.
     """
 
-    input: Annotated[RadiomicsInput | PatchInput, Field(discriminator="kind")]
+    input: Annotated[RadiomicsInput | TraitsInput | PatchInput, Field(discriminator="kind")]
     crop: CropRule
     fusion: Fusion = Fusion()
     scaling: Scaling | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+
+
+def _stretched(values: np.ndarray, logarithmic: Sequence[int]) -> np.ndarray:
+    values = values.astype(float)
+    values[..., list(logarithmic)] = np.log1p(values[..., list(logarithmic)])
+    return values
+
+
+def _thickened(crop: Volume, mask: Mask) -> Volume:
+    """The crop with its end slices repeated, where it ends close to the nodule.
+
+    The LoG filter is undefined on a thin image, and a missing value would tell the nodule's height.
+    """
+    least = max(math.ceil(_LEAST_ACROSS_MM / crop.grid.spacing_mm[0]), _LEAST_ACROSS_SLICES)
+    nodule, (slices, rows, columns) = bounding_box(mask.voxels)[0], crop.grid.shape
+    below, above = max(least - nodule.start, 0), max(least - (slices - nodule.stop), 0)
+    grid = crop.grid.cropped((slice(-below, slices + above), slice(0, rows), slice(0, columns)))
+    return Volume(np.pad(crop.voxels, ((below, above), (0, 0), (0, 0)), mode="edge"), grid)

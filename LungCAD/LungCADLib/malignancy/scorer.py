@@ -10,25 +10,32 @@ from LungCADLib.errors import InputError
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.malignancy.cropping import room_around
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
-from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing
+from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TraitsInput
 from LungCADLib.malignancy.ranges import fact_flags, feature_flags, plain_facts, room_flags
+from LungCADLib.malignancy.traits import SIZE, TRAITS
 from LungCADLib.models.card import CARD_FILE
 from LungCADLib.models.loader import Model
 
 _MOST_REASONS = 5
+_LEAST_SHIFT = 0.005
 
 
 @dataclass(frozen=True)
 class Reason:
-    """By being `value` and not the training median `typical`, a feature moved the score `shift`."""
+    """By being `value` and not the training median `typical`, a feature moved the score `shift`.
+
+    A trait stands for its group, whose whole shift it carries, and `feature` is in plain words.
+    """
 
     feature: str
     value: float
     typical: float
     shift: float
+    unit: str = ""
 
     def __str__(self) -> str:
-        return f"{self.feature} {self.value:.4g} (typical {self.typical:.4g}): {self.shift:+.3f}"
+        value, typical = (f"{one:.4g} {self.unit}".strip() for one in (self.value, self.typical))
+        return f"{self.feature} {value} (typical {typical}): {self.shift:+.2f}"
 
 
 @dataclass(frozen=True)
@@ -84,13 +91,14 @@ class Scorer:
         values = np.array([features[name] for name in names])
         scaled = scaling.apply(values)
         shifts = shapley_values(self._run, scaled)
-        reasons = tuple(
-            Reason(names[index], float(values[index]), scaling.median[index], float(shifts[index]))
-            for index in np.argsort(-np.abs(shifts), kind="stable")[:_MOST_REASONS]
-            if scaled[index] and shifts[index]
-        )
+        reasons = list(map(Reason, names, values.tolist(), scaling.median, shifts.tolist()))
+        if isinstance(self.preprocessing.input, TraitsInput):
+            reasons, names = _by_group(reasons), tuple(map(_in_words, names))
+        reasons = [one for one in reasons if abs(one.shift) >= _LEAST_SHIFT]
+        reasons.sort(key=lambda one: -abs(one.shift))
         flags = flags + feature_flags(names, values, scaling)
-        return Score(self._checked(self._run(scaled[None])[0]), tuple(flags), reasons)
+        suspicion = self._checked(self._run(scaled[None])[0])
+        return Score(suspicion, tuple(flags), tuple(reasons[:_MOST_REASONS]))
 
     def _run(self, scaled: np.ndarray) -> np.ndarray:
         return self.model.run(SCORER, scaled)[0].reshape(len(scaled))
@@ -99,3 +107,23 @@ class Scorer:
         if not -1e-4 <= score <= 1 + 1e-4:  # A sum of float32 votes may overshoot a little.
             raise InputError(f"The model in {self.model.folder} gave {score}, which is no score")
         return float(np.clip(score, 0, 1))
+
+
+def _in_words(name: str) -> str:
+    return f"{TRAITS[name].group} ({TRAITS[name].words})"
+
+
+def _by_group(reasons: list[Reason]) -> list[Reason]:
+    """A reason for each group of traits, named for the one that pushed hardest its way."""
+    groups: dict[str, list[Reason]] = {}
+    for reason in reasons:
+        groups.setdefault(TRAITS[reason.feature].group, []).append(reason)
+    grouped = []
+    for group, members in groups.items():
+        shift = sum(one.shift for one in members)
+        lead = members[0] if group == SIZE else max(members, key=lambda one: one.shift * shift)
+        unit = TRAITS[lead.feature].unit
+        decimals = 2 if not unit else 1 if unit == "mm" else 0
+        value, typical = (round(one, decimals) + 0.0 for one in (lead.value, lead.typical))
+        grouped.append(Reason(_in_words(lead.feature), value, typical, shift, unit))
+    return grouped

@@ -1,0 +1,1 @@
+"""Cross-validating benign against malignant: the routes, the comparisons and the report."""

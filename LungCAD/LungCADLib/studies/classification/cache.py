@@ -1,0 +1,61 @@
+"""Finished steps, stored under a digest of all that they depend on. A study resumes from them."""
+
+import hashlib
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LungCADLib import __version__
+from LungCADLib.files import whole_file
+
+_FORMAT = 1
+
+Arrays = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def load(self, key: str) -> Arrays | None:
+        """None if the step is still to do, or its file is damaged."""
+        try:
+            with self._path(key).open("rb") as file, np.load(file) as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def store(self, key: str, arrays: Arrays) -> Arrays:
+        with whole_file(self._path(key)) as partial:
+            np.savez(partial, **arrays)
+        return {name: np.asarray(value) for name, value in arrays.items()}
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.npz"
+
+
+def digest(*parts: object) -> str:
+    """Arrays count by their values, and anything else by its repr."""
+    state = hashlib.sha256(f"{_FORMAT} {__version__}".encode())
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(f"{part.shape} {part.dtype}".encode())
+            state.update(np.ascontiguousarray(part).data)
+        else:
+            state.update(repr(part).encode())
+    return state.hexdigest()[:32]
+
+
+def file_stamps(path: Path) -> list[tuple[str, int, int]]:
+    """What changes when a file does, or anything in a folder."""
+    path = path.resolve()
+    if path.is_dir():
+        files = sorted(path.rglob("*"))
+    else:  # These two formats keep their voxels in a second file of the same stem.
+        is_header = path.suffix.lower() in (".mhd", ".nhdr")
+        beside = sorted(path.parent.iterdir()) if is_header else [path]
+        files = [file for file in beside if file.name.startswith(path.stem)]
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -1,0 +1,214 @@
+"""A study's results as the chapters of its report."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from LungCADLib import __version__
+from LungCADLib.malignancy.inputs import PatchInput
+from LungCADLib.studies.classification import plots
+from LungCADLib.studies.classification.cases import CLASSES, Cases
+from LungCADLib.studies.classification.metrics import (
+    METRICS,
+    RESAMPLES,
+    THRESHOLD,
+    Table,
+    by_fold,
+)
+from LungCADLib.studies.classification.preparation import Setup
+from LungCADLib.studies.classification.report import Chapter, Listing, Picture
+from LungCADLib.studies.classification.results import Results, RouteResult, Scores
+from LungCADLib.studies.classification.routes import RadiomicsRoute
+from LungCADLib.studies.classification.validation import library_versions
+
+_HEADERS = {"model": "Model", **METRICS}
+_MOST_FEATURES = 40
+_CURVES = "Grey lines are chance, and perfect calibration."
+
+
+def summary(setup: Setup, results: Results) -> str:
+    text = f"{_counted(setup.cohort)}, in {setup.study.folds} folds by patient."
+    if not results.chosen:
+        return f"{text} No model is saved."
+    row = next(row for row in results.table if row["model"] == results.chosen)
+    text += (
+        f" The saved model is {results.chosen}, refitted on all of them. Its AUC is "
+        f"{row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f}), against "
+        f"{results.table[-1]['auc']:.3f} for size alone."
+    )
+    if not setup.study.save and len(setup.study.models) > 1:
+        text += " It was chosen for that AUC, which is therefore a little optimistic."
+    return text
+
+
+def main_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
+    yield _cross_validation(setup, results)
+    if results.subgroups:
+        headers = {"subgroup": "Subgroup", "nodules": "Nodules", "malignant": "Malignant"}
+        headers |= {name: _HEADERS[name] for name in list(_HEADERS)[:5]}
+        caption = "The same out-of-fold scores, with 95% intervals."
+        yield Chapter("Subgroups", "", [Listing("subgroups", caption, results.subgroups, headers)])
+    if setup.external:
+        yield _external(setup.external, results)
+    for result in results.routes:
+        is_network = isinstance(result.route.input(0), PatchInput)
+        yield _network(setup, result) if is_network else _features(result)
+
+
+def closing_chapters(setup: Setup) -> Iterator[Chapter]:
+    cohorts = {"": setup.cohort} | ({"external, ": setup.external} if setup.external else {})
+    sizes_mm = {
+        f"{prefix}{name}": setup.sizes_mm(cases[cases.labels == label])
+        for prefix, cases in cohorts.items()
+        for label, name in enumerate(CLASSES)
+    }
+    picture = plots.histograms(sizes_mm, np.arange(0, 42, 2), "Long axis, mm", "% of nodules")
+    yield Chapter(
+        "Nodule sizes", pictures=[Picture(picture, "The last bin holds all larger ones.")]
+    )
+
+    paths = {"cohort": {"table"}, "external": {"table"}}  # A folder's name may be a person's.
+    settings = setup.study.model_dump(mode="json", exclude=paths, exclude_none=True)  # type: ignore[arg-type]
+    if not setup.study.network:
+        del settings["network"], settings["training"]
+    settings["crop"] = {route.title: dict(setup.main_view(route).crop) for route in setup.routes}
+    versions = {"lungcad": __version__, "python": platform.python_version()} | library_versions()
+    rows: Table = [
+        {"setting": name, "value": value if isinstance(value, str) else json.dumps(value)}
+        for name, value in (settings | versions).items()
+    ]
+    headers = {"setting": "Setting", "value": "Value"}
+    yield Chapter("Settings and versions", listings=[Listing("settings", "As run:", rows, headers)])
+
+
+def _cross_validation(setup: Setup, results: Results) -> Chapter:
+    cases, folds = setup.cohort, setup.validator.folds_of(setup.cohort)
+    per_fold = {name: by_fold(cases.labels, each, folds) for name, each in results.scores.items()}
+    fold_rows: Table = [
+        {"model": model, "fold": fold + 1} | {name: float(v[fold]) for name, v in found.items()}
+        for model, found in per_fold.items()
+        for fold in range(setup.study.folds)
+    ]
+    mean_rows: Table = [
+        {"model": model} | {name: float(values.mean()) for name, values in found.items()}
+        for model, found in per_fold.items()
+    ]
+    mean_headers = {name: header for name, header in _HEADERS.items() if name in mean_rows[0]}
+    predictions = _predictions(cases, results.scores, {"fold": (folds + 1).tolist()})
+    return Chapter(
+        "Cross-validation",
+        "Every nodule is scored by a model that never saw its patient. Selection, scaling, tuning "
+        f"and early stopping used the training folds alone. A score of {THRESHOLD} or more counts "
+        "as malignant. Size alone is a logistic model of the longest axial diameter.",
+        [
+            Listing(
+                "metrics",
+                f"All folds pooled, with 95% intervals from {RESAMPLES:,} resamples of patients.",
+                results.table,
+                _HEADERS,
+            ),
+            Listing("fold_means", "Averaged over folds, as in the paper.", mean_rows, mean_headers),
+            Listing("folds", "Each fold:", fold_rows),
+            Listing("predictions", "Each nodule's out-of-fold scores:", predictions),
+        ],
+        [Picture(plots.curves(cases.labels, results.scores), _CURVES)],
+    )
+
+
+def _external(cases: Cases, results: Results) -> Chapter:
+    predictions = _predictions(cases, results.external_scores, {})
+    return Chapter(
+        "External test",
+        f"{_counted(cases)}, scored by each model after refitting on the main cohort. They had no "
+        "part in training or in choosing the model.",
+        [
+            Listing("external_metrics", "With 95% intervals.", results.external_table, _HEADERS),
+            Listing("external_predictions", "Each nodule's scores:", predictions),
+        ],
+        [Picture(plots.curves(cases.labels, results.external_scores), _CURVES)],
+    )
+
+
+def _features(result: RouteResult) -> Chapter:
+    assert result.refit is not None
+    title, facts = f"{result.route.title}: features", result.refit.facts
+    fits = result.validated.fits
+    if not facts.selected:
+        return Chapter(title, f"There are none: {facts.problem}.")
+    ranked = sorted(facts.selected.items(), key=lambda item: -item[1])
+    rows: Table = [
+        {
+            "rank": rank,
+            "feature": name,
+            "importance": share,
+            "folds": sum(name in fit.facts.selected for fit in fits),
+        }
+        for rank, (name, share) in enumerate(ranked, 1)
+    ]
+    headers = {"rank": "Rank", "feature": "Feature", "importance": "Importance"}
+    text = "Importance is a trait's share of the mean size of the Shapley values. All are used."
+    if isinstance(result.route, RadiomicsRoute):
+        headers["folds"] = f"Selected in, of {len(fits)} folds"
+        text = (
+            "Importance is a feature's share of the LASSO coefficients' sizes in route A, and of "
+            "LightGBM's gain in route B. Each fold made its own selection."
+        )
+    name = f"features_{result.route.title.lower().replace(' ', '_')}"
+    shown = dict(ranked[:_MOST_FEATURES])
+    return Chapter(
+        title,
+        text,
+        [Listing(name, "Selected on all nodules.", rows, headers, _MOST_FEATURES)],
+        [Picture(plots.importance_bars(shown), "The most important features.")],
+    )
+
+
+def _network(setup: Setup, result: RouteResult) -> Chapter:
+    cases, fits, name = setup.cohort, result.validated.fits, result.route.title
+    scores, folds = result.validated.scores[name], setup.validator.folds_of(cases)
+    patches = setup.values(cases, setup.main_view(result.route))
+    activations = np.empty((len(cases), *fits[0].activations.shape[1:]))
+    for fold, fit in enumerate(fits):
+        activations[folds == fold] = fit.activations
+
+    pictures = []
+    is_right = (scores >= THRESHOLD) == cases.labels
+    for words, chosen in (("Classified correctly", is_right), ("Misclassified", ~is_right)):
+        shown = []
+        for label in (1, 0):  # The nodules at the lower and upper quartile of the scores.
+            group = np.flatnonzero(chosen & (cases.labels == label))
+            group = group[np.argsort(scores[group])]
+            if len(group):
+                shown += list(dict.fromkeys(group[[len(group) // 4, 3 * len(group) // 4]]))
+        if shown:
+            titles = [f"{CLASSES[cases.labels[k]]}, scored {scores[k]:.2f}" for k in shown]
+            ids = ", ".join(cases.rows[k].get("id") for k in shown)
+            gallery = plots.heat_gallery(list(patches[shown]), list(activations[shown]), titles)
+            pictures.append(Picture(gallery, f"{words}: {ids}."))
+    epochs = ", ".join(f"{fit.facts.best_epoch} of {fit.facts.epochs}" for fit in fits)
+    return Chapter(
+        f"{name}: Grad-CAM",
+        "Each mosaic holds nine slices, the lowest first; black lies beyond the crop. Warm colours "
+        "raised the score. Each map is from the fold that did not train on that patient. "
+        f"The best epoch in each fold: {epochs}.",
+        pictures=pictures,
+    )
+
+
+def _predictions(cases: Cases, scores: Scores, more: Mapping[str, list[int]]) -> Table:
+    columns = {**more, **{name: each.tolist() for name, each in scores.items()}}
+    return [
+        {"id": row.get("id"), "label": CLASSES[cases.labels[k]]}
+        | {name: values[k] for name, values in columns.items()}
+        for k, row in enumerate(cases.rows)
+    ]
+
+
+def _counted(cases: Cases) -> str:
+    malignant = int(cases.labels.sum())
+    return (
+        f"{len(cases)} nodules of {len(set(cases.patients))} patients "
+        f"({len(cases) - malignant} benign, {malignant} malignant)"
+    )

@@ -1,0 +1,135 @@
+"""The paper's seven classifiers, fitted on scaled features and saved as ONNX."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+
+from LungCADLib.studies.classification.cases import Split
+from LungCADLib.studies.export import IR_VERSION, OPSET, check_export
+
+_ML_OPSET = 3
+
+
+def lightgbm_classifier(nodules: int, seed: int) -> Any:
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(
+        n_estimators=150,
+        learning_rate=0.05,
+        num_leaves=15,
+        min_child_samples=int(np.clip(nodules // 10, 1, 20)),  # Else a small cohort has no split.
+        min_data_in_bin=1,
+        colsample_bytree=0.5,
+        max_bin=63,
+        importance_type="gain",
+        deterministic=True,
+        force_col_wise=True,
+        n_jobs=1,
+        random_state=seed,
+        verbose=-1,
+    )
+
+
+def fit_classifier(
+    name: str, values: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int
+) -> Any:
+    """`splits` divide the training fold by patient, for what is tuned or calibrated."""
+
+    def tuned(model: Any, scoring: str, **grid: list[float]) -> Any:
+        search = GridSearchCV(model, grid, scoring=scoring, cv=splits, refit=False)
+        return model.set_params(**search.fit(values, labels).best_params_)
+
+    if name == "svm":
+        widths = [share / values.shape[1] for share in (0.1, 1)]
+        svm = tuned(SVC(), "roc_auc", C=[0.3, 1, 10], gamma=widths)
+        model = CalibratedClassifierCV(svm, cv=splits, ensemble=False)
+    elif name == "logistic":
+        model = tuned(LogisticRegression(max_iter=1000), "neg_log_loss", C=[0.01, 0.1, 1, 10])
+    elif name == "mlp":
+        model = MLPClassifier((64,), alpha=1.0, max_iter=300, random_state=seed)
+    elif name == "forest":
+        model = RandomForestClassifier(200, min_samples_leaf=2, random_state=seed)
+    elif name == "lda":
+        model = LinearDiscriminantAnalysis("lsqr", shrinkage="auto")
+    elif name == "lightgbm":
+        model = lightgbm_classifier(len(labels), seed)
+    else:
+        from catboost import CatBoostClassifier
+
+        model = CatBoostClassifier(
+            iterations=400,
+            learning_rate=0.03,
+            depth=5,
+            border_count=63,
+            random_seed=seed,
+            thread_count=1,
+            verbose=False,
+            allow_writing_files=False,
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The MLP has a fixed budget.
+        return model.fit(values, labels)
+
+
+def scores_of(model: Any, values: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")  # LightGBM's own.
+        return model.predict_proba(values)[:, 1] if len(values) else np.empty(0)
+
+
+def export_classifier(name: str, model: Any, examples: np.ndarray) -> bytes:
+    """A graph whose one output is the score, checked against the model on `examples`."""
+    exported = _score_only(_converted(name, model, examples)).SerializeToString()
+    check_export(exported, examples, scores_of(model, examples))
+    return exported
+
+
+def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
+    """The last output holds both classes' probabilities."""
+    if name == "catboost":
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_model(path := str(Path(folder, "model.onnx")), format="onnx")
+            return onnx.load(path)
+    if name == "lightgbm":
+        from onnxmltools import convert_lightgbm
+        from onnxmltools.convert.common.data_types import FloatTensorType
+
+        features = [("features", FloatTensorType([None, examples.shape[1]]))]
+        return convert_lightgbm(model, initial_types=features, zipmap=False)
+
+    from skl2onnx import to_onnx
+
+    if name == "lda":  # skl2onnx doubles a binary LDA's logit, so it goes as the line that it is.
+        line = LogisticRegression()
+        line.coef_, line.intercept_, line.classes_ = model.coef_, model.intercept_, model.classes_
+        model = line
+    opsets = {"": OPSET, "ai.onnx.ml": _ML_OPSET}
+    return to_onnx(model, examples[:1], options={id(model): {"zipmap": False}}, target_opset=opsets)
+
+
+def _score_only(model: onnx.ModelProto) -> onnx.ModelProto:
+    graph = model.graph
+    both = graph.output[-1].name
+    if graph.node[-1].op_type == "ZipMap":
+        both = graph.node.pop().input[0]
+    graph.initializer.append(numpy_helper.from_array(np.array(1, np.int64), "malignant"))
+    graph.node.append(helper.make_node("Gather", [both, "malignant"], ["suspicion"], axis=1))
+    del graph.output[:]
+    graph.output.append(helper.make_tensor_value_info("suspicion", TensorProto.FLOAT, [None]))
+    if all(opset.domain for opset in model.opset_import):
+        model.opset_import.append(helper.make_opsetid("", OPSET))
+    model.ir_version = IR_VERSION
+    return model

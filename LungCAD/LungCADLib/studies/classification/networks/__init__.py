@@ -1,0 +1,1 @@
+"""The network route. Only this package imports torch and timm."""

@@ -1,0 +1,162 @@
+"""A study made ready: its routes built, its cohort checked and surveyed, its crop rule fixed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import cast
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.malignancy.cropping import CropRule
+from LungCADLib.malignancy.inputs import Fusion, TraitsInput
+from LungCADLib.malignancy.ranges import room_flags
+from LungCADLib.radiomics import pyradiomics_engine
+from LungCADLib.studies.classification.cache import Arrays, Cache
+from LungCADLib.studies.classification.cases import Cases, numbers_in, read_cases
+from LungCADLib.studies.classification.routes import SIZE_ALONE, RadiomicsRoute, Route, SizeAlone
+from LungCADLib.studies.classification.settings import SVM, Study
+from LungCADLib.studies.classification.traits_route import TraitsRoute
+from LungCADLib.studies.classification.validation import Validator
+from LungCADLib.studies.classification.views import (
+    Input,
+    Outline,
+    Reader,
+    Reading,
+    Survey,
+    View,
+    crop_for,
+    shared_room,
+)
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`room` is what the crop rule allows. `notes` say what the reader of the report must know."""
+
+    study: Study
+    routes: list[Route]
+    cohort: Cases
+    external: Cases | None
+    room: CropRule
+    reader: Reader
+    validator: Validator
+    notes: list[str]
+
+    def view(self, source: Input, outline: Outline | None = None) -> View:
+        outline = self.study.fusion if outline is None else outline
+        return View(outline, source, crop_for(source, self.room))
+
+    def main_view(self, route: Route) -> View:
+        return self.view(route.input(self.study.spacing_mm))
+
+    def values(self, cases: Cases, view: View) -> np.ndarray:
+        return np.stack([found["values"] for found in self.reader.read(cases.rows, view)])
+
+    def surveys(self, cases: Cases) -> list[Arrays]:
+        return self.reader.read(cases.rows, Survey(self.study.fusion))
+
+    def sizes_mm(self, cases: Cases) -> np.ndarray:
+        return np.array([survey["long_axis_mm"] for survey in self.surveys(cases)])
+
+    def size_alone(self, cases: Cases) -> dict[str, np.ndarray]:
+        validated = self.validator.cross_validate(SizeAlone(), cases, self.sizes_mm(cases))
+        return {SIZE_ALONE: validated.scores[SIZE_ALONE]}
+
+
+def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
+    """What can be refused without opening an image is refused first."""
+    cohort, external, unlabelled = read_cases(study)
+    for group in study.subgroup:
+        for row in cohort.rows if group.column else []:
+            numbers_in(row, str(group.column))
+    routes = _routes(study)
+    reader, survey = Reader(cache, workers), Survey(study.fusion)
+    reader.prepare([*cohort.rows, *(external.rows if external else [])], [survey])
+
+    notes = []
+    if study.shuffle_labels:
+        notes.append("The labels are shuffled, so every AUC should be near 0.5. No model is saved.")
+    surveys = reader.read(cohort.rows, survey)
+    room = study.crop or shared_room(surveys)
+    views = [crop_for(route.input(study.spacing_mm), room) for route in routes]
+    cohort = _usable(cohort, surveys, views, notes)
+    cohort.require_folds(study.folds, "Without its empty outlines, the cohort")
+    if external:
+        external = _usable(external, reader.read(external.rows, survey), views, notes)
+        external.require_patients(1, "Without its empty outlines, the external cohort")
+    traits = View(study.fusion, TraitsInput(), crop_for(TraitsInput(), room))
+    rated = _rated(unlabelled, reader, traits, notes)
+    validator = Validator(cache, study.folds, study.seed, rated)
+    return Setup(study, routes, cohort, external, room, reader, validator, notes)
+
+
+def _rated(
+    unlabelled: Cases, reader: Reader, view: View, notes: list[str]
+) -> tuple[Cases, np.ndarray] | None:
+    """The unlabelled nodules on which a reader took a side, and their traits."""
+    cases = unlabelled[unlabelled.votes[:, [0, 2]].any(axis=1)]
+    readings: list[Reading] = [view, Survey(cast(Fusion, view.outline))]
+    failed = {row.line for row, _ in reader.attempt(cases.rows, readings)}
+    is_read = np.array([row.line not in failed for row in cases.rows], dtype=bool)
+    _note(notes, "Unlabelled and unreadable", cases[~is_read])
+    found = reader.read(cases[is_read].rows, view)
+    cases = cases[is_read][np.array(["values" in one for one in found], dtype=bool)]
+    if left_out := len(unlabelled) - len(cases):
+        notes.append(f"{left_out} rows have no label and are left out.")
+    if not len(cases):
+        return None
+    notes.append(f"The traits also learn from the ratings of {len(cases)} unlabelled nodules.")
+    return cases, np.stack([one["values"] for one in found if "values" in one])
+
+
+def _routes(study: Study) -> list[Route]:
+    needed = ["lightgbm"] if study.route_b or study.traits else []
+    needed += [name for name in ("catboost",) if name in study.models]
+    needed += ["onnxmltools"] if "lightgbm" in study.models or study.traits else []
+    needed += ["torch"] if study.network else []
+    if missing := [name for name in needed if not find_spec(name)]:
+        raise InputError(f"This study needs {', '.join(missing)}: pip install '.[train]'")
+    if study.radiomics.engine == "pyradiomics":
+        pyradiomics_engine.check_installed()
+
+    routes: list[Route] = []
+    if study.traits:
+        routes.append(TraitsRoute(study.traits.models))
+    if study.route_a:
+        routes.append(RadiomicsRoute("Route A", (SVM,), study.radiomics, study.route_a))
+    if study.route_b:
+        models = study.route_b.classifiers
+        routes.append(RadiomicsRoute("Route B", models, study.radiomics, study.route_b))
+    if study.network:
+        from LungCADLib.studies.classification.networks.route import NetworkRoute
+
+        routes += [NetworkRoute.checked(network, study.training) for network in study.network]
+    return routes
+
+
+def _usable(
+    cases: Cases, surveys: Sequence[Arrays], crops: Sequence[CropRule], notes: list[str]
+) -> Cases:
+    """The nodules that have a fused outline. Whatever is odd about any is added to `notes`."""
+    has_outline = np.array(["long_axis_mm" in survey for survey in surveys])
+    rooms = [CropRule(in_plane_mm=s["room_mm"][0], across_mm=s["room_mm"][1]) for s in surveys]
+    is_tight = [any(room_flags(room, crop) for crop in crops) for room in rooms]
+    oddities = {
+        "Left out, as the fusion leaves nothing of them": ~has_outline,
+        "Kept, though their image ends inside the crop rule's margins": np.array(is_tight),
+    }
+    for warning in dict.fromkeys(str(survey["warnings"]) for survey in surveys):
+        if warning:
+            oddities[warning] = np.array([survey["warnings"] == warning for survey in surveys])
+    for words, chosen in oddities.items():
+        _note(notes, words, cases[chosen])
+    return cases[has_outline]
+
+
+def _note(notes: list[str], words: str, cases: Cases) -> None:
+    if ids := [row.get("id") for row in cases.rows]:
+        more = f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else ""
+        notes.append(f"{words}: {', '.join(ids[:_MOST_NAMED])}{more}.")

@@ -1,0 +1,64 @@
+"""One self-contained HTML page, with each of its tables in full beside it as CSV."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from LungCADLib.studies.classification.metrics import Table
+from LungCADLib.tables import write_table
+
+REPORT_FILE = "report.html"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table. The page shows `headers`' columns of the first `most` rows; with none, a link."""
+
+    name: str
+    caption: str
+    rows: Table
+    headers: Mapping[str, str] = field(default_factory=dict)
+    most: int | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    data_uri: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str
+    text: str = ""
+    listings: Sequence[Listing] = ()
+    pictures: Sequence[Picture] = ()
+
+
+def write_report(
+    folder: Path, title: str, summary: str, notes: Sequence[str], chapters: Sequence[Chapter]
+) -> None:
+    pages = Environment(
+        loader=PackageLoader("LungCADLib.studies.classification", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["shown"] = _shown
+    page = pages.get_template(REPORT_FILE).render(
+        title=title, summary=summary, notes=notes, chapters=chapters
+    )
+    (folder / REPORT_FILE).write_text(page, encoding="utf-8")
+    for listing in (listing for chapter in chapters for listing in chapter.listings):
+        if listing.rows:
+            write_table(folder / f"{listing.name}.csv", listing.rows)
+
+
+def _shown(value: object) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return "" if math.isnan(value) else f"{value:z.3f}".replace("-", "−")

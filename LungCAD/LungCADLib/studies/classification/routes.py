@@ -1,0 +1,166 @@
+"""A route takes one training fold to fitted models, and scores the nodules that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
+
+import numpy as np
+from pydantic import BaseModel
+from sklearn.linear_model import LogisticRegression
+
+from LungCADLib.malignancy.inputs import RadiomicsInput, Scaling
+from LungCADLib.radiomics.names import SHAPE_NAMES, feature_names
+from LungCADLib.studies.classification import selection
+from LungCADLib.studies.classification.cases import Split, inner_splits
+from LungCADLib.studies.classification.classifiers import (
+    export_classifier,
+    fit_classifier,
+    scores_of,
+)
+from LungCADLib.studies.classification.settings import (
+    FeatureSettings,
+    RouteASettings,
+    RouteBSettings,
+)
+from LungCADLib.studies.classification.views import Input
+
+SIZE_ALONE = "size alone"
+_UNDECIDED = 0.5
+
+
+@dataclass(frozen=True)
+class Training:
+    """As in `Cases`. Only the traits' route is given unlabelled rows."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    votes: np.ndarray
+    patients: np.ndarray
+    seed: int
+
+
+class Facts(BaseModel):
+    """What a fit found. `selected` gives each feature's share of the importance.
+
+    Its order is that of the model's inputs.
+    """
+
+    selected: dict[str, float] = {}
+    scaling: Scaling | None = None
+    epochs: int | None = None
+    best_epoch: int | None = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`scores` has a row for each of the route's models, and a column for each test nodule."""
+
+    scores: np.ndarray
+    facts: Facts = field(default_factory=Facts)
+    activations: np.ndarray = field(default_factory=lambda: np.empty(0))
+    onnx_model: bytes = b""
+
+
+class Fitter(Protocol):
+    """Its repr holds every setting that decides a fit, and so serves as the cache's key."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def models(self) -> tuple[str, ...]: ...
+
+    def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit: ...
+
+
+class Route(Fitter, Protocol):
+    def input(self, spacing_mm: float) -> Input: ...
+
+    def only(self, models: Sequence[str]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class SizeAlone:
+    """Logistic regression on the logarithm of the longest axial diameter."""
+
+    title: str = "Baseline"
+    models: tuple[str, ...] = (SIZE_ALONE,)
+
+    def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
+        model = LogisticRegression(C=100).fit(np.log(training.values)[:, None], training.labels)
+        return Fit(scores_of(model, np.log(test)[:, None])[None])
+
+
+@dataclass(frozen=True)
+class RadiomicsRoute:
+    title: str
+    models: tuple[str, ...]
+    features: FeatureSettings
+    selection: RouteASettings | RouteBSettings
+
+    def input(self, spacing_mm: float) -> RadiomicsInput:
+        return RadiomicsInput(settings=self.features.at(spacing_mm))
+
+    def only(self, models: Sequence[str]) -> Self:
+        return replace(self, models=tuple(name for name in self.models if name in models))
+
+    def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
+        names = np.array(feature_names(self.features.at(0)))
+        splits = inner_splits(training.labels, training.patients, training.seed)
+        usable = np.flatnonzero(
+            _varies(training.values) & (self.features.shape | ~np.isin(names, SHAPE_NAMES))
+        )
+        chosen, importance, problem = self._select(training, usable, splits)
+        if not len(chosen):
+            return Fit(np.full((len(self.models), len(test)), _UNDECIDED), Facts(problem=problem))
+
+        scaling = Scaling.fit(training.values[:, chosen])
+        scaled, unseen = (scaling.apply(values[:, chosen]) for values in (training.values, test))
+        fitted = {
+            name: fit_classifier(name, scaled, training.labels, splits, training.seed)
+            for name in self.models
+        }
+        shares = dict(zip(names[chosen].tolist(), importance / importance.sum(), strict=True))
+        return Fit(
+            np.array([scores_of(model, unseen) for model in fitted.values()]),
+            Facts(selected=shares, scaling=scaling),
+            onnx_model=export_classifier(export, fitted[export], scaled) if export else b"",
+        )
+
+    def _select(
+        self, training: Training, usable: np.ndarray, splits: list[Split]
+    ) -> tuple[np.ndarray, np.ndarray, str]:
+        """The columns and their importance, the largest first; and what to say if there is none."""
+        if not len(usable):
+            return usable, usable, "no feature varies"
+        values, settings = training.values[:, usable], self.selection
+        scaling = Scaling.fit(values)
+        filled, scaled = (
+            np.where(np.isfinite(values), values, scaling.median),
+            scaling.apply(values),
+        )
+        if isinstance(settings, RouteASettings):
+            kept = selection.significant(filled, training.labels, settings)
+            if not len(kept):
+                cut = f"a false discovery rate of {settings.false_discovery_rate:g}"
+                cut = f"p < {settings.p_value:g}" if settings.p_value else cut
+                return kept, kept, f"no feature passed the tests at {cut}"
+            importance = selection.lasso_importance(scaled[:, kept], training.labels, splits)
+            most, problem = len(kept), "LASSO kept no feature"
+        else:
+            kept = selection.uncorrelated(filled, settings.correlation)
+            importance = selection.lightgbm_importance(
+                scaled[:, kept], training.labels, training.seed
+            )
+            most, problem = settings.features, "LightGBM used no feature"
+        best = np.argsort(-importance, kind="stable")[: min(most, np.count_nonzero(importance))]
+        return usable[kept[best]], importance[best], problem
+
+
+def _varies(values: np.ndarray) -> np.ndarray:
+    """The columns that most nodules have, and that differ by more than rounding."""
+    known = np.isfinite(values)
+    low = np.where(known, values, np.inf).min(axis=0)
+    high = np.where(known, values, -np.inf).max(axis=0)
+    return (known.mean(axis=0) > 0.5) & (high - low > 1e-9 * np.maximum(np.abs(high), 1e-3))

@@ -1,0 +1,54 @@
+"""A classification study from its settings to its folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from LungCADLib.errors import InputError
+from LungCADLib.studies.classification.cache import Cache
+from LungCADLib.studies.classification.chapters import closing_chapters, main_chapters, summary
+from LungCADLib.studies.classification.comparisons import Comparisons
+from LungCADLib.studies.classification.overlap import overlap_chapter
+from LungCADLib.studies.classification.preparation import set_up
+from LungCADLib.studies.classification.report import write_report
+from LungCADLib.studies.classification.results import evaluate, saved_model
+from LungCADLib.studies.classification.settings import Study
+from LungCADLib.studies.export import write_model
+from LungCADLib.workflows.manifest import result_folder
+
+
+def run_study(
+    study: Study,
+    out: Path,
+    cache: Path | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Write the report, its tables and the model into `out`, whole or not at all.
+
+    Finished steps are kept in `cache`, by default a folder beside `out`.
+    """
+    cache = (cache or Path(f"{out.resolve()}.cache")).resolve()
+    if cache.is_relative_to(out.resolve()):
+        raise InputError("The output folder is replaced whole, so the cache can't lie inside it")
+    with result_folder(out, overwrite) as folder:
+        say("Checking the cohort")
+        setup = set_up(study, Cache(cache), workers)
+        comparisons = Comparisons(setup)
+        say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {cache}")
+        views = [setup.main_view(route) for route in setup.routes]
+        setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
+        if setup.external:
+            setup.reader.prepare(setup.external.rows, views)
+        say(f"Cross-validating {', '.join(study.models)}")
+        results = evaluate(setup)
+        chapters = list(main_chapters(setup, results))
+        for chapter in comparisons.chapters():
+            say(f"Compared: {chapter.title.lower()}")
+            chapters.append(chapter)
+        chapters += [*overlap_chapter(setup, results), *closing_chapters(setup)]
+        if results.chosen:
+            write_model(folder, *saved_model(setup, results))
+        write_report(folder, study.name, summary(setup, results), setup.notes, chapters)
+    for line in (*setup.notes, summary(setup, results)):
+        say(line)

@@ -1,0 +1,240 @@
+"""A classification study's file, checked whole before any work."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from LungCADLib.fusion import check_method
+from LungCADLib.malignancy.cropping import CropRule
+from LungCADLib.malignancy.inputs import Fusion
+from LungCADLib.radiomics.settings import RadiomicsSettings
+
+Classifier = Literal["logistic", "mlp", "forest", "lda", "lightgbm", "catboost"]
+TraitsModel = Literal["traits-ensemble", "traits-linear", "traits-trees"]
+SVM = "svm"
+PAPER_FUSION = Fusion(method="spectrum", threshold=0.7)
+
+
+def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    folder = (info.context or {}).get("folder", Path())
+    return folder / Path(str(path).replace("\\", "/")).expanduser()
+
+
+def _check_spacing(spacing_mm: float) -> float:
+    return RadiomicsSettings(spacing_mm).spacing_mm
+
+
+StudyPath = Annotated[Path, AfterValidator(_beside_study)]
+Spacing = Annotated[float, AfterValidator(_check_spacing)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class CohortSettings(Section):
+    """`benign` and `malignant` list what the label column may hold, in any letter case.
+
+    `ratings` names a column of the readers' ratings, from 1 (benign) to 5. `credit` goes into
+    the model's card.
+    """
+
+    table: StudyPath
+    benign: tuple[str, ...] = ("benign", "0")
+    malignant: tuple[str, ...] = ("malignant", "1")
+    ratings: str | None = None
+    credit: str = ""
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if both := set(map(str.casefold, self.benign)) & set(map(str.casefold, self.malignant)):
+            raise ValueError(f"{both.pop()!r} is listed as both benign and malignant")
+        return self
+
+
+class ExternalSettings(Section):
+    """A second table, or the rows of the first whose `column` holds one of `values`."""
+
+    table: StudyPath | None = None
+    column: str | None = None
+    values: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.table) == bool(self.column) or bool(self.column) != bool(self.values):
+            raise ValueError("give either a table, or a column and its values")
+        return self
+
+
+class FeatureSettings(Section):
+    shape: bool = True
+    bin_width: float = RadiomicsSettings.bin_width
+    log_sigmas_mm: tuple[float, ...] = RadiomicsSettings.log_sigmas_mm
+    engine: str = RadiomicsSettings.engine
+
+    def at(self, spacing_mm: float) -> RadiomicsSettings:
+        return RadiomicsSettings(spacing_mm, self.bin_width, self.log_sigmas_mm, engine=self.engine)
+
+
+class RouteASettings(Section):
+    """A plain cut at `p_value`, where one is given, replaces the false discovery rate."""
+
+    false_discovery_rate: Share = 0.05
+    p_value: Share | None = None
+
+
+class RouteBSettings(Section):
+    correlation: Share = 0.9
+    features: int = Field(38, ge=1)
+    classifiers: tuple[Classifier, ...] = Field(get_args(Classifier), min_length=1)
+
+
+class TraitsSettings(Section):
+    models: tuple[TraitsModel, ...] = Field(get_args(TraitsModel), min_length=1)
+
+
+class Subgroup(Section):
+    """The nodules whose number in `column`, or the median of several, is within the limits.
+
+    Without a column it is the long axis in mm.
+    """
+
+    name: str
+    column: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("give at_least, at_most or both")
+        return self
+
+
+class NetworkSettings(Section):
+    """`freeze` names the backbone's modules that are not trained."""
+
+    name: str
+    weights: Literal["imagenet", "random"] | StudyPath = Field(
+        "imagenet", union_mode="left_to_right"
+    )
+    freeze: tuple[str, ...] = ()
+
+
+class Recipe(Section):
+    """The defaults are the paper's, where it gives one."""
+
+    optimizer: Literal["adadelta", "adamw"] = "adadelta"
+    lowest_rate: float = Field(1e-5, gt=0)
+    highest_rate: float = Field(0.1, gt=0)
+    cycle_epochs: int = Field(8, ge=1)
+    focal_gamma: float = Field(2.0, ge=0)
+    patience: int = Field(10, ge=0)
+    epochs: int = Field(100, ge=1)
+    batch_size: int = Field(16, ge=2)
+    augment: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_suits_optimizer(cls, given: Any) -> Any:
+        is_adamw = isinstance(given, dict) and given.get("optimizer") == "adamw"
+        return {"highest_rate": 3e-4} | given if is_adamw else given
+
+    @model_validator(mode="after")
+    def _rates_in_order(self) -> Self:
+        if self.lowest_rate > self.highest_rate:
+            raise ValueError("lowest_rate is above highest_rate")
+        return self
+
+
+class CompareSettings(Section):
+    """Without `models`, the first model of each route is compared."""
+
+    models: tuple[str, ...] = ()
+    voxel_sizes_mm: tuple[Spacing, ...] = ()
+    fusion_thresholds: tuple[Share, ...] = ()
+    readers: bool = False
+
+
+class Study(Section):
+    kind: Literal["classification"]
+    format: Literal[1] = 1
+    name: str = "Classification study"
+    preset: Literal["default", "paper"] = "default"
+    seed: int = Field(0, ge=0, lt=2**31)
+    folds: int = Field(10, ge=2)
+    spacing_mm: Spacing = RadiomicsSettings.spacing_mm
+    shuffle_labels: bool = False
+    save: str | None = None
+    cohort: CohortSettings
+    external: ExternalSettings | None = None
+    fusion: Fusion = Fusion()
+    crop: CropRule | None = None
+    radiomics: FeatureSettings = FeatureSettings()
+    traits: TraitsSettings | None = None
+    route_a: RouteASettings | None = None
+    route_b: RouteBSettings | None = None
+    network: tuple[NetworkSettings, ...] = ()
+    training: Recipe = Recipe()
+    compare: CompareSettings = CompareSettings()
+    subgroup: tuple[Subgroup, ...] = ()
+
+    @property
+    def models(self) -> list[str]:
+        return [
+            *(self.traits.models if self.traits else []),
+            *([SVM] if self.route_a else []),
+            *(self.route_b.classifiers if self.route_b else []),
+            *(network.name for network in self.network),
+        ]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The preset fills in only what the file leaves out."""
+        if given.get("preset") != "paper":
+            return given
+        filled = {"fusion": {}, "radiomics": {}, "training": {}} | given
+        for section, values, unless in (
+            ("fusion", {"method": PAPER_FUSION.method}, None),
+            ("radiomics", {"shape": False}, None),
+            ("training", {"augment": False}, None),
+            ("route_a", {"p_value": 1e-20}, "false_discovery_rate"),
+        ):
+            if isinstance(filled.get(section), dict) and unless not in filled[section]:
+                filled[section] = values | filled[section]
+        return filled
+
+    @field_validator("fusion")
+    @classmethod
+    def _known_fusion(cls, fusion: Fusion) -> Fusion:
+        check_method(fusion.method, fusion.threshold)
+        return fusion
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.radiomics.at(self.spacing_mm)
+        if not (models := self.models):
+            raise ValueError(
+                "there is nothing to train; add [traits], [route_a], [route_b] or [[network]]"
+            )
+        if self.cohort.ratings and not self.traits:
+            raise ValueError("only [traits] learns from ratings; add it, or remove ratings")
+        if twice := [name for name in models if models.count(name) > 1]:
+            raise ValueError(f"the model {twice[0]!r} is listed twice")
+        for name in filter(None, (self.save, *self.compare.models)):
+            if name not in models:
+                raise ValueError(f"{name!r} is none of this study's models: {', '.join(models)}")
+        return self

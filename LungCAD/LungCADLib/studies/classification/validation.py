@@ -1,0 +1,99 @@
+"""Cross-validation. Each fit is cached, so an interrupted study goes on from its last fold."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+
+import numpy as np
+from tqdm import trange
+
+from LungCADLib.studies.classification.cache import Cache, digest
+from LungCADLib.studies.classification.cases import Cases, assign_folds
+from LungCADLib.studies.classification.routes import Facts, Fit, Fitter, Training
+from LungCADLib.studies.classification.traits_route import TraitsRoute
+
+_LIBRARIES = (
+    *("numpy", "scipy", "SimpleITK", "scikit-learn", "lightgbm", "catboost"),
+    *("torch", "timm", "onnx", "onnxruntime"),
+)
+
+
+@dataclass(frozen=True)
+class Validated:
+    """Out-of-fold results: `scores` by model, and a fit for each fold."""
+
+    scores: dict[str, np.ndarray]
+    fits: list[Fit]
+
+    def problems(self, title: str) -> list[str]:
+        found = [fit.facts.problem for fit in self.fits if fit.facts.problem]
+        return [
+            f"{title}: {problem} in {found.count(problem)} of {len(self.fits)} folds, "
+            "whose nodules all score 0.5."
+            for problem in dict.fromkeys(found)
+        ]
+
+
+@dataclass(frozen=True)
+class Validator:
+    """`rated` holds unlabelled nodules with ratings, and their traits."""
+
+    cache: Cache
+    folds: int
+    seed: int
+    rated: tuple[Cases, np.ndarray] | None = None
+
+    def folds_of(self, cases: Cases) -> np.ndarray:
+        return assign_folds(cases.labels, cases.patients, self.folds, self.seed)
+
+    def cross_validate(self, route: Fitter, cases: Cases, values: np.ndarray) -> Validated:
+        folds = self.folds_of(cases)
+        scores, fits = np.empty((len(route.models), len(cases))), []
+        for fold in trange(self.folds, desc=route.title, unit="fold", leave=False, disable=None):
+            tested = folds == fold
+            unseen = self.without(cases[tested])
+            fits.append(unseen.fit(route, cases[~tested], values[~tested], values[tested]))
+            scores[:, tested] = fits[-1].scores
+        return Validated(dict(zip(route.models, scores, strict=True)), fits)
+
+    def without(self, tested: Cases) -> "Validator":
+        """One that learns nothing from these patients' unlabelled nodules either."""
+        if not self.rated:
+            return self
+        keep = ~self.rated[0].shares_patient(tested)
+        return replace(self, rated=(self.rated[0][keep], self.rated[1][keep]))
+
+    def fit(
+        self,
+        route: Fitter,
+        cases: Cases,
+        values: np.ndarray,
+        test: np.ndarray,
+        export: str | None = None,
+    ) -> Fit:
+        """The route never sees a test nodule's label."""
+        if self.rated and isinstance(route, TraitsRoute):
+            cases, values = cases + self.rated[0], np.r_[values, self.rated[1]]
+        training = Training(values, cases.labels, cases.votes, cases.patients, self.seed)
+        key = digest(route, *vars(training).values(), test, export, library_versions())
+        if (stored := self.cache.load(key)) is None:
+            fit = route.fit(training, test, export)
+            arrays = {
+                "scores": fit.scores,
+                "facts": fit.facts.model_dump_json(),
+                "activations": fit.activations,
+                "onnx_model": np.frombuffer(fit.onnx_model, np.uint8),
+            }
+            stored = self.cache.store(key, arrays)
+        facts = Facts.model_validate_json(str(stored["facts"]))
+        return Fit(stored["scores"], facts, stored["activations"], stored["onnx_model"].tobytes())
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Of those that are installed."""
+    return {
+        name: found.version
+        for name in _LIBRARIES
+        if (found := next(iter(metadata.distributions(name=name)), None))
+    }

@@ -1,0 +1,173 @@
+"""Reading a cohort's images into what the models take, once for each way of looking at them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.fusion import fuse_masks
+from LungCADLib.imaging.axes import axes_in_plane
+from LungCADLib.imaging.overlay import unite
+from LungCADLib.imaging.volume import Mask
+from LungCADLib.malignancy.cropping import CropRule, room_around
+from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, TraitsInput
+from LungCADLib.malignancy.patches import PATCH_SHAPE
+from LungCADLib.malignancy.ranges import plain_facts
+from LungCADLib.malignancy.traits import MARGIN_MM
+from LungCADLib.studies.classification.cache import Arrays, Cache, digest, file_stamps
+from LungCADLib.tables import Row
+from LungCADLib.workflows.cohort import CohortNodule
+from LungCADLib.workflows.cohort_map import map_cohort
+
+# A few nodules at the very edge of a whole scan must not take the margins from all the others.
+_TIGHT_SHARE = 0.02
+_LARGEST_OWN_VOXEL_MM = (5.0, 1.0)
+_MOST_LISTED = 10
+_NO_MARGIN = CropRule(in_plane_mm=0, across_mm=0)
+
+Input = RadiomicsInput | TraitsInput | PatchInput
+# A fusion of the readers, or one reader by position.
+Outline = Fusion | int
+
+
+class Reading(Protocol):
+    """Something taken from each nodule. `done` holds the nodule's earlier readings by content."""
+
+    def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays: ...
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Sizes and margins, which decide the crop rule and the size baseline."""
+
+    outline: Fusion
+
+    def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays:
+        room = room_around(nodule.volume, unite(nodule.readers))
+        found: Arrays = {
+            "readers": len(nodule.readers),
+            "room_mm": [room.in_plane_mm, room.across_mm],
+            "warnings": "; ".join(nodule.warnings),
+        }
+        if mask := _mask(nodule, self.outline):
+            facts = plain_facts(*_NO_MARGIN.apply(nodule.volume, mask))
+            found["long_axis_mm"] = axes_in_plane(mask).long_mm
+            found |= {"fact_names": list(facts), "facts": list(facts.values())}
+        return found
+
+
+@dataclass(frozen=True)
+class View:
+    """A model's input. It has no `values` where the outline is empty or the reader is missing."""
+
+    outline: Outline
+    input: Input
+    crop: CropRule
+
+    def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays:
+        if not (mask := _mask(nodule, self.outline)):
+            return {}
+        crop, mask = self.crop.apply(nodule.volume, mask)
+        mask_key = digest(mask.voxels, mask.grid.origin_lps_mm.round(3))
+        if (key := digest(mask_key, self.input)) not in done:
+            if isinstance(self.input, PatchInput):
+                values = self.input.patch(crop, mask).voxels
+            else:
+                values = np.array(list(self.input.features(crop, mask).values()))
+            done[key] = {"values": values, "mask_key": mask_key, "volume_mm3": mask.volume_mm3}
+        return done[key]
+
+
+def shared_room(surveys: Sequence[Arrays]) -> CropRule:
+    """The margins that nearly every image of the cohort has, rounded down to half a millimetre."""
+    rooms_mm = [survey["room_mm"] for survey in surveys]
+    least_mm = np.quantile(rooms_mm, _TIGHT_SHARE, axis=0, method="lower")
+    in_plane_mm, across_mm = (math.floor(2 * mm + 1e-3) / 2 for mm in least_mm)
+    return CropRule(in_plane_mm=in_plane_mm, across_mm=across_mm)
+
+
+def crop_for(source: Input, room: CropRule) -> CropRule:
+    """As much of `room` as this input can see."""
+    if isinstance(source, PatchInput):
+        voxel_mm = [source.spacing_mm or own_mm for own_mm in _LARGEST_OWN_VOXEL_MM]
+        across_mm, in_plane_mm = np.multiply(PATCH_SHAPE[:2], voxel_mm) / 2
+    elif isinstance(source, TraitsInput):
+        across_mm, in_plane_mm = 0, MARGIN_MM
+    else:
+        across_mm = in_plane_mm = source.settings.margin_mm
+    return CropRule(
+        in_plane_mm=min(room.in_plane_mm, in_plane_mm), across_mm=min(room.across_mm, across_mm)
+    )
+
+
+@dataclass(frozen=True)
+class Reader:
+    cache: Cache
+    workers: int | None = None
+
+    def prepare(self, rows: Sequence[Row], readings: Iterable[Reading]) -> None:
+        """Fill the cache, opening each image once. Raises InputError with the rows that fail."""
+        if failures := self.attempt(rows, readings):
+            heading = f"{len(failures)} rows can't be used; mend them, or empty their label:"
+            lines = [f"{row.get('id')}: {error}" for row, error in failures[:_MOST_LISTED]]
+            raise InputError("\n  ".join([heading, *lines]))
+
+    def attempt(self, rows: Sequence[Row], readings: Iterable[Reading]) -> list[tuple[Row, str]]:
+        """As `prepare`, but returns the rows that fail, and why."""
+        readings = list(dict.fromkeys(readings))
+        to_do = [
+            row for row in rows if any(self.cache.load(key) is None for key in _keys(row, readings))
+        ]
+        failures = []
+        # `map_cohort` tells rows apart by their line, so it takes one table at a time.
+        for table in dict.fromkeys(row.source for row in to_do):
+            its_rows = [row for row in to_do if row.source == table]
+            work = partial(_read_nodule, self.cache, readings)
+            failures += [
+                (outcome.row, outcome.error)
+                for outcome in map_cohort(work, its_rows, workers=self.workers)
+                if outcome.error
+            ]
+        return failures
+
+    def read(self, rows: Sequence[Row], reading: Reading) -> list[Arrays]:
+        found = [self.cache.load(_keys(row, [reading])[0]) for row in rows]
+        if any(each is None for each in found):
+            self.prepare(rows, [reading])
+            found = [self.cache.load(_keys(row, [reading])[0]) for row in rows]
+        if any(each is None for each in found):
+            raise InputError("The cohort's files or the cache changed while the study was running")
+        return [each for each in found if each is not None]
+
+
+def _keys(row: Row, readings: Sequence[Reading]) -> list[str]:
+    stamps = []
+    for column in row.cells:
+        if column in ("image", "mask") or column.startswith("mask_"):
+            with suppress(InputError):  # An empty cell, or a missing file, which reading reports.
+                stamps.append(file_stamps(row.path(column)))
+    files = digest(stamps, row.get("segment"))
+    return [digest(files, reading) for reading in readings]
+
+
+def _read_nodule(cache: Cache, readings: Sequence[Reading], nodule: CohortNodule) -> None:
+    done: dict[str, Arrays] = {}
+    for key, reading in zip(_keys(nodule.row, readings), readings, strict=True):
+        if cache.load(key) is None:
+            cache.store(key, reading(nodule, done))
+
+
+def _mask(nodule: CohortNodule, outline: Outline) -> Mask | None:
+    if isinstance(outline, int):
+        return nodule.readers[outline] if outline < len(nodule.readers) else None
+    if outline == Fusion():
+        return nodule.mask
+    try:
+        return fuse_masks(nodule.readers, outline.method, outline.threshold, nodule.volume.grid)
+    except InputError:  # The readers overlap too little for this method.
+        return None
