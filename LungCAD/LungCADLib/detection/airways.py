@@ -12,13 +12,17 @@ TRACHEA_MM2 = (60, 900)
 LEAK_RATIO = 4
 
 
-def grow_airways(chest: Volume, air: np.ndarray) -> np.ndarray:
-    """The central airways within `air`. Empty where the scan shows no trachea."""
+def grow_airways(chest: Volume, air: np.ndarray, midline: float) -> np.ndarray:
+    """The central airways within `air`. Empty where the scan shows no trachea.
+
+    `midline` is the body's middle column, where the trachea still is when one lung is gone.
+    """
     airways = np.zeros_like(air)
     lumen = air & (chest.voxels < LUMEN_HU)
     # Opening cuts the small bronchi, and the pinholes through which growth would leak.
     lumen &= dilate(erode(lumen))
-    found = _trachea_section(chest, air)
+    middle = np.flatnonzero(air.any(axis=(0, 1)))[[0, -1]].mean()
+    found = _trachea_section(chest, air, middle) or _trachea_section(chest, air, midline)
     if found is None:
         return airways
     level, section = found
@@ -36,12 +40,13 @@ def grow_airways(chest: Volume, air: np.ndarray) -> np.ndarray:
     return air & dilate(lumen & ~free[1:-1, 1:-1, 1:-1], 2)
 
 
-def _trachea_section(chest: Volume, air: np.ndarray) -> tuple[int, np.ndarray] | None:
-    """The highest round, dark section near the midline that goes on for 10 mm below."""
+def _trachea_section(
+    chest: Volume, air: np.ndarray, middle: float
+) -> tuple[int, np.ndarray] | None:
+    """The highest round, dark section near column `middle` that goes on for 10 mm below."""
     slice_mm, row_mm, column_mm = chest.grid.spacing_mm
     run = round(10 / slice_mm)
     levels = np.flatnonzero(air.any(axis=(1, 2)))
-    middle = np.flatnonzero(air.any(axis=(0, 1)))[[0, -1]].mean()
     for level in levels[: len(levels) // 3 : -1]:
         labels, sizes = components(air[level])
         best_offset_mm, best = 50.0, None

@@ -20,6 +20,9 @@ MIN_LUNG_MM3 = 50_000
 MARGIN_MM = 30
 # A lung that meets the scan's edge with less than this is only grazed.
 MAX_CUT_MM2 = 300
+PARENCHYMA_HU = -940
+# A slice with more air than this is taken for chest, not for nose and throat.
+CHEST_AIR_MM2 = 4000
 
 
 class NoLungsError(InputError):
@@ -65,13 +68,13 @@ def segment_lungs(volume: Volume) -> Lungs:
     body = largest_component(erode(~air))  # Erosion parts the body from the table's thin shell.
     inside = _within_outline(body)
     lung_air = _lung_like_regions(coarse, air & inside, air & ~inside)
+    _cut_off_head(coarse, lung_air)
 
     box = bounding_box(lung_air, round(MARGIN_MM / SPACING_MM))
     chest = coarse.cropped(box)
-    airways = grow_airways(chest, lung_air[box])
-    parenchyma = lung_air[box] & ~airways
     midline = np.argwhere(body[box[0]][::4].any(axis=0))[:, 1].mean() - box[2].start
-    right, left = _split_sides(parenchyma, midline)
+    airways = grow_airways(chest, lung_air[box], midline)
+    right, left = _split_sides(lung_air[box] & ~airways, midline)
     cut_at = _cut_edges(right | left, (air & ~inside)[box])
     return Lungs(Mask(right, chest.grid), Mask(left, chest.grid), Mask(airways, chest.grid), cut_at)
 
@@ -110,7 +113,7 @@ def _lung_like_regions(coarse: Volume, air: np.ndarray, outside: np.ndarray) -> 
     labels, sizes = components(air)
     sizes_mm3 = sizes * coarse.grid.voxel_mm3
     boxes = ndimage.find_objects(labels)
-    lungs = np.zeros_like(air)
+    lungs, base = np.zeros_like(air), None
     for label in np.argsort(-sizes)[:8]:
         if sizes_mm3[label] < MIN_LUNG_MM3:
             break
@@ -118,12 +121,37 @@ def _lung_like_regions(coarse: Volume, air: np.ndarray, outside: np.ndarray) -> 
         region = labels[box] == label
         core_hu = coarse.voxels[box][erode(region, 3)]
         rim = dilate(region) & ~region
-        has_parenchyma = core_hu.size > 0.1 * sizes[label] and np.mean(core_hu > -940) > 0.1
+        has_parenchyma = (
+            core_hu.size > 0.1 * sizes[label] and np.mean(core_hu > PARENCHYMA_HU) > 0.1
+        )
         if has_parenchyma and outside[box][rim].mean() < 0.3:
-            lungs[box] |= region
+            base = box[0].start if base is None else base
+            if not _is_in_belly(region.sum(axis=(1, 2)), base - box[0].start):
+                lungs[box] |= region
     if not lungs.any():
         raise NoLungsError("No lungs were found. Is this a CT of the chest?")
     return lungs
+
+
+def _is_in_belly(voxels_by_level: np.ndarray, base: int) -> bool:
+    """Whether a region lies far below the largest lung's `base`. Gas in stool looks like lung."""
+    depths_mm = (base - np.arange(len(voxels_by_level))) * SPACING_MM
+    share_below = np.average(depths_mm > 0, weights=voxels_by_level)
+    return bool(share_below > 0.8 and np.average(depths_mm, weights=voxels_by_level) > 50)
+
+
+def _cut_off_head(coarse: Volume, lung_air: np.ndarray) -> None:
+    """Where the trachea leads on to the throat and nose, end it 30 mm above the lungs."""
+    areas_mm2 = lung_air.sum(axis=(1, 2)) * SPACING_MM**2
+    wide = np.flatnonzero(areas_mm2 > CHEST_AIR_MM2)
+    if not wide.size:
+        return
+    above = slice(wide[-1], None)
+    parenchyma = erode(lung_air[above], 3) & (coarse.voxels[above] > PARENCHYMA_HU)
+    narrow_lung = np.flatnonzero(parenchyma.sum(axis=(1, 2)) * SPACING_MM**2 > 100)
+    apex = wide[-1] + narrow_lung.max(initial=0)
+    if (np.flatnonzero(areas_mm2)[-1] - apex) * SPACING_MM > 90:
+        lung_air[apex + round(30 / SPACING_MM) :] = False
 
 
 def _split_sides(parenchyma: np.ndarray, midline: float) -> tuple[np.ndarray, np.ndarray]:
