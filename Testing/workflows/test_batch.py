@@ -142,6 +142,16 @@ def test_a_prior_that_cannot_be_used_does_not_lose_the_scan(history, cause, agai
     assert history.done == again
 
 
+def test_a_worker_that_is_killed_from_outside_is_tried_once_more(history):
+    def fault(name, request):
+        return Failure("killed", "") if name == "other" or history.done.count(name) == 1 else None
+
+    history.fault = fault
+    assert history.run() == 1
+    assert history.done == sorted(2 * ["a", "b", "c", "other"])
+    assert history.row("a")["prior"] == history.row("b")["folder"]
+
+
 def test_a_rerun_does_only_what_is_missing_or_outdated(history, monkeypatch):
     def rerun(*options):
         assert history.run(*options) == 0
@@ -187,6 +197,21 @@ def test_somebodys_work_in_a_result_or_a_table_is_never_lost(history):
     assert notes.read_text() == edited.read_text() == "mine"
     assert history.run("--threshold", "0.5", "--overwrite") == 1
     assert (notes.read_text(), edited.read_text()) == ("mine", "")
+
+
+def test_a_review_reaches_the_tables_and_the_next_scans_comparison(history):
+    def review(scan):
+        findings = history.findings.model_copy(update={"reviewed": True, "nodules": ()})
+        (history.folder(scan) / "findings.json").write_text(findings.model_dump_json())
+
+    history.run()
+    review("c")
+    assert (history.run(), history.done) == (0, ["b"])
+    assert history.row("c")["message"].startswith("no marks, reviewed")
+    assert "c" not in {row["scan"] for row in history.table("nodules.csv")}
+    review("b")
+    review("a")
+    assert (history.run(), history.done) == (0, [])
 
 
 def test_a_result_that_no_batch_wrote_is_not_replaced(history):

@@ -1,12 +1,14 @@
-"""Analyse scans inside Slicer, and save a scene beside each result.
+"""Run `lungcad batch` with Slicer's Python, and save a scene in each result.
 
-    Slicer --no-main-window --python-script slicer_script.py SCAN... --out DIR
+    Slicer --no-main-window --python-script slicer_script.py INPUT --out DIR
 
-Exits with 0, with 1 if some scans failed, or with 2 if none could be done.
+The options and exit codes are those of `lungcad batch`.
 """
 
 import argparse
+import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,49 +17,51 @@ from typing import Any
 SCENE_FILE = "scene.mrb"
 
 
-def main(argv: Sequence[str], scene: Any) -> int:
-    from LungCADLib.cli.analysis import add_analysis_options
+def main(argv: Sequence[str], scene: Any, python: str) -> int:
+    """`python` runs the workers."""
+    from LungCADLib.cli.commands.batch import add_batch_options, run_and_report
+    from LungCADLib.cli.main import BAD_INPUT
+    from LungCADLib.errors import InputError
+    from LungCADLib.workflows.worker import explain
 
     parser = argparse.ArgumentParser(prog="slicer_script.py", description=__doc__)
-    parser.add_argument("scans", type=Path, nargs="+", metavar="SCAN")
-    add_analysis_options(parser)
+    add_batch_options(parser)
+    parser.add_argument("--no-scenes", action="store_true", help=f"do not save {SCENE_FILE}")
     arguments = parser.parse_args(argv)
-    names = [path.resolve().name for path in arguments.scans]
-    if len({name.casefold() for name in names}) < len(names):
-        parser.error("two scans have the same name, so their results would too")
+    try:
+        result = run_and_report(arguments, python)
+    except (InputError, OSError) as error:
+        print(f"lungcad: {error}", file=sys.stderr)
+        return BAD_INPUT
 
-    failures = 0
-    for path, name in zip(arguments.scans, names, strict=True):
+    failed = result.failed
+    for folder in result.folders:
+        if arguments.no_scenes or (folder / SCENE_FILE).exists():
+            continue
         try:
-            _analyze_into_scene(path, arguments.out / name, arguments, scene)
-        except (ValueError, OSError) as error:
-            print(f"lungcad: {path}: {error}", file=sys.stderr)
-            failures += 1
+            _save_scene(folder, scene)
+        except Exception as error:
+            print(f"lungcad: {folder.name} has no scene ({explain(error)[0]})", file=sys.stderr)
+            failed += 1
         scene.Clear()
-    return 2 if failures == len(names) else min(failures, 1)
+    return min(failed, 1)
 
 
-def _analyze_into_scene(path: Path, out: Path, arguments: argparse.Namespace, scene: Any) -> None:
-    from LungCADLib.cli.analysis import print_summary, settings_from, show_progress
+def _save_scene(folder: Path, scene: Any) -> None:
     from LungCADLib.imaging.reading import read_scan
     from LungCADLib.scene.detection import DetectionLogic
     from LungCADLib.scene.nodes import node_from_volume
-    from LungCADLib.workflows.analysis import analyze
-    from LungCADLib.workflows.manifest import result_folder
-    from LungCADLib.workflows.progress import Stages
-    from LungCADLib.workflows.results import write_files
+    from LungCADLib.workflows.batch.ledger import scratch_of
+    from LungCADLib.workflows.manifest import add_to_result
+    from LungCADLib.workflows.results import read_analysis, read_source
 
-    stages = Stages(show_progress)
-    with result_folder(out, arguments.overwrite) as folder:
-        with stages("reading"):
-            scan = read_scan(path)
-        analysis = analyze(scan, settings_from(arguments), stages)
-        with stages("writing"):
-            write_files(folder, scan, analysis)
-            DetectionLogic(scene).show(node_from_volume(scene, scan.volume, "CT"), analysis)
-            if not scene.WriteToMRB(str(folder / SCENE_FILE)):
-                raise OSError(f"The scene could not be saved in {out}")
-    print_summary(analysis.findings, out)
+    volume = node_from_volume(scene, read_scan(*read_source(folder)).volume, "CT")
+    DetectionLogic(scene).show(volume, read_analysis(folder))
+    with tempfile.TemporaryDirectory(dir=scratch_of(folder.parent)) as scratch:
+        bundle = Path(scratch, SCENE_FILE)
+        if not scene.WriteToMRB(str(bundle)):
+            raise OSError("The scene could not be saved")
+        add_to_result(folder, bundle)
 
 
 if __name__ == "__main__":
@@ -67,7 +71,7 @@ if __name__ == "__main__":
     sys.path.append(str(Path(sys.argv[0]).resolve().parents[2]))
     code: Any = 1
     try:
-        code = main(sys.argv[1:], slicer.mrmlScene)
+        code = main(sys.argv[1:], slicer.mrmlScene, shutil.which("PythonSlicer") or sys.executable)
     except SystemExit as stop:
         code = stop.code
     except Exception:

@@ -98,12 +98,13 @@ def connect(scheduler: str) -> Iterator[Cluster]:
 
 
 def is_abandoned() -> bool:
-    """Within a job: whether its caller has gone. Dask itself cannot stop a running job."""
+    """Within a job: whether its caller or its worker is gone. Dask cannot stop a running job."""
     from distributed import get_worker
 
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
-    return task is None or task.state == "cancelled"
+    is_closing = worker.status.name in ("closing", "closed", "failed")
+    return is_closing or task is None or task.state == "cancelled"
 
 
 def _run(version: str, work: Callable[[Job], Result], job: Job) -> Result:

@@ -18,7 +18,7 @@ from typing import Literal
 
 from LungCADLib.errors import InputError
 
-Cause = Literal["bad input", "disk full", "system error", "crash", "timeout", "cancelled"]
+Cause = Literal["bad input", "disk full", "system error", "crash", "killed", "timeout", "cancelled"]
 
 
 def main(job_file: Path) -> int:

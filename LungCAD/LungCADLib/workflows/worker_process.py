@@ -110,20 +110,24 @@ class Worker:
             self._end(Failure("cancelled", "The analysis was cancelled"))
 
     def _end(self, stopped_for: Failure | None) -> None:
-        self._ended, self._progress = True, None
+        self._ended = True
         _kill_tree(self._process)
         self._reader.join()
         self._resources.close()
-        self._take_lines()
         if code := self._process.returncode:
-            self.failure = stopped_for or self.failure or self._crash(code)
+            self._progress = None
             recover_folder(self._request.out)
+        self._take_lines()
+        if code:
+            self.failure = stopped_for or self.failure or self._crash(code)
 
     def _crash(self, code: int) -> Failure:
         how = f"exit code {code}" if code > 0 else signal.strsignal(-code)
         message = f"The worker died ({how}) at the stage '{self._stage}'"
+        if -code in (9, signal.SIGTERM):  # Windows has no name for SIGKILL.
+            return Failure("killed", f"{message}, perhaps for lack of memory")
         said = f". Its last output: {self._last_words}" if self._last_words else ""
-        return Failure("crash", message + (said or ", perhaps out of memory"))
+        return Failure("crash", message + said)
 
     def _read(self) -> None:
         for line in self._process.stdout or ():

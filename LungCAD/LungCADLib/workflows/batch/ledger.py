@@ -19,13 +19,18 @@ STATE_FOLDER = ".lungcad-batch"
 _DATABASE = "ledger-1.sqlite"
 
 
+def scratch_of(out: Path) -> Path:
+    """A folder on the output's disk that each run empties."""
+    return out / STATE_FOLDER / "scratch"
+
+
 class Ledger:
     """JSON values by key, on disk so that memory does not grow with an archive's files."""
 
     def __init__(self, out: Path, database: sqlite3.Connection) -> None:
         self.out = out
         self.folder = out / STATE_FOLDER
-        self.scratch = self.folder / "scratch"
+        self.scratch = scratch_of(out)
         self._database = database
         database.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT)")
 

@@ -11,10 +11,10 @@ from LungCADLib.workflows.batch.entries import Entry, Outcome, digest
 from LungCADLib.workflows.batch.finding import files_of
 from LungCADLib.workflows.batch.history import Histories
 from LungCADLib.workflows.batch.ledger import Ledger
-from LungCADLib.workflows.batch.task import Task, read_receipt
+from LungCADLib.workflows.batch.task import Receipt, Task, read_receipt
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.manifest import folder_entries, is_whole
-from LungCADLib.workflows.results import read_findings
+from LungCADLib.workflows.manifest import file_digest, folder_entries, is_whole
+from LungCADLib.workflows.results import FINDINGS_FILE, is_reviewed, read_findings
 from LungCADLib.workflows.worker_process import Launch
 
 _EARLIER_FAILED = "It was not compared with the patient's latest earlier scan, which failed."
@@ -73,16 +73,22 @@ class Plan:
         stamp = digest(entry.stamp, settings, self._versions, prior and self._stamps[prior.folder])
         self._stamps[entry.folder] = stamp
 
+        wanted = Receipt(stamp=stamp)
+        if request.prior:
+            reviewed = is_reviewed(request.prior)
+            review = file_digest(request.prior / FINDINGS_FILE) if reviewed else ""
+            wanted = Receipt(stamp=stamp, prior=request.prior.name, prior_review=review)
+        if entry.file_keys:  # Also for a result that stands, whose scan may have been moved.
+            write_file_list(request.scan, files_of(entry.file_keys, self._ledger))
+
         receipt = read_receipt(request.out)
-        if receipt and receipt.stamp == stamp and not receipt.try_again and _is_sound(request.out):
+        if receipt and _stands(request.out, receipt, wanted):
             return Outcome("kept")
         is_foreign = not receipt and request.out.is_dir() and folder_entries(request.out)
         if is_foreign and not request.overwrite:
             message = f"{entry.folder} was not written by a batch; move it, or give --overwrite"
             return Outcome("failed", message)
-        if entry.file_keys:
-            write_file_list(request.scan, files_of(entry.file_keys, self._ledger))
-        return Task(request, self._launch, stamp, self._versions)
+        return Task(request, self._launch, wanted, self._versions)
 
     def _request_for(self, entry: Entry, prior: Entry | None) -> Request:
         # Given its folder, a worker would read the headers of every series there.
@@ -102,9 +108,13 @@ class Plan:
         return self._request.model_copy(update=fields)
 
 
-def _is_sound(folder: Path) -> bool:
+def _stands(folder: Path, receipt: Receipt, wanted: Receipt) -> bool:
+    if receipt.stamp != wanted.stamp or not is_whole(folder):
+        return False
     try:
-        read_findings(folder)
+        findings = read_findings(folder)
     except (InputError, OSError):
         return False
-    return is_whole(folder)
+    # A better comparison is not worth a clinician's review.
+    comparison_stands = not receipt.try_again and receipt.prior_review == wanted.prior_review
+    return comparison_stands or findings.reviewed

@@ -19,10 +19,10 @@ from LungCADLib.workflows.results import read_findings
 SUMMARY_FILE, NODULES_FILE, PASSED_OVER_FILE = "summary.csv", "nodules.csv", "passed_over.csv"
 SUMMARY_COLUMNS = (
     *("scan", "status", "message", "folder", "id", "series", "description", "patient"),
-    *("study_date", "prior", "nodules", "largest_mm"),
+    *("study_date", "prior", "nodules", "largest_mm", "suspicion", "growing", "new"),
+    *("lung_rads", "provisional", "reviewed"),
 )
 PASSED_OVER_COLUMNS = ("input", "series", "description", "reason")
-NO_MARKS = "no marks, not reviewed"
 _NOT_YET = Outcome("failed", message="Not analysed yet: the batch is running or was stopped")
 
 
@@ -81,7 +81,10 @@ class Tables:
 
         receipt = read_receipt(folder)
         sizes_mm = [nodule.long_axis_mm for nodule in findings.nodules]
-        marks = f"{len(sizes_mm)} marked, not reviewed" if sizes_mm else NO_MARKS
+        suspicions = [nodule.suspicion for nodule in findings.nodules]
+        changes = Counter(nodule.change for nodule in findings.nodules)
+        marks = f"{len(sizes_mm)} marked" if sizes_mm else "no marks"
+        marks += ", reviewed" if findings.reviewed else ", not reviewed"
         return row | {
             "status": "ok",
             "message": _joined(
@@ -91,6 +94,12 @@ class Tables:
             "prior": receipt and receipt.prior,
             "nodules": len(sizes_mm),
             "largest_mm": max(sizes_mm, default=None),
+            "suspicion": max((one for one in suspicions if one is not None), default=None),
+            "growing": findings.prior and changes["growing"],
+            "new": findings.prior and changes["new"],
+            "lung_rads": findings.conclusion.lung_rads,
+            "provisional": "yes" if findings.assumptions else "no",
+            "reviewed": "yes" if findings.reviewed else "no",
         }, findings
 
     def _passed_over(self) -> Iterator[dict[str, object]]:
