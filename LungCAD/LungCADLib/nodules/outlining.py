@@ -21,6 +21,8 @@ VOXELS_ACROSS = 12
 MAX_LOOKS = 6
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
+# The network is too timid at a hazy edge. On its training patients this evens out the volumes.
+VOTE_EXPONENT = 0.85
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 
 
@@ -88,7 +90,7 @@ def _on_scan(votes: Volume, volume: Volume) -> Mask:
     """The likeliest voxels of the scan, as many as keep the readers' expected mean volume."""
     extent = Mask(votes.voxels, votes.grid).trimmed().grid.corners_lps_mm()
     grid = volume.grid.cropped(volume.grid.box_around(extent))
-    fine = resample(votes, grid, "linear", 0.0).voxels
+    fine = resample(Volume(votes.voxels**VOTE_EXPONENT, votes.grid), grid, "linear", 0.0).voxels
     count = max(round(float(fine.sum())), 1)
     level = np.partition(fine, -count, axis=None)[-count]
     return Mask(fine >= level, grid).trimmed()
