@@ -70,6 +70,14 @@ def test_paths_start_from_the_table_and_may_come_from_windows(tmp_path):
         rows[1].path("image")
 
 
+@pytest.mark.parametrize(("typed", "stored"), [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_an_accent_is_found_however_it_is_stored(tmp_path, typed, stored):
+    (tmp_path / stored).touch()
+    (tmp_path / "list.csv").write_text(f"scan\n{typed}\n", encoding="utf-8")
+    (row,) = read_table(tmp_path / "list.csv", ["scan"])
+    assert row.path("scan").samefile(tmp_path / stored)
+
+
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     path = tmp_path / "out.csv"
     ids = ["=1+1", "+1", "-a", "@b"]

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
@@ -56,8 +57,10 @@ class Row:
         """An existing file or folder. A relative path starts from the table's folder."""
         text = self.text(column).strip('"')  # Windows' "Copy as path" adds quotes.
         path = self.source.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
-        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
-            return path
+        # macOS stores an accent apart from its letter, and most other systems with it.
+        for spelling in (path, *(normalize(form, str(path)) for form in ("NFC", "NFD"))):
+            if os.path.exists(spelling):  # noqa: PTH110 - Path.exists raises on a long name.
+                return Path(spelling)
         if PureWindowsPath(text).drive and not Path(text).drive:
             raise self.error(
                 column, f"{text} is on a Windows drive; give the path relative to the table"

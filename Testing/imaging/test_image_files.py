@@ -1,6 +1,8 @@
 import gc
 import gzip
 import struct
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -154,6 +156,25 @@ def test_a_huge_claim_is_refused_from_the_header(tmp_path, monkeypatch, suffix, 
     monkeypatch.delattr(sitk.ImageFileReader, "Execute")
     with pytest.raises(InputError, match=cause):
         read_image(path)
+
+
+def test_the_command_refuses_a_huge_claim_under_a_memory_cap(tmp_path):
+    resource = pytest.importorskip("resource", reason="Windows has no memory caps")
+    path = saved(tmp_path / "ct.nrrd")
+    path.write_bytes(path.read_bytes().replace(b"32 24 14", b"4096 4096 4096"))
+    done = subprocess.run(
+        [sys.executable, "-m", "LungCADLib.cli", "analyze", path, "--out", tmp_path / "out"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31)),
+    )
+    assert (done.returncode, b"over the limit" in done.stderr) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_name_in_a_legacy_encoding_is_read(tmp_path):
+    scan = read_scan(saved(tmp_path / "ct.nrrd").rename(tmp_path / "caf\udce9.nrrd"))
+    assert_is_ct(scan.volume)
+    assert scan.name == "caf?"
 
 
 def test_a_fourth_axis_is_accepted_only_with_one_entry(tmp_path):

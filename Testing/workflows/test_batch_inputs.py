@@ -210,8 +210,10 @@ def test_each_row_of_a_list_gives_a_scan_or_a_failure(search, tree):
 )
 def test_a_list_gives_patients_dates_and_facts(search, tree, dates):
     write_volume(CT, tree / "ct.nrrd")
-    rows = [f"ct.nrrd;007;{day};61,5;F;Yes;Incidental" for day in dates]
-    entries = search(listing(tree, "Scan;Patient;Date;Age;Sex;Family history;Exam", *rows)).entries
+    rows = [f"ct.nrrd;007;{day};61,5;F;Yes;N/A;Incidental" for day in dates]
+    entries = search(
+        listing(tree, "Scan;Patient;Date;Age;Sex;Family history;Risk;Exam", *rows)
+    ).entries
     assert [entry.study_date for entry in entries] == [date(2024, 3, 5), date(2024, 12, 31)]
     assert entries[0].patient == "007"
     assert entries[0].facts == {

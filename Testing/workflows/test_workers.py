@@ -177,6 +177,20 @@ def test_features_are_the_same_on_a_cluster(tmp_path, dask, monkeypatch):
     assert (tmp_path / "here.csv").read_bytes() == (tmp_path / "there.csv").read_bytes()
 
 
+def test_a_killed_batch_stops_its_scans_on_the_cluster(tmp_path, dask, launcher):
+    script = f"""
+from LungCADLib.workflows.batch.running import Options, Request, run_batch
+run_batch(Request(scan="in", out="out"), Options(scheduler="{dask.address}", python="{launcher}"))
+"""
+    tree_of(tmp_path, "hangs")
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as batch:
+        try:
+            sleeper = sleeper_of(launcher)
+        finally:
+            batch.kill()
+    until(lambda: has_ended(sleeper))
+
+
 def test_a_lost_scheduler_ends_the_batch_and_its_workers(tmp_path, dask, launcher, monkeypatch):
     def kill_when_busy():
         sleepers.append(sleeper_of(launcher))

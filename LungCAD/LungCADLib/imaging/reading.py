@@ -64,7 +64,8 @@ def _read_image_file(path: Path) -> Scan:
     volume, warnings = _rectangular(as_hounsfield(volume, overwrite=True), path)
     thickness_mm = float(volume.grid.spacing_mm.max())
     warnings += thickness_warnings(thickness_mm, thickness_mm)
-    name = path.name[: -len(image_suffix(path))]
+    # A name in a legacy encoding is not valid Unicode, and could not be stored.
+    name = path.name[: -len(image_suffix(path))].encode(errors="replace").decode()
     return Scan(volume, name, thickness_mm, warnings=tuple(warnings))
 
 

@@ -24,7 +24,9 @@ class Histories:
     def released_by(self, entry: Entry) -> list[Entry]:
         """The scans that waited only for this one, which now has its outcome."""
         days, today = self._days.get(entry.patient), entry.study_date
-        if not days or not today or any(one.folder not in self._outcomes for one in days[today]):
+        if not days or not today:
+            return []
+        if any(one.folder not in self._outcomes for one in reversed(days[today])):
             return []
         later = [day for day in days if day > today]
         return days[min(later)] if later else []

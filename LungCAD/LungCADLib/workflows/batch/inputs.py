@@ -24,6 +24,7 @@ PATH_COLUMNS = ("scan", "path", "image", "folder", "file")
 _LIST_ENDINGS = (".csv", ".tsv", ".txt")
 # As in the options of `lungcad analyze`.
 _FACT_COLUMNS = {"age_years": "age", "purpose": "exam"}
+_UNKNOWN = {"", "?", "na", "n/a", "#n/a", "nan", "unknown"}
 _NOT_FROM_LISTS = {"lungs_read"}
 
 
@@ -91,7 +92,7 @@ def _facts(row: Row, model: type[BaseModel]) -> dict[str, Any]:
         name: column
         for name in model.model_fields.keys() - _NOT_FROM_LISTS
         for column in (name, _FACT_COLUMNS.get(name, name))
-        if row.get(column)
+        if row.get(column).lower() not in _UNKNOWN
     }
     cells: dict[str, Any] = {name: row.get(column).lower() for name, column in columns.items()}
     if "age_years" in cells:

@@ -93,7 +93,7 @@ class Plan:
     def _request_for(self, entry: Entry, prior: Entry | None) -> Request:
         # Given its folder, a worker would read the headers of every series there.
         file_list = self._ledger.folder / "series" / f"{entry.folder}{FILE_LIST_ENDING}"
-        fields = {
+        fields: dict[str, object] = {
             "scan": entry.path or file_list,
             "series": entry.series or None,
             "out": self._ledger.out / entry.folder,
