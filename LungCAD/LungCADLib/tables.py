@@ -58,7 +58,7 @@ class Row:
         text = self.text(column).strip('"')  # Windows' "Copy as path" adds quotes.
         path = self.source.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
         # macOS stores an accent apart from its letter, and most other systems with it.
-        for spelling in (path, *(normalize(form, str(path)) for form in ("NFC", "NFD"))):
+        for spelling in (str(path), *(normalize(form, str(path)) for form in ("NFC", "NFD"))):
             if os.path.exists(spelling):  # noqa: PTH110 - Path.exists raises on a long name.
                 return Path(spelling)
         if PureWindowsPath(text).drive and not Path(text).drive:
