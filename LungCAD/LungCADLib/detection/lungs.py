@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.detection.airways import grow_airways
+from LungCADLib.detection.bowel import without_bowel
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Side
 from LungCADLib.imaging.grid import Grid
@@ -74,7 +75,7 @@ def segment_lungs(volume: Volume) -> Lungs:
     chest = coarse.cropped(box)
     midline = np.argwhere(body[box[0]][::4].any(axis=0))[:, 1].mean() - box[2].start
     airways = grow_airways(chest, lung_air[box], midline)
-    right, left = _split_sides(lung_air[box] & ~airways, midline)
+    right, left = _split_sides(without_bowel(chest, lung_air[box]) & ~airways, midline)
     cut_at = _cut_edges(right | left, (air & ~inside)[box])
     return Lungs(Mask(right, chest.grid), Mask(left, chest.grid), Mask(airways, chest.grid), cut_at)
 
