@@ -17,11 +17,13 @@ from LungCADLib.models.loader import Model
 Classifier = Literal["network", "forest"]
 
 # Each step of the cascade costs more per candidate than the last, and sees fewer.
-SHORTLIST = 150
-SHORTLISTED_MASSES = 15
+SHORTLIST = 250
+SHORTLISTED_MASSES = 20
 FINALISTS = 30
 CROWDED_LOGIT = 1.0
 MAX_SHORTLIST = 850
+# Added to the logit, by diameter. To miss a mass is the worst failure, and few things pass for one.
+FAVOURED_MM, FAVOUR = (15, 30, 45), (0.0, 1.0, 1.5)
 
 _INPUT_OF_CODE = network_input(HU_OF_CODE)
 _VOXELS_PER_BATCH = 8 * 32**3
@@ -70,15 +72,14 @@ def network_confidences(chain: Chain, model: Model, candidates: Sequence[Candida
     logits = _logits(model, roles[0], chain.pyramid, candidates, RESCORER_VIEW)
     ranked = np.argsort(-logits, kind="stable")
     # A crowded scan has more candidates worth a second look than there are finalists.
-    best = ranked[: max(FINALISTS, np.count_nonzero(logits > -2))]
+    best = ranked[: max(FINALISTS, np.count_nonzero(logits > -1.5))]
     finalists = [candidates[index] for index in best]
-    opinions = [logits[best]] + [
-        _logits(model, role, chain.pyramid, finalists, RESCORER_VIEW, mirrored)
-        for role in roles
-        for mirrored in (False, True)
-        if mirrored or role != roles[0]
+    opinions = [
+        _logits(model, role, chain.pyramid, finalists, RESCORER_VIEW, mirrored=number % 2 == 0)
+        for number, role in enumerate(roles)
     ]
-    logits[best] = np.mean(opinions, axis=0)
+    logits[best] = np.mean([logits[best], *opinions], axis=0)
+    logits += np.interp([one.diameter_mm for one in candidates], FAVOURED_MM, FAVOUR)
     slope, intercept = model.card.preprocessing["calibration"]
     return expit(slope * logits.astype(float) + intercept)
 

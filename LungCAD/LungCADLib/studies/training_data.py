@@ -84,7 +84,7 @@ def outlined_nodules(
     for outcome in map_cohort(_outlined, rows, Loading(method="majority")):
         if outcome.value is None:
             refused += 1
-            problem = f"{table.name}, line {outcome.row.line}: {outcome.error}"
+            problem = f"{outcome.row.get('id')}: {outcome.error}"
             if refused > MOST_REFUSED_SHARE * len(rows):
                 raise InputError(problem)
             tqdm.write(f"Left out: {problem}", file=sys.stderr)

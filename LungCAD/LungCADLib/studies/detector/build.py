@@ -1,7 +1,7 @@
 """`lungcad train detector`: from annotated scans to a model folder, with its held-out figures.
 
 Each fold trains a whole detector without some of the scans, and is scored on those. The saved
-detector averages the folds' rescorers; its screener and forest learn from every scan.
+detector learns from every scan, for longer, and averages its rescorer with the folds'.
 """
 
 import json
@@ -32,6 +32,8 @@ from LungCADLib.studies.work import Work, step_rng
 
 # Variants of a scan share most of their negatives, so the forest needs only some of each.
 GROWN_SHARE = 0.12
+# The saved screener and rescorer train so many times longer than a fold's.
+FINAL_LENGTH = 2
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def build_detector(
     rescorers, trials = {}, {}
     for number, tested in enumerate(folds, 1):
         seen = [one for scan in scans if scan not in tested for one in examples[scan.uid]]
-        parts = _train_parts(seen, recipe, work, f"fold-{number}", with_rescorer=True)
+        parts = _train_parts(seen, recipe, work, f"fold-{number}", recipe.steps)
         rescorers[f"rescorer-{number}"] = parts["rescorer"]
         write_model(work.folder / f"fold-{number}" / "model", _card(parts), parts)
         detector = Model("detector", work.folder / f"fold-{number}" / "model")
@@ -77,7 +79,7 @@ def build_detector(
             trials[scan.uid] = _trials(scan, detector, outliner, unseen_donors, recipe, work)
 
     everything = [one for scan in scans for one in examples[scan.uid]]
-    parts = _train_parts(everything, recipe, work, "all", with_rescorer=False) | rescorers
+    parts = _train_parts(everything, recipe, work, "all", FINAL_LENGTH * recipe.steps) | rescorers
     card = _scored_card(_card(parts), scans, [trials[scan.uid] for scan in scans])
     card = card.model_copy(update={"training": training | {"credit": credit}})
     write_model(out, card, parts)
@@ -112,7 +114,7 @@ def _prepare(scan: AnnotatedScan, donors: Donors, recipe: Recipe, cache: Path) -
 
 
 def _train_parts(
-    examples: Sequence[Examples], recipe: Recipe, work: Work, name: str, with_rescorer: bool
+    examples: Sequence[Examples], recipe: Recipe, work: Work, name: str, steps: int
 ) -> dict[str, bytes]:
     def pool(role: str) -> Pool:
         rng = step_rng(recipe.seed, f"{name}/{role}")
@@ -120,17 +122,13 @@ def _train_parts(
         return Pool(examples, rng)
 
     screener = work.step(
-        f"{name}/screener.onnx", lambda: train_screener(pool("screener"), recipe.steps // 3)
+        f"{name}/screener.onnx", lambda: train_screener(pool("screener"), steps // 3)
     )
-    parts = {"screener": screener}
-    if with_rescorer:
-        parts["rescorer"] = work.step(
-            f"{name}/rescorer.onnx",
-            lambda: train_rescorer(pool("rescorer"), screener, recipe.steps),
-        )
-    return parts | {
-        "forest": work.step(f"{name}/forest.onnx", lambda: train_forest(pool("forest")))
-    }
+    rescorer = work.step(
+        f"{name}/rescorer.onnx", lambda: train_rescorer(pool("rescorer"), screener, steps)
+    )
+    forest = work.step(f"{name}/forest.onnx", lambda: train_forest(pool("forest")))
+    return {"screener": screener, "rescorer": rescorer, "forest": forest}
 
 
 def _trials(
