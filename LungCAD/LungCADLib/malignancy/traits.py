@@ -7,6 +7,7 @@ So a nodule has the same traits on a whole scan as on a crop that ends with its 
 from typing import NamedTuple
 
 import numpy as np
+from contourpy import contour_generator
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
 
@@ -33,18 +34,17 @@ TRAITS = {
     "thickness_mm": Trait(SIZE, "largest circle that fits inside", "mm"),
     "elongation": Trait("Shape", "length over width"),
     "flatness": Trait("Shape", "width over height"),
-    "indented_percent": Trait("Shape", "lobulation, as the notches' share of the area", "%"),
+    "indented_percent": Trait("Shape", "lobulation of the outline, by area", "%"),
+    "lobulation_percent": Trait("Shape", "lobulation of the visible edge, by area", "%"),
+    "core_lobulation_percent": Trait("Shape", "lobulation of the dense part, by area", "%"),
     "mean_hu": Trait("Density", "mean", "HU"),
     "core_hu": Trait("Density", "median of the core", "HU"),
     "peak_hu": Trait("Density", "peak", "HU"),
-    "core_spread_hu": Trait("Density", "unevenness of the core", "HU"),
     "calcified_percent": Trait("Density", "calcium, as the share over 200 HU", "%"),
     "hazy_percent": Trait("Density", "ground glass or air, as a share of the core", "%"),
     "edge_hu_per_mm": Trait("Margin", "sharpness", "HU/mm"),
     "edge_blur_mm": Trait("Margin", "width of the blur", "mm"),
-    "edge_ragged_degrees": Trait("Margin", "raggedness", "degrees"),
     "spokes_hu_per_mm": Trait("Margin", "contrast of spicules and vessels around it", "HU/mm"),
-    "strands": Trait("Margin", "strands that reach it, per slice"),
     "halo_hu": Trait("Surroundings", "haze over the nearby lung", "HU"),
     "contact_percent": Trait("Surroundings", "margin in contact with pleura or vessels", "%"),
     "wall_percent": Trait("Surroundings", "soft tissue 3 to 5 mm away", "%"),
@@ -54,6 +54,7 @@ TRAITS = {
 # Evens out the noise of sharp kernels and low doses.
 _BLUR_MM = 0.6
 _MOST_SLICES = 7
+_LEAST_PIXELS = 0.5
 _SOLID_HU, _CALCIUM_HU = -350.0, 200.0
 _LUNG_HU = -850.0
 _HU_RANGE = (-1024.0, 1500.0)
@@ -88,7 +89,6 @@ def nodule_traits(crop: Volume, mask: Mask) -> dict[str, float]:
         "mean_hu": own.mean(),
         "core_hu": np.median(core),
         "peak_hu": np.percentile(own, 98),
-        "core_spread_hu": core.std(),
         "calcified_percent": 100 * np.mean(own > _CALCIUM_HU),
         "hazy_percent": 100 * np.mean(core < _SOLID_HU),
     } | _margin(hu[main], depth_mm, spacing_mm[1:], float(np.median(core)))
@@ -141,21 +141,36 @@ def _margin(
     turned = slope * inward.conj()  # Its real part crosses the outline, the other runs along it.
     edge = np.abs(depth_mm) <= max(1.0, pixel_mm.max())
     edge = edge & is_free if (edge & is_free).any() else edge
-    across, along = mean(np.abs(turned.real), edge), mean(np.abs(turned.imag), edge)
-    near = ring(1.0, 4.0)
-    strands = ring(1.5, 3.0) & (hu > lung_hu + 0.2 * contrast_hu)
-    in_slices = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    across = mean(np.abs(turned.real), edge)
+
+    # Outlines are smoother than nodules, so the image's own contours are followed, close to them.
+    fill = (hu.clip(max=100) - lung_hu) / contrast_hu
+    weights = np.count_nonzero(depth_mm > 0, axis=(1, 2)) ** 2.0
+    visible, dense = (
+        np.average(list(map(_notched, np.minimum(fill - level, (depth_mm + mm) / 2))), 0, weights)
+        for level, mm in ((0.5, 1.0), (0.75, 0.5))
+    )
     return {
+        "lobulation_percent": 100 * float(visible),
+        "core_lobulation_percent": 100 * float(dense),
         "edge_hu_per_mm": across,
         "edge_blur_mm": min(contrast_hu / max(across, 1), 2 * MARGIN_MM),
-        "edge_ragged_degrees": float(np.degrees(np.arctan2(along, across))),
         "halo_hu": mean(hu - lung_hu, ring(1.0, 3.0) & is_free),
-        "spokes_hu_per_mm": mean(np.abs(turned.imag), near & ~is_dense),
-        "strands": ndimage.label(strands, in_slices)[1] / len(hu),
+        "spokes_hu_per_mm": mean(np.abs(turned.imag), ring(1.0, 4.0) & ~is_dense),
         "contact_percent": 100 * mean(is_dense, ring(1.0, 2.5)),
         "wall_percent": 100 * mean(is_dense, ring(3.0, MARGIN_MM)),
         "lung_hu": lung_hu,
     }
+
+
+def _notched(height: np.ndarray) -> float:
+    """The share of its hull that the largest contour at height 0 leaves unfilled."""
+    padded = np.pad(height, 1, constant_values=-1)
+    lines = list(map(np.asarray, contour_generator(z=padded, line_type="Separate").lines(0)))
+    areas = [abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2 for x, y in map(np.transpose, lines)]
+    if max(areas, default=0) < _LEAST_PIXELS:
+        return 0.0
+    return max(1 - max(areas) / ConvexHull(lines[np.argmax(areas)]).volume, 0)
 
 
 def _slope(values: np.ndarray, pixel_mm: np.ndarray, blur_mm: float = 0) -> np.ndarray:

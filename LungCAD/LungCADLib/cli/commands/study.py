@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         _KINDS[kind](given, arguments)
     except ModuleNotFoundError as error:
-        raise InputError(f"A study needs {error.name}: pip install 'lungcad[train]'") from error
+        raise InputError(f"A study needs {error.name}: pip install '.[train]'") from error
     print(f"Wrote {arguments.out / 'report.html'}")
     return 0
 

@@ -42,6 +42,11 @@ class Cases:
         labels, votes = np.r_[self.labels, other.labels], np.r_[self.votes, other.votes]
         return type(self)([*self.rows, *other.rows], labels, votes)
 
+    @property
+    def has_votes(self) -> np.ndarray:
+        """For each row, whether a reader rated it benign or malignant."""
+        return self.votes[:, 0] + self.votes[:, 2] > 0
+
     def shares_patient(self, other: Self) -> np.ndarray:
         """For each row, whether its patient is also in `other`."""
         theirs = {_patient(row) for row in other.rows}
@@ -87,7 +92,7 @@ def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
         external = external[external.labels != UNLABELLED]
         external.require_patients(1, "The external cohort")
         _check_apart(cohort, external)
-    rated = unlabelled[unlabelled.votes.any(axis=1)]
+    rated = unlabelled[unlabelled.has_votes]
     _check_one_patient_per_image([*cohort.rows, *rated.rows, *(external.rows if external else [])])
     if study.shuffle_labels:
         cohort, unlabelled = cohort.shuffled(study.seed), unlabelled.shuffled(study.seed)

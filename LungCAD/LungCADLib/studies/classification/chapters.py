@@ -70,7 +70,7 @@ def closing_chapters(setup: Setup) -> Iterator[Chapter]:
     )
 
     paths = {"cohort": {"table"}, "external": {"table"}}  # A folder's name may be a person's.
-    settings = setup.study.model_dump(mode="json", exclude=paths, exclude_none=True)  # type: ignore[arg-type]
+    settings = setup.study.model_dump(mode="json", exclude=paths, exclude_none=True)
     if not setup.study.network:
         del settings["network"], settings["training"]
     settings["crop"] = {route.title: dict(setup.main_view(route).crop) for route in setup.routes}

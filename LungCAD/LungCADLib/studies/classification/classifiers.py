@@ -117,7 +117,10 @@ def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
         line.coef_, line.intercept_, line.classes_ = model.coef_, model.intercept_, model.classes_
         model = line
     opsets = {"": OPSET, "ai.onnx.ml": _ML_OPSET}
-    return to_onnx(model, examples[:1], options={id(model): {"zipmap": False}}, target_opset=opsets)
+    options = {id(model): {"zipmap": False}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # skl2onnx reads the SVM's old attributes.
+        return to_onnx(model, examples[:1], options=options, target_opset=opsets)
 
 
 def _score_only(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -203,7 +203,7 @@ class Comparisons:
         return cases[keep], f" {lost} more are left out, as a vote empties them." if lost else ""
 
     def _scores(self, cases: Cases, arms: list[Arm]) -> Scores:
-        scores = {}
+        scores: Scores = {}
         for route in self.routes:
             for arm in arms:
                 values = self.setup.values(cases, self._view(route, arm))

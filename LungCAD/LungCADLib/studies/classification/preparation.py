@@ -97,7 +97,7 @@ def _rated(
     unlabelled: Cases, reader: Reader, view: View, notes: list[str]
 ) -> tuple[Cases, np.ndarray] | None:
     """The unlabelled nodules on which a reader took a side, and their traits."""
-    cases = unlabelled[unlabelled.votes[:, [0, 2]].any(axis=1)]
+    cases = unlabelled[unlabelled.has_votes]
     readings: list[Reading] = [view, Survey(cast(Fusion, view.outline))]
     failed = {row.line for row, _ in reader.attempt(cases.rows, readings)}
     is_read = np.array([row.line not in failed for row in cases.rows], dtype=bool)

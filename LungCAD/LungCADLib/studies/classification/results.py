@@ -46,7 +46,8 @@ class Results:
 
 def evaluate(setup: Setup) -> Results:
     study, cohort, external = setup.study, setup.cohort, setup.external
-    validated, scores = [], {}
+    validated = []
+    scores: Scores = {}
     for route in setup.routes:
         values = setup.values(cohort, setup.main_view(route))
         validated.append(setup.validator.cross_validate(route, cohort, values))
@@ -60,7 +61,8 @@ def evaluate(setup: Setup) -> Results:
     by_auc = sorted(table, key=lambda row: -float(str(row["auc"])))
     ranked = [str(row["model"]) for row in by_auc if row["model"] != SIZE_ALONE]
     chosen = None if study.shuffle_labels else study.save or ranked[0]
-    results, external_scores = [], {}
+    results = []
+    external_scores: Scores = {}
     for route, its_folds in zip(setup.routes, validated, strict=True):
         export = chosen if chosen in route.models else None
         is_wanted = export or external or not isinstance(route.input(0), PatchInput)

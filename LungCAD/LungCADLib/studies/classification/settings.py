@@ -97,12 +97,12 @@ class RouteASettings(Section):
 
 class RouteBSettings(Section):
     correlation: Share = 0.9
-    features: int = Field(38, ge=1)
-    classifiers: tuple[Classifier, ...] = Field(get_args(Classifier), min_length=1)
+    features: int = Field(default=38, ge=1)
+    classifiers: tuple[Classifier, ...] = Field(default=get_args(Classifier), min_length=1)
 
 
 class TraitsSettings(Section):
-    models: tuple[TraitsModel, ...] = Field(get_args(TraitsModel), min_length=1)
+    models: tuple[TraitsModel, ...] = Field(default=get_args(TraitsModel), min_length=1)
 
 
 class Subgroup(Section):
@@ -128,7 +128,7 @@ class NetworkSettings(Section):
 
     name: str
     weights: Literal["imagenet", "random"] | StudyPath = Field(
-        "imagenet", union_mode="left_to_right"
+        default="imagenet", union_mode="left_to_right"
     )
     freeze: tuple[str, ...] = ()
 
@@ -137,13 +137,13 @@ class Recipe(Section):
     """The defaults are the paper's, where it gives one."""
 
     optimizer: Literal["adadelta", "adamw"] = "adadelta"
-    lowest_rate: float = Field(1e-5, gt=0)
-    highest_rate: float = Field(0.1, gt=0)
-    cycle_epochs: int = Field(8, ge=1)
-    focal_gamma: float = Field(2.0, ge=0)
-    patience: int = Field(10, ge=0)
-    epochs: int = Field(100, ge=1)
-    batch_size: int = Field(16, ge=2)
+    lowest_rate: float = Field(default=1e-5, gt=0)
+    highest_rate: float = Field(default=0.1, gt=0)
+    cycle_epochs: int = Field(default=8, ge=1)
+    focal_gamma: float = Field(default=2.0, ge=0)
+    patience: int = Field(default=10, ge=0)
+    epochs: int = Field(default=100, ge=1)
+    batch_size: int = Field(default=16, ge=2)
     augment: bool = True
 
     @model_validator(mode="before")
@@ -173,8 +173,8 @@ class Study(Section):
     format: Literal[1] = 1
     name: str = "Classification study"
     preset: Literal["default", "paper"] = "default"
-    seed: int = Field(0, ge=0, lt=2**31)
-    folds: int = Field(10, ge=2)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    folds: int = Field(default=10, ge=2)
     spacing_mm: Spacing = RadiomicsSettings.spacing_mm
     shuffle_labels: bool = False
     save: str | None = None
@@ -206,7 +206,7 @@ class Study(Section):
         """The preset fills in only what the file leaves out."""
         if given.get("preset") != "paper":
             return given
-        filled = {"fusion": {}, "radiomics": {}, "training": {}} | given
+        filled: dict[str, Any] = {"fusion": {}, "radiomics": {}, "training": {}} | given
         for section, values, unless in (
             ("fusion", {"method": PAPER_FUSION.method}, None),
             ("radiomics", {"shape": False}, None),

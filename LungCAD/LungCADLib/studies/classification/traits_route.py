@@ -24,7 +24,7 @@ from LungCADLib.studies.export import check_export
 # The linear model's share of each model's logit. The trees have the rest.
 _LINEAR_SHARE = {"traits-ensemble": 0.5, "traits-linear": 1.0, "traits-trees": 0.0}
 _IS_SIZE = np.array([trait.group == SIZE for trait in TRAITS.values()])
-_LENGTHS = [index for index, trait in enumerate(TRAITS.values()) if trait.unit == "mm"]
+_SKEWED = [at for at, trait in enumerate(TRAITS.values()) if trait.unit in ("mm", "%", "HU/mm")]
 _SUREST = 1e-4
 _MOST_EXPLAINED = 30
 
@@ -48,7 +48,7 @@ class _Pair:
             # No nodule may look safer for being larger.
             monotone_constraints=_IS_SIZE.astype(int).tolist(),
         )
-        models = LogisticRegression(C=0.3, max_iter=1000), trees
+        models = LogisticRegression(C=0.1, max_iter=1000), trees
         return cls(*(model.fit(rows, classes, weights[used]) for model in models))
 
     def logits(self, values: np.ndarray) -> np.ndarray:
@@ -69,11 +69,11 @@ class TraitsRoute:
         return replace(self, models=tuple(name for name in self.models if name in models))
 
     def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
-        scaling = Scaling.fit(training.values, _LENGTHS)
-        values, targets = scaling.apply(training.values), _targets(training)
+        scaling = Scaling.fit(training.values, _SKEWED)
+        values, (malignant, weights) = scaling.apply(training.values), _targets(training)
 
         def fitted(rows: np.ndarray) -> _Pair:
-            return _Pair.fit(values[rows], *targets[:, rows], training.seed)
+            return _Pair.fit(values[rows], malignant[rows], weights[rows], training.seed)
 
         # Soft targets leave the scores too timid, so they are calibrated on unseen labels.
         labelled = np.flatnonzero(training.labels != UNLABELLED)
@@ -91,7 +91,6 @@ class TraitsRoute:
         scores = np.array([score(name, scaling.apply(test)) for name in self.models])
         # Importance is the mean size of a trait's part in the scores, as `predict` gives it.
         shown = values[labelled[:: -(-len(labelled) // _MOST_EXPLAINED)]]
-        shown = shown if export or not len(test) else shown[:1]
         shifts = np.abs(
             [shapley_values(lambda rows: score(export or self.models[0], rows), v) for v in shown]
         ).mean(axis=0)
@@ -132,8 +131,8 @@ def _exported(pair: _Pair, line: np.ndarray, examples: np.ndarray) -> bytes:
     head = onnx.parser.parse_graph(f"""
         head (float[N, {len(TRAITS)}] features, float[N] suspicion) => (float[N] calibrated)
         <float[{len(TRAITS)}] slopes = {{{slopes}}}, float weight = {{{line[1]:.9e}}},
-         float shift = {{{line[0] * pair.linear.intercept_[0] + line[2]:.9e}}}, float whole = {{1.0}},
-         float least = {{{_SUREST}}}>
+         float shift = {{{line[0] * pair.linear.intercept_[0] + line[2]:.9e}}},
+         float whole = {{1.0}}, float least = {{{_SUREST}}}>
         {{
             against = Sub(whole, suspicion)
             for_kept = Max(suspicion, least)

@@ -15,8 +15,9 @@ from LungCADLib.studies.classification.networks.backbones import (
     build_backbone,
 )
 from LungCADLib.studies.classification.settings import NetworkSettings
-from LungCADLib.studies.export import OPSET, check_export
+from LungCADLib.studies.export import check_export
 
+_OPSET = 18  # The first with Col2Im, for VOLO. onnxruntime 1.19 reads it.
 # ImageNet's, in grey levels.
 _MEAN, _SPREAD = 114.5, 57.6
 
@@ -90,7 +91,7 @@ def export_network(network: NoduleNetwork, examples: np.ndarray) -> bytes:
             input_names=names[:1],
             output_names=names[1:],
             dynamic_axes={name: {0: "batch"} for name in names},
-            opset_version=OPSET,
+            opset_version=_OPSET,
             dynamo=False,
         )
     check_export(exported := buffer.getvalue(), examples, expected)

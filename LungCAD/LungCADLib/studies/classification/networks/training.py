@@ -111,12 +111,8 @@ def _batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
 
 def _turned(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each patch mirrored and turned by quarters at random."""
-    return np.stack(
-        [
-            np.rot90(patch[:: rng.choice([1, -1]), :: rng.choice([1, -1])], rng.integers(4), (1, 2))
-            for patch in patches
-        ]
-    )
+    mirrored = (patch[:: rng.choice([1, -1]), :: rng.choice([1, -1])] for patch in patches)
+    return np.stack([np.rot90(patch, int(rng.integers(4)), (1, 2)) for patch in mirrored])
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:
