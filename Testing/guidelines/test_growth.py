@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -45,12 +46,13 @@ def test_no_doubling_time_within_noise_for_shrinkage_or_without_an_interval(now_
         (solid(6, 100), solid(6, 124.9), "stable"),
         (solid(6, 100), solid(6, 75.1), "stable"),
         (solid(6, 100), solid(6, 75), "shrinking"),
-        (solid(30, 9000), solid(31.9, 9000), "stable"),
-        (solid(30, 9000), solid(32, 9000), "growing"),
-        (solid(30, 9000), solid(32, 5000), "growing"),
+        (solid(30, 9000), solid(31.9, 11000), "stable"),
+        (solid(30, 9000), solid(32, 9900), "growing"),
+        (solid(30, 9000), solid(32, 9800), "stable"),
+        (solid(30, 9000), replace(solid(32, 5000), axes_given=True), "growing"),
         (subsolid(5), subsolid(5.9), "stable"),
         (subsolid(5), subsolid(6.3), "growing"),
-        (subsolid(6.3), subsolid(5), "shrinking"),
+        (subsolid(6.3), subsolid(5), "stable"),
         (subsolid(0, "non-solid"), subsolid(3), "growing"),
         (subsolid(2.4, "non-solid"), subsolid(2.6), "stable"),
     ],

@@ -9,7 +9,6 @@ from LungCADLib.errors import InputError
 
 if TYPE_CHECKING:
     from LungCADLib.findings.types import Findings
-    from LungCADLib.workflows.analysis import Settings
     from LungCADLib.workflows.job import Request
 
 _ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
@@ -100,17 +99,6 @@ def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
         problem = error.errors()[0]
         where = "".join(f"{name}: " for name in problem["loc"][:1])
         raise InputError(where + problem["msg"].removeprefix("Value error, ")) from error
-
-
-def settings_from(arguments: argparse.Namespace) -> "Settings":
-    from LungCADLib.workflows.analysis import Settings
-
-    return Settings(
-        classifier=arguments.classifier,
-        threshold=arguments.threshold,
-        detector=arguments.detector,
-        outliner=arguments.outliner,
-    )
 
 
 def show_progress(stage: str, share: float) -> None:

@@ -90,4 +90,5 @@ def _like_for_like(before: Outlined, now: Outlined) -> tuple[growth.Measured, gr
 
 def _measured(nodule: Outlined, size: Size) -> growth.Measured:
     said = nodule.decision.density or nodule.decision.solid_part_mm
-    return growth.Measured(size, nodule.volume_mm3, None if said else nodule.dense_volume_mm3)
+    dense_mm3 = None if said else nodule.dense_volume_mm3
+    return growth.Measured(size, nodule.volume_mm3, dense_mm3, nodule.decision.corrects_axes)

@@ -37,6 +37,12 @@ def interpret(findings: Findings) -> Findings:
     )
 
 
+def concern(nodule: Nodule) -> tuple[float, ...]:
+    """Orders nodules by category; within one, those that are new or growing come first."""
+    category, size = lung_rads.rank(nodule.lung_rads or "0"), nodule.size
+    return category, nodule.change in ("new", "growing"), size.solid_mm, size.mean_mm
+
+
 def _compare(findings: Findings) -> Findings:
     prior = findings.prior
     matches = match_nodules(findings.nodules, prior.nodules) if prior else {}
@@ -61,9 +67,9 @@ def _lung_rads(findings: Findings) -> tuple[Conclusion, dict[str, dict[str, obje
     fields: dict[str, dict[str, object]] = {
         id: {"lung_rads": rating.category, "rule": rating.rule} for id, rating in ratings.items()
     }
-    largest_first = sorted(nodules, key=lambda one: (-one.size.solid_mm, -one.size.mean_mm))
     category, rule = lung_rads.rate_exam(
-        {one.id: ratings[one.id].category for one in largest_first}, exam
+        {one.id: ratings[one.id].category for one in sorted(nodules, key=concern, reverse=True)},
+        exam,
     )
     if category is None:
         return Conclusion(rule=rule), fields

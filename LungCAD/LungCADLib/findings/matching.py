@@ -4,15 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from LungCADLib.findings.types import Nodule, Place, PriorNodule
+from LungCADLib.findings.types import Nodule, PriorNodule
 
 # How far a centre may be off, besides half the larger diameter.
 SURE_SLACK_MM = 2.0
 UNSURE_SLACK_MM = 8.0
-
-
-def reach_mm(place: Place, *diameters_mm: float) -> float:
-    return max(diameters_mm) / 2 + (SURE_SLACK_MM if place.sure else UNSURE_SLACK_MM)
 
 
 def match_nodules(nodules: Sequence[Nodule], priors: Sequence[PriorNodule]) -> dict[str, str]:
@@ -38,5 +34,6 @@ def _distance_mm(nodule: Nodule, prior: PriorNodule) -> float | None:
     if place is None:
         return None
     distance_mm = float(np.linalg.norm(np.subtract(place.center_lps_mm, prior.center_lps_mm)))
-    limit_mm = reach_mm(place, nodule.equivalent_diameter_mm, prior.equivalent_diameter_mm)
+    limit_mm = max(nodule.equivalent_diameter_mm, prior.equivalent_diameter_mm) / 2
+    limit_mm += SURE_SLACK_MM if place.sure else UNSURE_SLACK_MM
     return distance_mm if distance_mm <= limit_mm else None

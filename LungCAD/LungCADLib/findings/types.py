@@ -74,7 +74,7 @@ class Nodule(Outlined):
 
     origin: Origin
     clear: bool = True
-    suspicion: float | None
+    suspicion: float
     reasons: tuple[Reason, ...] = ()
     score_flags: tuple[str, ...] = ()
     in_prior: Place | None = None

@@ -11,6 +11,8 @@ Change = Literal["new", "stable", "growing", "shrinking"]
 
 VOLUME_NOISE = 0.25  # BTS and NELSON.
 DIAMETER_NOISE_MM = 2.0  # Fleischner.
+# Calipers can jump to another slice of an irregular outline, so its volume must have moved too.
+DIAMETER_VOLUME_SHARE = 0.1
 # A solid part has no sharp edge, so it must pass both of these.
 SOLID_VOLUME_NOISE = 0.5
 SOLID_NOISE_MM = 1.0
@@ -26,6 +28,7 @@ class Measured:
     size: Size
     volume_mm3: float
     dense_mm3: float | None = None
+    axes_given: bool = False
 
 
 class Growth(Frozen):
@@ -46,13 +49,18 @@ def doubling_days(earlier_mm3: float, now_mm3: float, days: float) -> float | No
 
 
 def compare(earlier: Measured, now: Measured, days: float) -> Growth:
-    """Growing if diameter, volume or solid part grew, even if another of them shrank."""
+    """Growing if diameter, volume or solid part grew, even if another of them shrank.
+
+    A smaller solid part alone is too weak a sign to reassure by.
+    """
     diameter_mm = half_up(now.size.mean_mm - earlier.size.mean_mm)
     share = round(now.volume_mm3 / earlier.volume_mm3 - 1, 9)
+    wider = _sign(diameter_mm, DIAMETER_NOISE_MM)
+    trusted = earlier.axes_given or now.axes_given or wider * share >= DIAMETER_VOLUME_SHARE
     signs = {
-        "diameter": _sign(diameter_mm, DIAMETER_NOISE_MM),
+        "diameter": wider * trusted,
         "volume": _sign(share, VOLUME_NOISE),
-        "solid part": solid_part_sign(earlier, now),
+        "solid part": max(solid_part_sign(earlier, now), 0),
     }
     sign = 1 if 1 in signs.values() else min(signs.values())
     changes: dict[int, Change] = {1: "growing", 0: "stable", -1: "shrinking"}

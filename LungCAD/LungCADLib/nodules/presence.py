@@ -1,23 +1,43 @@
-"""Looking for a nodule of one scan at its place in another, where nothing was marked."""
+"""Looking for a nodule of one scan at its place in another, where nothing was marked.
+
+The outliner outlines something wherever it is pointed, so what it gives has to be doubted. The
+limits were set on implanted nodules and empty places in four scans.
+"""
 
 import numpy as np
 
-from LungCADLib.findings.matching import reach_mm
+from LungCADLib.findings.matching import UNSURE_SLACK_MM
 from LungCADLib.findings.types import Outlined, Place
+from LungCADLib.guidelines.growth import ball_mm
+from LungCADLib.imaging.overlay import place_in_box
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 
-MIN_CERTAINTY = 0.5
+MIN_CONTRAST_HU = 80
+PLAIN_CERTAINTY = 0.85
+# This much is enough for something of about the nodule's own size and density.
+ALIKE_CERTAINTY = 0.5
+_ALIKE_DIAMETER_RATIO, _ALIKE_HU = 0.75, 200
 
 
 def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) -> Mask | None:
     """Its outline in `volume`, if there is a nodule at `place`."""
     if not place.covered:
         return None
-    diameter_mm = nodule.equivalent_diameter_mm
-    outline = outline_nodule(volume, place.center_lps_mm, outliner, diameter_mm)
-    off_mm = np.linalg.norm(outline.mask.center_lps_mm - place.center_lps_mm)
-    if outline.certainty < MIN_CERTAINTY or off_mm > reach_mm(place, diameter_mm):
+    outline = outline_nodule(volume, place.center_lps_mm, outliner, nodule.equivalent_diameter_mm)
+    mask = outline.mask
+    small_mm, large_mm = sorted((ball_mm(mask.volume_mm3), nodule.equivalent_diameter_mm))
+    off_mm = np.linalg.norm(mask.center_lps_mm - place.center_lps_mm)
+    if off_mm > large_mm / 4 + (1.5 if place.sure else UNSURE_SLACK_MM):
         return None
-    return outline.mask
+    box, inside = place_in_box(mask, volume.grid)
+    mean_hu = volume.voxels[box][inside].mean()
+    around = volume.voxels[volume.grid.box_around(mask.grid.corners_lps_mm(), 10)]
+    lung = around[around < -600]
+    if mean_hu - (np.median(lung) if lung.size else -850) < MIN_CONTRAST_HU:
+        return None
+    alike = (
+        small_mm >= _ALIKE_DIAMETER_RATIO * large_mm and abs(mean_hu - nodule.mean_hu) < _ALIKE_HU
+    )
+    return mask if outline.certainty >= (ALIKE_CERTAINTY if alike else PLAIN_CERTAINTY) else None

@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
+from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Place
 from LungCADLib.imaging.patches import UNSEEN_HU, cut_patch
 from LungCADLib.imaging.resampling import resample, resample_isotropic
@@ -24,6 +25,8 @@ _DEMONS_LEVELS = ((12.0, 60), (8.0, 30), (5.0, 12))
 # second number.
 _HALF, _SEARCH = 15, 9
 _LEAST_RADIUS_MM = 20.0
+# Lung stretches unevenly, so what lies within about this much of the nodule counts most.
+_NEARNESS_MM = 5.0
 SURE_CORRELATION = 0.4
 _PROBES = 12
 
@@ -38,7 +41,12 @@ class Registration:
         moving = resample_isotropic(self._prior, COARSE_MM, "area")
         inside = sum(resample(lung, fixed.grid, "linear", 0.0).voxels for lung in lungs) > 0.5
         self._lungs = Mask(np.asarray(inside), fixed.grid)
-        self._transform = _align(_windowed(fixed), _windowed(moving), self._lungs)
+        try:
+            self._transform = _align(_windowed(fixed), _windowed(moving), self._lungs)
+        except RuntimeError as error:
+            raise InputError(
+                "The scan and its prior share too little lung to be aligned"
+            ) from error
 
     def to_prior(self, center_lps_mm: ArrayLike, diameter_mm: float) -> Place:
         center = np.asarray(center_lps_mm, dtype=float)
@@ -101,7 +109,13 @@ def _align(fixed: Volume, moving: Volume, lungs: Mask) -> sitk.Transform:
     method.SetMetricSamplingPercentage(0.25, seed=1)
     method.SetShrinkFactorsPerLevel([2])
     method.SetSmoothingSigmasPerLevel([COARSE_MM])
-    method.SetOptimizerAsRegularStepGradientDescent(4.0, 0.2, 50, gradientMagnitudeTolerance=1e-9)
+    method.SetOptimizerAsRegularStepGradientDescent(
+        learningRate=4.0,
+        minStep=0.05,
+        numberOfIterations=120,
+        relaxationFactor=0.75,
+        gradientMagnitudeTolerance=1e-9,
+    )
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetInterpolator(sitk.sitkLinear)
     method.SetInitialTransform(affine)
@@ -167,14 +181,19 @@ def _refine(
     image = _cut_skewed(target, guess, steps, step_mm)
 
     radius_mm = step_mm * np.linalg.norm(np.indices(template.grid.shape) - _HALF, axis=0)
-    weights = (template.voxels > UNSEEN_HU) & (radius_mm >= 0.65 * diameter_mm + 1)
+    beyond_mm = radius_mm - (0.65 * diameter_mm + 1)
+    used = (template.voxels > UNSEEN_HU) & (beyond_mm >= 0)
     if lung_only:
-        weights &= ndimage.uniform_filter(template.voxels, 7) < -600
+        weights = used = used & (ndimage.uniform_filter(template.voxels, 7) < -600)
+    else:
+        weights = used * np.exp(-0.5 * (beyond_mm / _NEARNESS_MM) ** 2)
     seen = image > -1200
     scores = _correlation(
-        _detail(template.voxels, weights), weights, _detail(image, seen), seen, 0.25 * weights.sum()
+        _detail(template.voxels, used), weights, _detail(image, seen), seen, 0.25 * weights.sum()
     )
-    best = np.unravel_index(scores.argmax(), scores.shape)
+    away = np.linalg.norm(np.indices(scores.shape) - _SEARCH, axis=0) / _SEARCH
+    # Along a smooth wall every place looks alike, and the nearest should win.
+    best = np.unravel_index((scores - 0.1 * away**2).argmax(), scores.shape)
     if scores[best] < SURE_CORRELATION:
         return guess, float(scores[best])
     peak = np.maximum(scores - 0.95 * scores[best], 0)

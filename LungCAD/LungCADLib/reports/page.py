@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from LungCADLib.findings.interpretation import concern
 from LungCADLib.findings.types import Analysis, Nodule, Place, PriorImages, PriorNodule
-from LungCADLib.guidelines.lung_rads import rank
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Volume
 from LungCADLib.reports import wording
@@ -33,9 +33,7 @@ def render_page(scan: Scan, analysis: Analysis) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    worst_first = sorted(
-        findings.nodules, key=lambda one: (-rank(one.lung_rads or "0"), -one.size.mean_mm)
-    )
+    worst_first = sorted(findings.nodules, key=concern, reverse=True)
     prior = findings.prior
     lost = [prior.nodule(id) for id in prior.not_found] if prior else []
     return environment.get_template("report.html").render(

@@ -160,7 +160,9 @@ class ReviewLogic:
             f"The segment '{name}' was not added as a nodule, and is left out."
             for name in self._results.other_segments(analysis).values()
         ]
-        if is_from_dicom(self.volume) and scan.series is None:
+        if scan.series is None and (
+            analysis.findings.scan.series_uid or is_from_dicom(self.volume)
+        ):
             warnings.append("The CT's DICOM images were not found, so no SEG or SR was written.")
         analysis = analysis.updated(warnings=(*analysis.findings.warnings, *warnings))
         return export_review(folder, scan, analysis, overwrite)
@@ -209,7 +211,7 @@ class ReviewLogic:
 
     def _heat_map(self, id: str, mask: Mask | None) -> Node | None:
         scorer = self._review.models.scorer
-        if mask is None or scorer is None or not scorer.is_network:
+        if mask is None or not scorer.is_network:
             self._filed.remove(_HEAT_MAP)
             return None
         heat_map = scorer.score(self._review.scan.volume, mask).heat_map

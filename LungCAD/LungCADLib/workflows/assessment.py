@@ -11,7 +11,6 @@ from LungCADLib.findings.measures import Location, Measurements
 from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Mask
-from LungCADLib.malignancy.scorer import Score
 from LungCADLib.nodules.lobes import Anatomy
 from LungCADLib.nodules.measuring import measure_nodule
 from LungCADLib.workflows.settings import Models
@@ -28,13 +27,13 @@ class Assessor:
     ) -> Nodule:
         """Measure, place and score, with the clinician's corrections."""
         measured = measure_nodule(self.scan.volume, mask, decision.density)
-        score, flags = self._score(mask)
+        score = self.models.scorer.score(self.scan.volume, mask)
         return Nodule(
             id=id,
             origin=origin,
             confidence=round(confidence, 4),
             decision=decision,
-            suspicion=score and round(score.suspicion, 4),
+            suspicion=round(score.suspicion, 4),
             reasons=tuple(
                 Reason(
                     feature=one.feature,
@@ -43,9 +42,9 @@ class Assessor:
                     shift=one.shift,
                     text=str(one),
                 )
-                for one in (score.reasons if score else ())
+                for one in score.reasons
             ),
-            score_flags=flags,
+            score_flags=score.flags,
             **dict(measured) | _corrected_axes(measured, decision),
             **dict(self._locate(measured, decision)),
         )
@@ -62,12 +61,6 @@ class Assessor:
         """`analysis` with this nodule added, or in place of the one with its id."""
         nodule = self.assess(mask, id, origin, confidence, decision or Decision())
         return analysis.with_nodule(nodule, mask)
-
-    def _score(self, mask: Mask) -> tuple[Score | None, tuple[str, ...]]:
-        if self.models.scorer is None:
-            return None, ()
-        score = self.models.scorer.score(self.scan.volume, mask)
-        return score, score.flags
 
     def _locate(self, measured: Measurements, decision: Decision) -> Location:
         side, lobe, source = self.anatomy.locate(measured.center_lps_mm)

@@ -66,7 +66,7 @@ def read_earlier(
     if interval_days < 1:
         raise InputError(f"The interval must be at least 1 day, not {interval_days}")
 
-    warnings += [f"{doubt}; it was used as told." for doubt in doubts]
+    warnings = [f"{doubt}; it was used as told." for doubt in doubts] + warnings
     thin_mm, thick_mm = sorted((before.slice_thickness_mm, now.slice_thickness_mm))
     if thick_mm > MAX_THICKNESS_RATIO * thin_mm - 0.01:
         warnings.append(

@@ -189,8 +189,8 @@ class Review:
 
     def _one_scorer(self, analysis: Analysis) -> Analysis:
         """Scores of two models can't be compared, so another model scores every nodule again."""
-        version, findings = self.models.versions.get("suspicion"), analysis.findings
-        if version is None or findings.versions.get("suspicion") == version:
+        version, findings = self.models.versions["suspicion"], analysis.findings
+        if findings.versions.get("suspicion") == version:
             return analysis
         return self._reassess_all(analysis).updated(
             versions=findings.versions | {"suspicion": version}

@@ -10,7 +10,7 @@ from LungCADLib.detection.classifiers import Classifier
 from LungCADLib.errors import InputError
 from LungCADLib.guidelines.facts import Exam, Patient
 from LungCADLib.malignancy.scorer import Scorer
-from LungCADLib.models.loader import SHIPPED, Model
+from LungCADLib.models.loader import Model
 from LungCADLib.nodules.lobes import Lobes
 
 
@@ -42,11 +42,12 @@ class Models:
 
     def __init__(self, settings: Settings, search: bool = True) -> None:
         self.outliner = Model("outliner", settings.outliner)
-        self.versions = {"lungcad": __version__, "outliner": self.outliner.version}
-        self.scorer = None
-        if settings.suspicion_model or (SHIPPED / "suspicion").exists():
-            self.scorer = Scorer(settings.suspicion_model)
-            self.versions["suspicion"] = self.scorer.model.version
+        self.scorer = Scorer(settings.suspicion_model)
+        self.versions = {
+            "lungcad": __version__,
+            "outliner": self.outliner.version,
+            "suspicion": self.scorer.model.version,
+        }
         self.detector = None
         if search and len(settings.points_lps_mm) == 0:
             self.detector = Model("detector", settings.detector)
