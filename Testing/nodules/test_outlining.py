@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from drawing import ball
+from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.overlay import overlay
 from LungCADLib.imaging.phantom import WALL_MASS, chest_phantom
-from LungCADLib.imaging.volume import dice
+from LungCADLib.imaging.volume import Volume, dice
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 
@@ -27,3 +29,17 @@ def test_a_click_in_a_mass_zooms_out_to_all_of_it():
     phantom = chest_phantom(nodules=[WALL_MASS], spacing_mm=(2.5, 1.2, 1.2))
     mass = phantom.nodules[0]
     assert overlap(outline_nodule(phantom.volume, mass.center_lps_mm, MODEL).mask, mass.mask) > 0.8
+
+
+@pytest.mark.parametrize("click", [(0, 0, 0), (28, 0, 0)])
+def test_a_click_with_no_lung_in_sight_still_finds_the_whole_mass(click):
+    grid = Grid((60, 120, 120), (3, 1.5, 1.5), (-90, -90, -90))
+    mass = ball(radius_mm=38, grid=grid)
+    volume = Volume(np.where(mass.voxels, 35, -850), grid)
+    assert overlap(outline_nodule(volume, click, MODEL).mask, mass) > 0.85
+
+
+def test_a_single_slice_gives_an_outline_at_any_zoom():
+    grid = Grid((1, 60, 60), (0.6, 0.7, 0.7), (-21, -21, 0))
+    volume = Volume(np.full(grid.shape, 35), grid)
+    assert not outline_nodule(volume, (0, 0, 0), MODEL, diameter_mm=65).mask.is_empty

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from LungCADLib.imaging.morphology import dilate
+from LungCADLib.imaging.overlay import shared_mm3
 from LungCADLib.imaging.patches import UNSEEN_HU, cut_patch, network_input
 from LungCADLib.imaging.resampling import resample
 from LungCADLib.imaging.volume import Mask, Volume
@@ -19,10 +20,15 @@ COARSEST_STEP_MM = 9.0
 # The network sees best when the nodule's volume-equivalent diameter spans this many voxels.
 VOXELS_ACROSS = 12
 MAX_LOOKS = 6
+GUESSES_MM = (10.0, 30.0, 65.0)
+AERATED_HU = -450
+# With less lung around it than the first share, an outline may be part of something larger.
+FREE_SHARE, MIN_AERATED_SHARE = 0.75, 0.15
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
 # The network is too timid at a hazy edge. On its training patients this evens out the volumes.
 VOTE_EXPONENT = 0.85
+_MIDDLE = (slice(PATCH_SIZE // 2 - 1, PATCH_SIZE // 2 + 1),) * 3
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 
 
@@ -39,13 +45,42 @@ def patch_step_mm(diameter_mm: float) -> float:
 
 
 def outline_nodule(
-    volume: Volume, point_lps_mm: ArrayLike, model: Model, diameter_mm: float = 10.0
+    volume: Volume, point_lps_mm: ArrayLike, model: Model, diameter_mm: float | None = None
 ) -> Outline:
     """The nodule at a point of the scan, on its voxels, without attached vessels or wall.
 
-    `diameter_mm` is a first guess. The view then centres and zooms until it fits the nodule.
+    `diameter_mm` is a first guess, where there is one.
     """
     volume, point = volume.reoriented(), np.asarray(point_lps_mm, dtype=float)
+    outline = _outline_from(volume, point, model, diameter_mm or GUESSES_MM[0])
+    if diameter_mm:
+        return outline
+    # Seen from close by, the inside of a mass is plain tissue and its edge is a wall.
+    aerated = _aerated_share(volume, outline.mask)
+    for guess_mm in GUESSES_MM[1:]:
+        if aerated >= FREE_SHARE:
+            break
+        wider = _outline_from(volume, point, model, guess_mm)
+        share = _aerated_share(volume, wider.mask)
+        part_mm3 = outline.mask.volume_mm3
+        holds_part = shared_mm3(wider.mask, outline.mask) > part_mm3 / 2
+        is_larger = wider.mask.volume_mm3 > 2 * part_mm3
+        if holds_part and is_larger and share > max(aerated - 0.1, MIN_AERATED_SHARE):
+            outline, aerated = wider, share
+    return outline
+
+
+def _aerated_share(volume: Volume, mask: Mask) -> float:
+    """How much of what lies around the mask is lung."""
+    step_mm = max(np.cbrt(mask.volume_mm3) / 8, 0.7)
+    patch = cut_patch(volume, mask.center_lps_mm, step_mm, PATCH_SIZE)
+    inside = resample(mask, patch.grid, "area", 0.0).voxels > 0.3
+    shell = dilate(inside, 3) & ~dilate(inside) & (patch.voxels > UNSEEN_HU)
+    return float(np.sum(patch.voxels[shell] < AERATED_HU) / max(shell.sum(), 1))
+
+
+def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: float) -> Outline:
+    """The view centres and zooms until it fits the nodule."""
     center, step_mm = point, patch_step_mm(diameter_mm)
     for _ in range(MAX_LOOKS):
         patch = cut_patch(volume, center, step_mm, PATCH_SIZE)
@@ -70,7 +105,9 @@ def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ..
     logits = model.run("network", views[:, None])[0][:, 0]
     votes = np.mean([expit(np.flip(*pair)) for pair in zip(logits, flips, strict=True)], axis=0)
     # The network is not taught what lies beyond the scan's edge.
-    return Volume(votes * (patch.voxels > UNSEEN_HU), patch.grid)
+    seen = patch.voxels > UNSEEN_HU
+    seen[_MIDDLE] = True  # A thin crop can fall between two planes of a coarse patch.
+    return Volume(votes * seen, patch.grid)
 
 
 def _island_at(votes: Volume, point_lps_mm: np.ndarray) -> Volume:
