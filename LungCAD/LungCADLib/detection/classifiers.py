@@ -23,7 +23,9 @@ FINALISTS = 30
 CROWDED_LOGIT = 1.0
 MAX_SHORTLIST = 850
 # Added to the logit, by diameter. To miss a mass is the worst failure, and few things pass for one.
-FAVOURED_MM, FAVOUR = (15, 30, 45), (0.0, 1.0, 1.5)
+FAVOURED_MM, FAVOUR = (15, 30), (0.0, 1.0)
+# Denser than this, a mass is more likely contrast in a vessel, or bone.
+DENSEST_FAVOURED_HU = 130
 
 _INPUT_OF_CODE = network_input(HU_OF_CODE)
 _VOXELS_PER_BATCH = 8 * 32**3
@@ -79,7 +81,7 @@ def network_confidences(chain: Chain, model: Model, candidates: Sequence[Candida
         for number, role in enumerate(roles)
     ]
     logits[best] = np.mean([logits[best], *opinions], axis=0)
-    logits += np.interp([one.diameter_mm for one in candidates], FAVOURED_MM, FAVOUR)
+    logits[best] += _favour(chain.pyramid, finalists)
     slope, intercept = model.card.preprocessing["calibration"]
     return expit(slope * logits.astype(float) + intercept)
 
@@ -95,6 +97,15 @@ def one_mark_per_place(candidates: Sequence[Candidate], confidences: np.ndarray)
             marks.append(Mark(centers[index], diameter_mm, float(confidences[index])))
             covered |= np.linalg.norm(centers - centers[index], axis=1) < max(diameter_mm / 2, 3.5)
     return marks
+
+
+def _favour(pyramid: Pyramid, candidates: Sequence[Candidate]) -> np.ndarray:
+    if not candidates:
+        return np.zeros(0)
+    core = View(4, RESCORER_VIEW.voxels_across)
+    codes = pyramid.patches(pyramid.locate(candidates, core), core)
+    is_soft = np.median(HU_OF_CODE[codes], axis=(1, 2, 3, 4)) < DENSEST_FAVOURED_HU
+    return is_soft * np.interp([one.diameter_mm for one in candidates], FAVOURED_MM, FAVOUR)
 
 
 def _logits(
