@@ -17,6 +17,7 @@ _WORDS = {
 # Among dozens of features, one often lies just past its training range by chance.
 _FEATURE_SLACK = 0.25
 _MOST_NAMED = 3
+_ENCLOSED_PERCENT = 90
 
 
 def plain_facts(crop: Volume, mask: Mask) -> dict[str, float]:
@@ -55,6 +56,13 @@ def feature_flags(names: Sequence[str], values: np.ndarray, scaling: Scaling) ->
             more = f" and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
             flags.append(f"{words}: {', '.join(found[:_MOST_NAMED])}{more}")
     return flags
+
+
+def enclosure_flags(traits: Mapping[str, float]) -> list[str]:
+    """A small piece of a mass would score as low as a small nodule."""
+    if traits["wall_percent"] < _ENCLOSED_PERCENT:
+        return []
+    return ["No lung surrounds the outline; if it is part of a larger mass, the score is too low"]
 
 
 def room_flags(room: CropRule, rule: CropRule) -> list[str]:

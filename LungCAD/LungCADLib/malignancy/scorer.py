@@ -11,7 +11,13 @@ from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.malignancy.cropping import room_around
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TraitsInput
-from LungCADLib.malignancy.ranges import fact_flags, feature_flags, plain_facts, room_flags
+from LungCADLib.malignancy.ranges import (
+    enclosure_flags,
+    fact_flags,
+    feature_flags,
+    plain_facts,
+    room_flags,
+)
 from LungCADLib.malignancy.traits import SIZE, TRAITS
 from LungCADLib.models.card import CARD_FILE
 from LungCADLib.models.loader import Model
@@ -94,6 +100,7 @@ class Scorer:
         reasons = list(map(Reason, names, values.tolist(), scaling.median, shifts.tolist()))
         if isinstance(self.preprocessing.input, TraitsInput):
             reasons, names = _by_group(reasons), tuple(map(_in_words, names))
+            flags = enclosure_flags(features) + flags
         reasons = [one for one in reasons if abs(one.shift) >= _LEAST_SHIFT]
         reasons.sort(key=lambda one: -abs(one.shift))
         flags = flags + feature_flags(names, values, scaling)
@@ -123,7 +130,7 @@ def _by_group(reasons: list[Reason]) -> list[Reason]:
         shift = sum(one.shift for one in members)
         lead = members[0] if group == SIZE else max(members, key=lambda one: one.shift * shift)
         unit = TRAITS[lead.feature].unit
-        decimals = 2 if not unit else 1 if unit == "mm" else 0
+        decimals = 2 if not unit else 1 if unit in ("mm", "%") else 0
         value, typical = (round(one, decimals) + 0.0 for one in (lead.value, lead.typical))
         grouped.append(Reason(_in_words(lead.feature), value, typical, shift, unit))
     return grouped
