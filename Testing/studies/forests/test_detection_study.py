@@ -96,7 +96,9 @@ def test_the_report_has_five_forests_beside_the_paper(folder):
 def test_a_damaged_scan_is_left_out_but_one_without_lungs_counts_as_missed(folder):
     out = folder / "out"
     assert column(out / "left_out.csv", "scan") == ["damaged.nrrd"]
-    assert "1 scan(s) were left out" in (out / "report.html").read_text(encoding="utf-8")
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "1 scan(s) were left out" in page
+    assert "the largest of 20 mm" in page
     lost = list(map(int, column(out / "stages.csv", "firefly")))
     assert (lost[0], sum(lost)) == (1, 11)
     assert column(out / "misses.csv", "scan")[0] == "airless.nrrd"
@@ -122,6 +124,16 @@ def test_the_saved_detector_finds_an_unseen_phantoms_nodules(folder, phantom, ph
         for one in phantom.nodules
     ]
     assert sum(found) >= 4
+
+
+def test_analyze_needs_only_the_folder(folder, tmp_path):
+    arguments = [folder / "scans" / "a.nrrd", "--detector", folder / "out", "--out", tmp_path / "a"]
+    assert main(["analyze", *map(str, arguments)]) == 0
+    findings = json.loads((tmp_path / "a" / "findings.json").read_text(encoding="utf-8"))
+    assert (
+        findings["operating_point"] == Model("detector", folder / "out").card.thresholds["forest"]
+    )
+    assert findings["nodules"]
 
 
 def test_a_rerun_does_only_what_is_missing_and_gives_the_same_result(folder):

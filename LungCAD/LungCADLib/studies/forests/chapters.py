@@ -20,7 +20,9 @@ from LungCADLib.studies.forests.results import IMPLANTED, REAL, Results, positiv
 from LungCADLib.studies.froc import CPM_RATES, Annotation, Mark
 
 FEW_NODULES = 100
+LARGE_MM = 10
 _POSITION = ("coordX", "coordY", "coordZ")
+_VIEWS = "Axial and coronal, in the lung window; 60 mm wide unless the nodule needs more."
 
 
 def summary(results: Results) -> str:
@@ -37,10 +39,15 @@ def summary(results: Results) -> str:
     return text
 
 
-def notes(results: Results) -> list[str]:
+def notes(results: Results, misses: Sequence[Exhibit]) -> list[str]:
     """They are printed too, so they name no scan."""
     cohort = results.cohort
     found = list(cohort.notes)
+    if large := [one.diameter_mm for one in misses if (one.diameter_mm or 0) >= LARGE_MM]:
+        found.append(
+            f"At its operating point the {results.chosen} forest misses {len(large)} nodule(s) of "
+            f"{LARGE_MM} mm or more, the largest of {large[0]:.0f} mm."
+        )
     if cohort.left_out:
         found.append(
             f"{len(cohort.left_out)} scan(s) were left out, and their nodules count in no figure. "
@@ -66,18 +73,18 @@ def result_chapters(results: Results) -> Iterator[Chapter]:
     yield _stages(results)
 
 
-def gallery_chapter(
+def gallery_chapters(
     results: Results,
     misses: Sequence[Exhibit],
     false_marks: Sequence[Exhibit],
     views: Mapping[str, np.ndarray],
-) -> Chapter:
-    listings, pictures = [], []
+) -> Iterator[Chapter]:
     headers = {"label": "Label", "scan": "Scan", "score": "Score"}
     headers |= dict(zip(_POSITION, ("x, LPS mm", "y", "z"), strict=True))
+    most = results.study.gallery
     for name, caption, exhibits, more in (
-        ("misses", "Missed nodules, largest first.", misses, {"lost_at": "Lost at"}),
-        ("false_marks", "False marks, surest first.", false_marks, {}),
+        ("misses", "Largest first.", misses, {"diameter_mm": "Size, mm", "lost_at": "Lost at"}),
+        ("false_marks", "Surest first.", false_marks, {}),
     ):
         rows: Table = [
             {
@@ -90,18 +97,13 @@ def gallery_chapter(
             | ({"diameter_mm": one.diameter_mm, "lost_at": one.stage} if one.stage else {})
             for one in exhibits
         ]
-        most = results.study.gallery
-        listings.append(Listing(name, caption, rows, headers | more if most else {}, most))
-        if shown := [one for one in exhibits if one.label in views]:
-            pictures.append(Picture(plots.gallery(shown, views), caption))
-    return Chapter(
-        "Misses and false marks",
-        f"At its operating point the {results.chosen} forest misses {len(misses)} nodule(s) and "
-        f"makes {len(false_marks)} false mark(s). Each picture has an axial and a coronal view in "
-        "the lung window, 60 mm wide unless the nodule needs more.",
-        listings,
-        pictures,
-    )
+        shown = [one for one in exhibits if one.label in views]
+        yield Chapter(
+            name.replace("_", " ").capitalize(),
+            f"The {results.chosen} forest has {len(exhibits)} at its operating point.",
+            [Listing(name, caption, rows, headers | more if most else {}, most)],
+            [Picture(plots.gallery(shown, views), _VIEWS)] if shown else [],
+        )
 
 
 def closing_chapters(results: Results) -> Iterator[Chapter]:
@@ -150,7 +152,7 @@ def _balanced(results: Results, kind: str) -> Chapter:
         "positives per exam is 1 − specificity.",
         IMPLANTED: f"Of {cohort.implanted} implants, {count} have a candidate. Each is scored by "
         "a forest that saw neither its scan nor its donor. They can tell forests apart where real "
-        "nodules are few, but they resemble the training set more than real nodules do.",
+        "nodules are few, but are no sample of the nodules that patients have.",
     }
     headers = {"forest": "Forest"} | ({"source": "From"} if kind == REAL else {})
     headers |= FIGURES | {"pooled": "Pooled sensitivity"}
@@ -189,7 +191,7 @@ def _per_scan(results: Results) -> Chapter:
         "Real nodules only, by the rules of LUNA16: one that never became a candidate is a miss. "
         "CPM is the mean sensitivity at the seven numbers of false marks per scan, with a 95% "
         "interval from resampling scans. The operating point is set on these same marks, to "
-        f"allow {FALSE_MARKS_PER_SCAN} false ones a scan. The last column is what the paper's "
+        f"allow {FALSE_MARKS_PER_SCAN} false ones a scan. The last column is what "
         "1 − specificity comes to on a whole scan.",
         [
             Listing("per_scan", "Each forest.", rows, headers),

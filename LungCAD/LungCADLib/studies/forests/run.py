@@ -53,14 +53,14 @@ def run_study(
 
         say("Saving the detector and the report")
         save_detector(folder, results, validator)
-        notes, summary = chapters.notes(results), chapters.summary(results)
         froc = score_scans(cohort, forests[results.chosen].validated.scores)
-        write_froc(froc, folder, notes, seed=study.seed)
         misses, false_marks = mistakes(results, froc)
+        notes, summary = chapters.notes(results, misses), chapters.summary(results)
+        write_froc(froc, folder, notes, seed=study.seed)
         views = cut_views([*misses[: study.gallery], *false_marks[: study.gallery]], runner)
         content = [
             *chapters.result_chapters(results),
-            chapters.gallery_chapter(results, misses, false_marks, views),
+            *chapters.gallery_chapters(results, misses, false_marks, views),
             *chapters.closing_chapters(results),
         ]
         write_report(folder, study.name, summary, notes, content)
