@@ -75,11 +75,14 @@ def measured(*arguments):
 
 
 def load(folder, arguments):
-    series = save(ct_slices(small_chest()), folder / "series")
+    chest = small_chest()
+    series = save(ct_slices(chest), folder / "series")
+    write_volume(chest, folder / "image" / "ct.nrrd")
     for count in (arguments.scans // 10, arguments.scans):
         tree, out = folder / f"in-{count}", folder / f"out-{count}"
         for number in range(count):
-            shutil.copytree(series, tree / f"{number:04}", copy_function=os.link)
+            source = folder / "image" if number % 5 else series
+            shutil.copytree(source, tree / f"{number:04}", copy_function=os.link)
         for run in ("first run", "rerun"):
             cpu, wall, own_mb, worker_mb = measured("batch", tree, "--out", out)
             assert len(read_table(out / "summary.csv", ["scan"])) == count
