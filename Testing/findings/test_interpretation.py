@@ -149,7 +149,9 @@ def test_the_two_definitions_of_growth_are_both_given(findings):
     nodule = findings.nodules[1]
     axes = {"long_axis_mm": nodule.long_axis_mm - 1.2, "short_axis_mm": nodule.short_axis_mm - 1.2}
     before = axes | {"volume_mm3": nodule.volume_mm3 / 1.8}
-    now = decided(with_prior(findings, N2=before), FOLLOW_UP).nodules[1]
+    compared = decided(with_prior(findings, N2=before), FOLLOW_UP)
+    now = compared.nodule("N2")
+    assert compared.warnings[0].endswith("does not show it: N2.")
     assert (now.change, now.grown_by_lung_rads, now.lung_rads) == ("growing", False, "3")
 
 

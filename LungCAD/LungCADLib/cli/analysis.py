@@ -108,11 +108,9 @@ def show_progress(stage: str, share: float) -> None:
 def print_summary(findings: "Findings", folder: Path) -> None:
     from LungCADLib.reports.wording import plain_text
 
-    print(plain_text(findings))
+    print(plain_text(findings, scores=True))
     for assumption in findings.assumptions:
         print(f"Provisional: {assumption}")
-    for warning in findings.warnings:
-        print(f"Warning: {warning}")
     print(f"{len(findings.nodules)} marked. Results are in {folder}")
 
 

@@ -27,14 +27,9 @@ def interpret(findings: Findings) -> Findings:
     nodules = [
         one.model_copy(update=ratings[one.id] | _brock(one, findings)) for one in findings.nodules
     ]
-    return findings.model_copy(
-        update={
-            "nodules": tuple(nodules),
-            "conclusion": conclusion,
-            "assumptions": tuple(_assumptions(findings)),
-            "warnings": tuple(_warnings(findings)),
-        }
-    )
+    findings = findings.model_copy(update={"nodules": tuple(nodules), "conclusion": conclusion})
+    notes = {"assumptions": tuple(_assumptions(findings)), "warnings": tuple(_warnings(findings))}
+    return findings.model_copy(update=notes)
 
 
 def concern(nodule: Nodule) -> tuple[float, ...]:
@@ -185,6 +180,9 @@ def _warnings(findings: Findings) -> Iterator[str]:
     if not findings.prior:
         return
     yield from findings.prior.warnings
+    creeping = (one for one in findings.nodules if one.change == "growing" and one.lung_rads)
+    if ids := _ids(one for one in creeping if one.lung_rads in ("2", "3")):
+        yield f"Growing beyond measurement noise, though the category does not show it: {ids}."
     places = [(one, one.in_prior) for one in findings.nodules if one.in_prior]
     places = [(one, at) for one, at in places if not (one.decision.history or one.decision.match)]
     if ids := _ids(one for one, at in places if not at.covered and not one.prior_id):

@@ -107,7 +107,7 @@ def _new_series(number: int, description: str) -> dict[str, Any]:
 def _pixels(masks: Sequence[Mask], planes: Sequence[Grid]) -> np.ndarray:
     """A label map or, where nodules overlap, a layer for each."""
     shape = (len(planes), *planes[0].shape[1:])
-    parts = [
+    parts: list[tuple[int, Any, np.ndarray]] = [
         (number, (at, *box[1:]), voxels[0])
         for number, mask in enumerate(masks)
         for at, box, voxels in _cuts(mask, planes)
@@ -131,8 +131,8 @@ def _cuts(mask: Mask, planes: Sequence[Grid]) -> list[tuple[int, tuple[slice, ..
     heights = planes[0].to_index([plane.origin_lps_mm for plane in planes])[:, 0]
     extent = planes[0].to_index(mask.grid.corners_lps_mm())[:, 0]
     cuts = [
-        (int(at), *place_in_box(mask, planes[at]))
-        for at in np.flatnonzero((heights > extent.min()) & (heights < extent.max()))
+        (at, *place_in_box(mask, planes[at]))
+        for at in np.flatnonzero((heights > extent.min()) & (heights < extent.max())).tolist()
     ]
     if any(voxels.any() for _, _, voxels in cuts):
         return [cut for cut in cuts if cut[2].size]
@@ -170,7 +170,7 @@ def _report(seg: hd.seg.Segmentation, images: list[Dataset], findings: Findings)
     device = hd.sr.DeviceObserverIdentifyingAttributes(
         uid=generate_uid(entropy_srcs=[_PRODUCT, __version__]), name=_PRODUCT
     )
-    observer = hd.sr.ObserverContext(Code("121007", "DCM", "Device"), device)
+    observer = hd.sr.ObserverContext(hd.sr.CodedConcept("121007", "DCM", "Device"), device)
     report = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(observer_device_context=observer),
         procedure_reported=Code("25045-6", "LN", "CT unspecified body region"),

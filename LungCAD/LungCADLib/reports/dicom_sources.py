@@ -11,7 +11,7 @@ from datetime import date
 
 import numpy as np
 from pydicom.dataset import Dataset
-from pydicom.uid import UID, CTImageStorage, EnhancedCTImageStorage, generate_uid
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from LungCADLib.errors import InputError
@@ -50,7 +50,7 @@ def source_images(series: DicomSeries, levels: Sequence[int], spacing_mm: float)
         dataset = Dataset()
         dataset.update(shared)
         uid = original.get("SOPInstanceUID") or original.file_meta.get("MediaStorageSOPInstanceUID")
-        dataset.SOPInstanceUID = _valid_uid(uid, series.uid, str(own[0].position_lps_mm))
+        dataset.SOPInstanceUID = _uid(uid, series.uid, str(own[0].position_lps_mm))
         dataset.Rows, dataset.Columns = own[0].shape
         _add_geometry(dataset, own, frames[0][0], spacing_mm)
         if original.get("SOPClassUID", "").startswith(f"{CTImageStorage}."):
@@ -64,7 +64,7 @@ def _shared(original: Dataset, series_uid: str) -> Dataset:
     shared.SpecificCharacterSet = "ISO_IR 192"
     shared.Modality = "CT"
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
-        setattr(shared, keyword, _valid_uid(original.get(keyword), series_uid, keyword))
+        setattr(shared, keyword, _uid(original.get(keyword), series_uid, keyword))
     for keyword in ("PatientName", "ReferringPhysicianName"):
         setattr(shared, keyword, str(original.get(keyword) or ""))
     for keyword, length in _TEXT_LENGTHS.items():
@@ -90,10 +90,9 @@ def plain_text(value: object, length: int) -> str:
     return text.encode()[:length].decode(errors="ignore").strip()
 
 
-def _valid_uid(value: object, *seed: str) -> str:
-    """One that is missing is made up, the same each time."""
-    uid = str(value or "")
-    return uid if uid and UID(uid).is_valid else generate_uid(entropy_srcs=[uid, *seed])
+def _uid(value: object, *seed: str) -> str:
+    """Even a faulty one is kept, as archives go by it. A missing one is made up, always alike."""
+    return str(value or generate_uid(entropy_srcs=list(seed)))
 
 
 def _valid_date(value: object) -> str:
@@ -115,7 +114,7 @@ def _add_geometry(
     positions = [{"ImagePositionPatient": _decimals(one.position_lps_mm)} for one in frames]
     if len(frames) == 1:
         dataset.SOPClassUID = CTImageStorage
-        dataset.update(measures | orientation | positions[0])
+        dataset.update(*_items(measures | orientation | positions[0]))
         return
     dataset.SOPClassUID, dataset.NumberOfFrames = EnhancedCTImageStorage, len(frames)
     dataset.SharedFunctionalGroupsSequence = _items(

@@ -70,12 +70,15 @@ def lost_line(nodule: PriorNodule) -> str:
     )
 
 
-def plain_text(findings: Findings) -> str:
-    """A few lines to paste into a radiology report."""
-    lines, prior = [nodule_line(nodule) for nodule in findings.nodules], findings.prior
+def plain_text(findings: Findings, scores: bool = False) -> str:
+    """A few lines to paste into a radiology report. The warnings go with them."""
+    prior = findings.prior
+    lines = [
+        nodule_line(one) + f" Suspicion {one.suspicion:.2f}." * scores for one in findings.nodules
+    ]
     if prior:
         dated = f" ({prior.scan.study_date})" if prior.scan.study_date else ""
         lines.insert(0, f"Compared with the CT of {prior.interval_days} days earlier{dated}.")
         lines += [lost_line(prior.nodule(id)) for id in prior.not_found]
     lines.append(f"{headline(findings)}. {findings.conclusion.advice}".strip())
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in findings.warnings)])

@@ -97,7 +97,7 @@ class Results:
 
     def other_segments(self, analysis: Analysis) -> dict[str, str]:
         """The names of the user's own segments, by their ids."""
-        node = self._filed.find(_NODULES)
+        node = self._filed.segmentation(_NODULES)
         ours = {*analysis.masks, *(f"{side}-lung" for side in _SIDES)}
         name = node.GetSegmentation().GetSegment
         return {id: name(id).GetName() for id in nodes.segment_ids(node) if id not in ours}

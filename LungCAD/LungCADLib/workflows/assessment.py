@@ -1,6 +1,7 @@
 """The one path from a mask to a nodule, whether it was detected, clicked or edited."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def id_at(analysis: Analysis, mask: Mask) -> str | None:
     return None
 
 
-def _corrected_axes(measured: Measurements, decision: Decision) -> dict[str, float]:
+def _corrected_axes(measured: Measurements, decision: Decision) -> dict[str, Any]:
     """An axis that is given pulls the measured one along, where that would be on the wrong side."""
     long_mm = decision.long_axis_mm or max(measured.long_axis_mm, decision.short_axis_mm or 0)
     short_mm = decision.short_axis_mm or min(measured.short_axis_mm, long_mm)

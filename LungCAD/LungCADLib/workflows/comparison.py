@@ -110,17 +110,13 @@ class Comparison:
         return Registration(scan.volume, lungs.values(), self.volume)
 
     def start(self, analysis: Analysis, earlier: Earlier) -> Analysis:
-        """With this prior in place of any other."""
+        """`analysis` has the prior's images, and no places in it yet."""
         prior = earlier.prior
         if self._registration.likeness < MIN_LIKENESS:
             doubt = "The prior's lungs do not line up with these, as if it were another patient's"
             if not earlier.trusted:
                 raise InputError(f"{doubt}. {_ANYWAY}")
             prior = prior.model_copy(update={"warnings": (*prior.warnings, f"{doubt}.")})
-        nodules = [
-            one.model_copy(update={"in_prior": None}) for one in analysis.findings.every_nodule
-        ]
-        analysis = replace(analysis.with_nodules(nodules), prior=earlier.images)
         return self.follow(self.look_back(analysis.updated(prior=prior)))
 
     def look_back(self, analysis: Analysis) -> Analysis:
@@ -129,8 +125,9 @@ class Comparison:
         for nodule in fresh:
             place = self._registration.to_prior(nodule.center_lps_mm, nodule.size.mean_mm)
             analysis = analysis.with_fields(nodule.id, in_prior=place)
+        matches = _matches(analysis) if fresh else {}
         for id in [one.id for one in fresh]:
-            if id not in _matches(analysis):
+            if id not in matches:
                 analysis = self._measure_unmarked(analysis, analysis.findings.nodule(id))
         return analysis
 
@@ -138,8 +135,9 @@ class Comparison:
         """Look for the prior's nodules that have no match. Given points are not added to."""
         prior, followed = analysis.findings.prior, []
         assert prior is not None
+        matched = set(_matches(analysis).values())
         for before in prior.nodules:
-            if before.marked and before.id not in _matches(analysis).values():
+            if before.marked and before.id not in matched:
                 place = self._registration.to_current(before.center_lps_mm, before.size.mean_mm)
                 before = before.model_copy(update={"in_current": place})
                 if analysis.findings.operating_point is not None and not before.settled:

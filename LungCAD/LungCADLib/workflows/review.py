@@ -117,11 +117,8 @@ class Review:
         return self.finish(analysis.updated(operating_point=threshold, weak_marks=tuple(weak)))
 
     def compare(self, analysis: Analysis, earlier: Earlier) -> Analysis:
-        """Matches that were made with another prior are dropped."""
-        old = analysis.findings.prior
-        if old and old.scan.signature != earlier.prior.scan.signature:
-            analysis = self.drop_prior(analysis)
-        analysis = replace(analysis, prior=earlier.images)
+        """Matches that were made with an earlier choice of prior are dropped."""
+        analysis = replace(self.drop_prior(analysis), prior=earlier.images)
         return self.finish(self._compared(analysis).start(analysis, earlier))
 
     def drop_prior(self, analysis: Analysis) -> Analysis:

@@ -1,0 +1,87 @@
+import json
+import shutil
+
+import pytest
+
+from drawn_results import BALLS, drawn_scan
+from LungCADLib.cli.main import main
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.models.loader import SHIPPED
+from LungCADLib.workflows.job import Request, model_versions, run_request
+
+POINTS = [center for center, _ in BALLS]
+
+
+@pytest.fixture
+def analyze(tmp_path):
+    """Runs the command on a crop with two nodules, and gives its exit code and findings."""
+    write_volume(drawn_scan()[0].volume, tmp_path / "ct.nrrd")
+
+    def run(*options):
+        points = ["--at={},{},{}".format(*point) for point in POINTS]
+        code = main(
+            [
+                "analyze",
+                str(tmp_path / "ct.nrrd"),
+                *points,
+                "--out",
+                str(tmp_path / "out"),
+                *options,
+            ]
+        )
+        return code, None if code else json.loads((tmp_path / "out" / "findings.json").read_bytes())
+
+    return run
+
+
+def test_a_request_survives_json_and_foretells_its_versions(tmp_path):
+    request = Request(
+        scan="Félix 肺", out=tmp_path / "out", points_lps_mm=POINTS, patient={"sex": "female"}
+    )
+    assert Request.model_validate_json(request.model_dump_json()) == request
+    assert run_request(request, scan=drawn_scan()[0]).versions == model_versions(request)
+
+
+def test_the_classifier_is_the_first_that_the_card_offers(tmp_path):
+    folder = shutil.copytree(SHIPPED / "detector", tmp_path / "detector")
+    card = json.loads((folder / "card.json").read_bytes()) | {"thresholds": {"forest": 0.5}}
+    (folder / "card.json").write_text(json.dumps(card))
+    request = Request(scan="ct", out="out", detector=folder)
+    assert model_versions(request)["classifier"] == "forest"
+    with pytest.raises(InputError, match="has no network; it has the forest"):
+        model_versions(request.model_copy(update={"classifier": "network"}))
+
+
+def test_a_plain_run_is_a_provisional_screening_baseline(analyze):
+    _, findings = analyze()
+    assert [one["lung_rads"] for one in findings["nodules"]] == ["4A", "3"]
+    assert all(0 <= one["suspicion"] <= 1 and one["reasons"] for one in findings["nodules"])
+    assert {"screening exam.", "a baseline."} <= {
+        " ".join(one.split()[-2:]) for one in findings["assumptions"]
+    }
+
+
+def test_the_command_takes_the_patients_facts_however_they_are_typed(analyze):
+    options = "--exam Incidental --risk LOW --age 67 --sex F --family-history No --emphysema y"
+    _, findings = analyze(*options.split(), "--spiculated", "n1")
+    first, second = findings["nodules"]
+    assert (first["lung_rads"], findings["conclusion"]["guideline"]) == (None, "Fleischner 2017")
+    assert "low risk" in first["rule"]
+    assert (first["decision"]["spiculated"], second["decision"]["spiculated"]) == (True, False)
+    assert first["brock_rule"] == "No score without: lobe."
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--age 670", "age_years"),
+        ("--age nan", "age_years"),
+        ("--spiculated N7", "no nodule N7"),
+        ("--interval-days 90", "--prior"),
+    ],
+)
+def test_facts_that_make_no_sense_are_refused(analyze, options, words, capsys, tmp_path):
+    assert analyze(*options.split()) == (2, None)
+    assert words in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
