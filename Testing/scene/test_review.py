@@ -124,6 +124,22 @@ def test_a_click_adds_a_nodule_once(logic):
     assert (added.decision.state, added.long_axis_mm) == ("accepted", pytest.approx(8, abs=1.2))
     with pytest.raises(InputError, match="outside the scan"):
         click(logic, (500, 0, 0))
+    with pytest.raises(InputError, match="no clear nodule"):
+        click(logic, (-15, 12, 15))
+
+
+def test_a_click_on_a_rejected_outline_outlines_it_anew(logic):
+    logic.show(drawn_analysis(SCAN, [ball(BALLS[0][0], 11, GRID)]))
+    logic.decide("N1", state="rejected", lobe="upper")
+    assert click(logic, BALLS[0][0]) == "N1"
+    again = logic.update().nodule("N1")
+    assert (again.long_axis_mm, again.lobe) == (pytest.approx(10, abs=1.2), "upper")
+
+
+def test_two_nodules_within_one_old_outline_both_appear(logic):
+    logic.show(drawn_analysis(SCAN, [ball((0, 0, 0), 12, GRID)]))
+    parts = [ball((x, 0, 0), 3, GRID) for x in (-6, 6)]
+    assert len(logic.show(drawn_analysis(SCAN, parts)).findings.nodules) == 2
 
 
 def test_a_click_needs_no_search_first():

@@ -62,6 +62,12 @@ def test_a_plain_run_is_a_provisional_screening_baseline(analyze):
     }
 
 
+def test_a_point_in_empty_lung_is_warned_of(analyze):
+    _, findings = analyze("--at=-15,12,15")
+    assert [one["clear"] for one in findings["nodules"]] == [True, True, False]
+    assert "no clear nodule at the point given for N3" in findings["warnings"][-1]
+
+
 def test_the_command_takes_the_patients_facts_however_they_are_typed(analyze):
     options = "--exam Incidental --risk LOW --age 67 --sex F --family-history No --emphysema y"
     _, findings = analyze(*options.split(), "--spiculated", "n1")

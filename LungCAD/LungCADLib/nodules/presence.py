@@ -12,13 +12,22 @@ from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.imaging.overlay import place_in_box
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.models.loader import Model
-from LungCADLib.nodules.outlining import outline_nodule
+from LungCADLib.nodules.outlining import Outline, outline_nodule
 
 MIN_CONTRAST_HU = 80
+MIN_CERTAINTY = 0.4
 PLAIN_CERTAINTY = 0.85
 # This much is enough for something of about the nodule's own size and density.
 ALIKE_CERTAINTY = 0.5
 _ALIKE_DIAMETER_RATIO, _ALIKE_HU = 0.75, 200
+
+
+def is_clear(outline: Outline, volume: Volume) -> bool:
+    """Whether there is anything at all in the outline."""
+    around = volume.voxels[volume.grid.box_around(outline.mask.grid.corners_lps_mm(), 10)]
+    lung = around[around < -600]
+    contrast_hu = _mean_hu(volume, outline.mask) - (np.median(lung) if lung.size else -850)
+    return bool(outline.certainty >= MIN_CERTAINTY and contrast_hu >= MIN_CONTRAST_HU)
 
 
 def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) -> Mask | None:
@@ -31,13 +40,15 @@ def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) ->
     off_mm = np.linalg.norm(mask.center_lps_mm - place.center_lps_mm)
     if off_mm > large_mm / 4 + (1.5 if place.sure else UNSURE_SLACK_MM):
         return None
-    box, inside = place_in_box(mask, volume.grid)
-    mean_hu = volume.voxels[box][inside].mean()
-    around = volume.voxels[volume.grid.box_around(mask.grid.corners_lps_mm(), 10)]
-    lung = around[around < -600]
-    if mean_hu - (np.median(lung) if lung.size else -850) < MIN_CONTRAST_HU:
+    if not is_clear(outline, volume):
         return None
+    mean_hu = _mean_hu(volume, mask)
     alike = (
         small_mm >= _ALIKE_DIAMETER_RATIO * large_mm and abs(mean_hu - nodule.mean_hu) < _ALIKE_HU
     )
     return mask if outline.certainty >= (ALIKE_CERTAINTY if alike else PLAIN_CERTAINTY) else None
+
+
+def _mean_hu(volume: Volume, mask: Mask) -> float:
+    box, inside = place_in_box(mask, volume.grid)
+    return float(volume.voxels[box][inside].mean())

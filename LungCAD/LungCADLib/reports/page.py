@@ -38,7 +38,7 @@ def render_page(scan: Scan, analysis: Analysis) -> str:
     lost = [prior.nodule(id) for id in prior.not_found] if prior else []
     return environment.get_template("report.html").render(
         findings=findings,
-        header=_header(scan),
+        header=_header(scan, findings.scan.name),
         cards=[_card(scan, analysis, nodule) for nodule in worst_first],
         lost=[_lost_card(scan, analysis, before) for before in lost],
         wording=wording,
@@ -73,11 +73,11 @@ def _at(volume: Volume, place: Place | None, field: float) -> list[View]:
     return place_views(volume, np.array(place.center_lps_mm), field)
 
 
-def _header(scan: Scan) -> dict[str, str]:
+def _header(scan: Scan, name: str) -> dict[str, str]:
     """Whose scan it is. Only this page and the DICOM objects say so."""
     series, slices = scan.series, f"{scan.slice_thickness_mm:g} mm"
     if series is None:
-        return {"Scan": scan.name, "Slices": slices}
+        return {"Scan": name, "Slices": slices}
     from LungCADLib.imaging.dicom.headers import quiet_pydicom, read_source_datasets
 
     try:

@@ -13,30 +13,29 @@ import numpy as np
 import slicer
 import vtk
 from numpy.typing import ArrayLike
-from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtk.util.numpy_support import vtk_to_numpy
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.contours.contour import compact, empty_mask
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.overlay import covering, place
 from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.scene import images
 
 # The wrapped MRML and VTK classes have no type information.
 Scene = Any
 Node = Any
 
 _LABELMAP = "Binary labelmap"
-_REFERENCE_GEOMETRY = "Reference image geometry"
-_FLIP = np.array([-1.0, -1.0, 1.0])
 
 
 def ras_to_lps(ras_mm: ArrayLike) -> np.ndarray:
     """One position, or one per row."""
-    return np.asarray(ras_mm, dtype=float) * _FLIP
+    return np.asarray(ras_mm, dtype=float) * images.FLIP
 
 
 def lps_to_ras(lps_mm: ArrayLike) -> np.ndarray:
-    return np.asarray(lps_mm, dtype=float) * _FLIP
+    return np.asarray(lps_mm, dtype=float) * images.FLIP
 
 
 def points_from_node(markups: Node) -> np.ndarray:
@@ -55,21 +54,23 @@ def is_warped(node: Node) -> bool:
 
 def volume_from_node(node: Node) -> Volume:
     """A copy of a volume node's voxels. A warped volume is resampled."""
-    image = _volume_image(node)
+    image = images.volume_image(node)
     if image.GetNumberOfScalarComponents() != 1:
         raise InputError(f"'{node.GetName()}' has several values per voxel, so it is not a CT")
-    image = _in_world(image, node, linear_interpolation=not node.IsA("vtkMRMLLabelMapVolumeNode"))
-    return Volume(_voxels(image).copy(), _grid(image))
+    image = images.in_world(
+        image, node, linear_interpolation=not node.IsA("vtkMRMLLabelMapVolumeNode")
+    )
+    return Volume(images.voxels_of(image).copy(), images.grid_of(image))
 
 
 def grid_from_node(node: Node) -> Grid:
     """The grid of `volume_from_node`. It costs nothing unless the volume is warped."""
-    return _grid(_in_world(_volume_image(node), node))
+    return images.grid_of(images.in_world(images.volume_image(node), node))
 
 
 def own_grid(node: Node) -> Grid:
     """Where a volume lies without its parent transforms."""
-    return _grid(_volume_image(node))
+    return images.grid_of(images.volume_image(node))
 
 
 def node_from_volume(scene: Scene, volume: Volume, name: str, node: Node | None = None) -> Node:
@@ -77,10 +78,10 @@ def node_from_volume(scene: Scene, volume: Volume, name: str, node: Node | None 
     if node is None:
         node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     image = vtk.vtkImageData()
-    _set_voxels(image, volume.voxels)
+    images.set_voxels(image, volume.voxels)
     with modifying(node):
         node.SetAndObserveTransformNodeID(None)
-        node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
+        node.SetIJKToRASMatrix(images.ijk_to_ras(volume.grid))
         node.SetAndObserveImageData(image)
     node.CreateDefaultDisplayNodes()
     return node
@@ -94,9 +95,9 @@ def new_segmentation(scene: Scene, name: str, grid: Grid | None = None) -> Node:
     if grid is not None:
         image = slicer.vtkOrientedImageData()
         image.SetDimensions(grid.shape[::-1])
-        image.SetImageToWorldMatrix(_ijk_to_ras(grid))
+        image.SetImageToWorldMatrix(images.ijk_to_ras(grid))
         geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
-        node.GetSegmentation().SetConversionParameter(_REFERENCE_GEOMETRY, geometry)
+        node.GetSegmentation().SetConversionParameter(images.REFERENCE_GEOMETRY, geometry)
     return node
 
 
@@ -114,8 +115,8 @@ def segment_tag(node: Node, segment_id: str, tag: str) -> str:
 
 def segmentation_grid(node: Node) -> Grid | None:
     """The grid on which a segmentation is edited, if it has one and is under no transform."""
-    image = _reference_image(node)
-    return None if image is None or node.GetParentTransformNode() else _grid(image)
+    image = images.reference_image(node)
+    return None if image is None or node.GetParentTransformNode() else images.grid_of(image)
 
 
 def mask_from_segment(node: Node, segment_id: str) -> Mask:
@@ -136,11 +137,13 @@ def mask_from_segment(node: Node, segment_id: str) -> Mask:
     labels = segment.GetRepresentation(_LABELMAP)
     if labels.IsEmpty() or labels.GetPointData().GetScalars() is None:
         return empty_mask(Grid((1, 1, 1), np.ones(3)))
-    mask = compact(_voxels(labels) == segment.GetLabelValue(), _grid(labels))
+    mask = compact(images.voxels_of(labels) == segment.GetLabelValue(), images.grid_of(labels))
     if node.GetParentTransformNode() is None:
         return mask
-    image = _in_world(_labelmap(place(mask, covering(mask.grid, [mask.grid], margin=1))), node)
-    return compact(_voxels(image), _grid(image))
+    image = images.in_world(
+        images.labelmap(place(mask, covering(mask.grid, [mask.grid], margin=1))), node
+    )
+    return compact(images.voxels_of(image), images.grid_of(image))
 
 
 def set_segment(
@@ -159,7 +162,7 @@ def set_segment(
     if segmentation.GetSourceRepresentationName() != _LABELMAP:
         raise InputError(f"'{node.GetName()}' holds surfaces or outlines; choose another output")
     _register_converters()
-    labels = _labelmap_in_node(mask, node)
+    labels = images.labelmap_in_node(mask, node)
     with modifying(node):
         if segmentation.GetSegment(segment_id) is None:
             segment_id = segmentation.AddEmptySegment(segment_id, name or "")
@@ -241,118 +244,3 @@ def _column(values: list[Any]) -> Any:
     for value in values:
         array.InsertNextValue(value)
     return array
-
-
-def _volume_image(node: Node) -> Any:
-    """The node's voxels, not copied, with its geometry."""
-    if node is None or node.GetImageData() is None or not node.GetImageData().GetNumberOfPoints():
-        raise InputError("Choose a volume that holds an image")
-    image, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    image.ShallowCopy(node.GetImageData())
-    node.GetIJKToRASMatrix(matrix)
-    image.SetImageToWorldMatrix(matrix)
-    return image
-
-
-def _reference_image(node: Node) -> Any | None:
-    geometry = node.GetSegmentation().GetConversionParameter(_REFERENCE_GEOMETRY)
-    image = slicer.vtkOrientedImageData()
-    if geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(
-        geometry, image, False
-    ):
-        return image
-    return None
-
-
-def _labelmap_in_node(mask: Mask, node: Node) -> Any:
-    """`mask` in a segmentation's own coordinates, and on its lattice if it has one."""
-    image = _labelmap(mask)
-    if node.GetParentTransformNode() is not None:
-        padded = _labelmap(place(mask, covering(mask.grid, [mask.grid], margin=1)))
-        image = _transformed(padded, None, node.GetParentTransformNode(), False)
-    reference = _reference_image(node)
-    if reference is None:
-        return image
-    local, lattice = Mask(_voxels(image), _grid(image)), _grid(reference)
-    part = covering(lattice, [local.grid])
-    start = np.rint(lattice.to_index(part.origin_lps_mm))[::-1] + reference.GetExtent()[::2]
-    _set_voxels(reference, place(local, part).voxels, start.astype(int).tolist())
-    return reference
-
-
-def _in_world(image: Any, node: Node, linear_interpolation: bool = False) -> Any:
-    parent = node.GetParentTransformNode()
-    return image if parent is None else _transformed(image, parent, None, linear_interpolation)
-
-
-def _transformed(image: Any, source: Node, target: Node, linear_interpolation: bool) -> Any:
-    """`image`, a copy, from one transform node's coordinates to another's; None is the world."""
-    general, linear = vtk.vtkGeneralTransform(), vtk.vtkTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, general)
-    if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(general, linear):
-        matrix = vtk.vtkMatrix4x4()
-        image.GetImageToWorldMatrix(matrix)
-        vtk.vtkMatrix4x4.Multiply4x4(linear.GetMatrix(), matrix, matrix)
-        image.SetImageToWorldMatrix(matrix)
-        return _squared(image, linear_interpolation)
-    hardened = slicer.vtkOrientedImageData()
-    hardened.DeepCopy(image)
-    # What the warp leaves uncovered is air in a CT, and background in a mask.
-    outside = [image.GetScalarRange()[0]] * 4
-    slicer.vtkOrientedImageDataResample.TransformOrientedImage(
-        hardened, general, False, True, linear_interpolation, outside
-    )
-    return hardened
-
-
-def _squared(image: Any, linear_interpolation: bool) -> Any:
-    """A sheared image, as from a tilted gantry, on a grid with right angles; others as they are."""
-    grid = _grid(image)
-    if np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-3):
-        return image
-    axes, lengths = np.linalg.qr(grid.steps_lps_mm[:, ::-1])  # This keeps the slices' planes.
-    steps = (axes * np.diag(lengths))[:, ::-1]
-    spacing_mm = np.linalg.norm(steps, axis=0)
-    square = covering(Grid((1, 1, 1), spacing_mm, grid.origin_lps_mm, steps / spacing_mm), [grid])
-    reference, result = slicer.vtkOrientedImageData(), slicer.vtkOrientedImageData()
-    reference.SetDimensions(square.shape[::-1])
-    reference.SetImageToWorldMatrix(_ijk_to_ras(square))
-    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
-        image, reference, result, linear_interpolation, False, None, image.GetScalarRange()[0]
-    )
-    return result
-
-
-def _labelmap(mask: Mask) -> Any:
-    image = slicer.vtkOrientedImageData()
-    _set_voxels(image, mask.voxels)
-    image.SetImageToWorldMatrix(_ijk_to_ras(mask.grid))
-    return image
-
-
-def _set_voxels(image: Any, voxels: np.ndarray, start_ijk: Sequence[int] = (0, 0, 0)) -> None:
-    sizes = zip(start_ijk, voxels.shape[::-1], strict=True)
-    image.SetExtent([end for start, size in sizes for end in (start, start + size - 1)])
-    flat = (voxels.astype(np.uint8) if voxels.dtype == bool else voxels).ravel()
-    image.GetPointData().SetScalars(numpy_to_vtk(flat, deep=True))
-
-
-def _voxels(image: Any) -> np.ndarray:
-    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
-
-
-def _grid(image: Any) -> Grid:
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    to_lps = _FLIP[:, None] * np.reshape(matrix.GetData(), (4, 4))[:3]
-    steps = to_lps[:, 2::-1]
-    spacing_mm = np.linalg.norm(steps, axis=0)
-    origin = to_lps @ [*image.GetExtent()[::2], 1]
-    return Grid(image.GetDimensions()[::-1], spacing_mm, origin, steps / spacing_mm)
-
-
-def _ijk_to_ras(grid: Grid) -> Any:
-    to_ras = _FLIP[:, None] * np.c_[grid.steps_lps_mm[:, ::-1], grid.origin_lps_mm]
-    matrix = vtk.vtkMatrix4x4()
-    matrix.DeepCopy([*to_ras.ravel(), 0, 0, 0, 1])
-    return matrix

@@ -21,12 +21,12 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.nodules.lobes import Anatomy, Lobes, identify_lobes
 from LungCADLib.nodules.outlining import Outline, outline_nodule
+from LungCADLib.nodules.presence import is_clear
 from LungCADLib.workflows.assessment import Assessor
 from LungCADLib.workflows.progress import Stages
 from LungCADLib.workflows.settings import Models, Settings
 
 MAX_MARKS = 100
-MIN_CERTAINTY = 0.4
 
 
 def analyze(
@@ -72,7 +72,7 @@ def analyze(
         for number, (mask, confidence) in enumerate(outlined, 1):
             analysis = assessor.put(analysis, mask, f"N{number}", origin, confidence)
     for number, outline in enumerate(given, 1):
-        analysis = analysis.with_fields(f"N{number}", clear=outline.certainty >= MIN_CERTAINTY)
+        analysis = analysis.with_fields(f"N{number}", clear=is_clear(outline, scan.volume))
     return replace(analysis, findings=interpret(analysis.findings)).updated(seconds=stages.seconds)
 
 
@@ -153,7 +153,7 @@ def scan_facts(scan: Scan, whole_lungs: bool = False) -> ScanFacts:
     # Readers differ in what they put outside the field of view, and in the voxels' type.
     sample = np.rint(volume.voxels[::3, ::8, ::8].clip(-1000, 1000)).astype("<i2")
     return ScanFacts(
-        name=scan.name,
+        name=scan.name.encode(errors="replace").decode(),  # A file's name need not be Unicode.
         signature=hashlib.sha256(sample.tobytes()).hexdigest()[:16],
         center_lps_mm=tuple(volume.grid.corners_lps_mm().mean(axis=0)),
         whole_lungs=whole_lungs,

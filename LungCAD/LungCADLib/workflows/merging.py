@@ -35,15 +35,15 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
     if before.versions.get("suspicion") != now.versions.get("suspicion"):
         merged = merged.updated(versions=merged.findings.versions | {"suspicion": ""})
 
-    number = int(next_id(old)[1:])
+    number, held, taken = int(next_id(old)[1:]), {one.id: one for one in kept}, set()
     for nodule in now.every_nodule:
         mask = new.masks.get(nodule.id)
         id = id_at(old, mask) if mask else None
-        if id and any(one.id == id for one in merged.findings.every_nodule):
-            if is_untouched(nodule) or not is_untouched(merged.findings.nodule(id)):
-                continue
-        elif id is None:
+        if id in held and (is_untouched(nodule) or not is_untouched(held[id])):
+            continue
+        if id is None or id in taken:  # One old outline may have spanned two nodules.
             id, number = f"N{number}", number + 1
+        taken.add(id)
         place = nodule.in_prior if prior_from is new else None
         merged = merged.with_nodule(nodule.model_copy(update={"id": id, "in_prior": place}), mask)
     return review.finish(review.follow(merged))

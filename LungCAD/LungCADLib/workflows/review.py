@@ -17,7 +17,8 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.volume import Mask
 from LungCADLib.nodules.lobes import Anatomy, Lobes
 from LungCADLib.nodules.outlining import outline_nodule
-from LungCADLib.workflows.analysis import MIN_CERTAINTY, require_inside, scan_facts, weak_mark
+from LungCADLib.nodules.presence import is_clear
+from LungCADLib.workflows.analysis import require_inside, scan_facts, weak_mark
 from LungCADLib.workflows.assessment import Assessor, id_at, next_id
 from LungCADLib.workflows.comparison import Comparison, Earlier, remeasured
 from LungCADLib.workflows.settings import Models, check_threshold
@@ -33,22 +34,32 @@ class Review:
         self._comparison: Comparison | None = None
 
     def add_at(self, analysis: Analysis, point_lps_mm: ArrayLike) -> tuple[Analysis, str]:
-        """Outline and accept the nodule at a point. One that is already there is only accepted."""
+        """Outline and accept the nodule at a point.
+
+        One that is there already is only accepted. A rejected one is outlined anew, unless its
+        outline was the clinician's.
+        """
         point = np.asarray(point_lps_mm, dtype=float)
         require_inside([point.tolist()], self.scan.volume)
-        id = next((id for id, mask in analysis.masks.items() if mask.covers(point)), None)
-        if id:
-            return self.decide(analysis, id, state="accepted"), id
+        for nodule in analysis.findings.nodules:
+            if analysis.masks[nodule.id].covers(point):
+                return self.decide(analysis, nodule.id, state="accepted"), nodule.id
         outline = outline_nodule(self.scan.volume, point, self.models.outliner)
-        if outline.certainty < MIN_CERTAINTY and not outline.mask.covers(point):
+        if not is_clear(outline, self.scan.volume):
             raise InputError(
                 "There is no clear nodule at that point; click its middle, or paint it"
             )
         id = id_at(analysis, outline.mask)
-        if id in analysis.masks and id:
+        decision = analysis.findings.nodule(id).decision if id else Decision()
+        if (
+            id
+            and id in analysis.masks
+            and (decision.state != "rejected" or decision.outline_edited)
+        ):
             return self.decide(analysis, id, state="accepted"), id
-        id, accepted = id or next_id(analysis), Decision(state="accepted")
-        analysis = self._assessor(analysis).put(analysis, outline.mask, id, "given", 1, accepted)
+        id = id or next_id(analysis)
+        decision = changed(decision, {"state": "accepted", "outline_edited": False})
+        analysis = self._assessor(analysis).put(analysis, outline.mask, id, "given", 1, decision)
         return self.finish(analysis), id
 
     def add_drawn(self, analysis: Analysis, mask: Mask, name: str = "") -> tuple[Analysis, str]:
