@@ -1,6 +1,7 @@
 """The multi-scale Hessian blob filter."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
@@ -53,29 +54,16 @@ def lung_only(chest: Volume, repaired: Lungs) -> Volume:
 
 def find_blobs(lungs_hu: Volume, limit: int) -> list[Candidate]:
     """The best peaks of the response over all scales."""
-    blobs = []
-    for scale in _responses(lungs_hu):
-        response = scale.dense().voxels.ravel()
-        strides = _strides(scale.level.voxels)
-        peaks = scale.voxels[scale.values > MIN_RESPONSE]
-        for step in product((0, 1, -1), repeat=3):
-            peaks = peaks[response[peaks] >= response[peaks + strides @ step]]
-        peaks = peaks[np.argsort(-response[peaks], kind="stable")[:limit]]
-        index = np.transpose(np.unravel_index(peaks, scale.level.grid.shape))
-        diameter_mm = DIAMETER_PER_SIGMA * scale.sigma_mm
-        # Small peaks are far the commonest, and the least often nodules.
-        weight = min(diameter_mm / 15, 1)
-        blobs += [
-            Candidate(center, diameter_mm, weight * float(value))
-            for center, value in zip(scale.level.grid.to_lps(index), response[peaks], strict=True)
-        ]
-    return strongest(blobs, limit)
+    with ThreadPoolExecutor(2) as pool:
+        scales = pool.map(lambda level: _peaks(_responses(*level), limit), _levels(lungs_hu))
+        return strongest([blob for blobs in scales for blob in blobs], limit)
 
 
 def blob_response(lungs_hu: Volume) -> Volume:
     """The strongest response over the scales, from 0 to 1, to look at."""
     best = np.zeros(lungs_hu.grid.shape, dtype=np.float32)
-    for scale in _responses(lungs_hu):
+    for level in _levels(lungs_hu):
+        scale = _responses(*level)
         np.maximum(best, resample(scale.dense(), lungs_hu.grid, "linear").voxels, out=best)
     return Volume(best, lungs_hu.grid)
 
@@ -87,14 +75,37 @@ def blobness(least: np.ndarray, most: np.ndarray) -> np.ndarray:
     return least**2 * bounded * (3 / (2 * least + bounded)) ** 3
 
 
-def _responses(lungs_hu: Volume) -> Iterator[_Responses]:
+def _levels(lungs_hu: Volume) -> Iterator[tuple[Volume, float]]:
+    """The image at each scale, with that scale's Gaussian width."""
     level, blurred_mm = lungs_hu, 0.0
     for sigma_mm, spacing_mm in SCALES_MM:
         if spacing_mm > level.grid.spacing_mm[0]:
             level = resample(level, level.grid.with_spacing(spacing_mm), "linear")
         level, blurred_mm = smooth(level, np.sqrt(sigma_mm**2 - blurred_mm**2)), sigma_mm
-        voxels, hessian = _bright_spots(level.voxels, (sigma_mm / spacing_mm) ** 2)
-        yield _Responses(level, sigma_mm, voxels, blobness(*_extreme_eigenvalues(*hessian)))
+        yield level, sigma_mm
+
+
+def _responses(level: Volume, sigma_mm: float) -> _Responses:
+    gain = float(sigma_mm / level.grid.spacing_mm[0]) ** 2
+    voxels, hessian = _bright_spots(level.voxels, gain)
+    return _Responses(level, sigma_mm, voxels, blobness(*_extreme_eigenvalues(*hessian)))
+
+
+def _peaks(scale: _Responses, limit: int) -> list[Candidate]:
+    response = scale.dense().voxels.ravel()
+    strides = _strides(scale.level.voxels)
+    peaks = scale.voxels[scale.values > MIN_RESPONSE]
+    for step in product((0, 1, -1), repeat=3):
+        peaks = peaks[response[peaks] >= response[peaks + strides @ step]]
+    peaks = peaks[np.argsort(-response[peaks], kind="stable")[:limit]]
+    index = np.transpose(np.unravel_index(peaks, scale.level.grid.shape))
+    diameter_mm = DIAMETER_PER_SIGMA * scale.sigma_mm
+    # Small peaks are far the commonest, and the least often nodules.
+    weight = min(diameter_mm / 15, 1)
+    return [
+        Candidate(center, diameter_mm, weight * float(value))
+        for center, value in zip(scale.level.grid.to_lps(index), response[peaks], strict=True)
+    ]
 
 
 def _bright_spots(hu: np.ndarray, gain: float) -> tuple[np.ndarray, list[np.ndarray]]:

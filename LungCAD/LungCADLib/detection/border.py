@@ -20,6 +20,7 @@ from LungCADLib.imaging.volume import Mask, bounding_box
 _CHORDS_MM = (25, 50, 100, 150)
 _WALL_DEPTHS = (0.06, 0.08, 0.12, 0.3)
 _INNER_DEPTHS = (0.06, 0.3, 0.7, 1.5)
+_INTO_SPACE = np.eye(2, 3, dtype=int)
 
 
 def repair_border(lungs: Lungs) -> Lungs:
@@ -35,14 +36,14 @@ def repair_border(lungs: Lungs) -> Lungs:
 
 def chain_code(path: np.ndarray) -> np.ndarray:
     """The F26 code word, 0 to 25, of each move around a closed path of neighbouring voxels."""
-    cell = (np.roll(path, -1, axis=0) - path + 1) @ (9, 3, 1)
+    cell = (_next(path) - path + 1) @ (9, 3, 1)
     return cell - (cell > 13)  # Cell 13 is the voxel itself.
 
 
 def inflection_points(path: np.ndarray) -> np.ndarray:
     """Where along a closed path the code word changes."""
     code = chain_code(path)
-    return np.flatnonzero(code != np.roll(code, 1))
+    return np.flatnonzero(code != _next(code, -1))
 
 
 def _repair(lung: Mask, medial: int) -> np.ndarray:
@@ -57,27 +58,30 @@ def _repair(lung: Mask, medial: int) -> np.ndarray:
     # Per family of planes, the directions (column, row) of the mediastinum and the diaphragm.
     inner_sides = ([(medial, 0)], [(medial, 0), (0, -1)], [(-1, 0)])
     for axis, inner in enumerate(inner_sides):
+        mesh = np.indices(voxels.swapaxes(0, axis).shape[1:], dtype=float)[::-1].copy()
         for plane, tally in zip(voxels.swapaxes(0, axis), votes.swapaxes(0, axis), strict=True):
-            tally += _bridged(plane, spacing_mm, np.array(inner))
+            tally += _bridged(plane, mesh, spacing_mm, np.array(inner))
     repaired[box] |= votes[1:-1, 1:-1, 1:-1] >= 2
     return repaired
 
 
-def _bridged(plane: np.ndarray, spacing_mm: float, inner: np.ndarray) -> np.ndarray:
+def _bridged(
+    plane: np.ndarray, mesh: np.ndarray, spacing_mm: float, inner: np.ndarray
+) -> np.ndarray:
     """One plane of a lung, with its holes filled and its gaps bridged."""
     canvas = Image.new("1", plane.shape[::-1])
     draw = ImageDraw.Draw(canvas)
     # A level just under 1 puts the line on the lung's outermost voxels.
-    for line in contourpy.contour_generator(z=plane, line_type="Separate").lines(0.99):
+    for line in contourpy.contour_generator(*mesh, plane, line_type="Separate").lines(0.99):
         if len(line) < 20:
             continue
         path = np.rint(np.asarray(line)).astype(int)
-        path = path[np.any(path != np.roll(path, 1, axis=0), axis=1)]
+        path = path[np.any(path != _next(path, -1), axis=1)]
         if len(path) < 4:
             continue
-        turns = path[inflection_points(np.pad(path, ((0, 0), (0, 1))))]
+        turns = path[inflection_points(path @ _INTO_SPACE)]
         draw.polygon(turns.ravel().tolist(), fill=1)
-        if _cross(turns, np.roll(turns, -1, axis=0)).sum() > 0:  # Holes run the other way.
+        if _cross(turns, _next(turns)).sum() > 0:  # Holes run the other way.
             for gap in _gaps(turns, spacing_mm, inner):
                 draw.polygon(gap.ravel().tolist(), fill=1)
     return np.asarray(canvas)
@@ -86,32 +90,40 @@ def _bridged(plane: np.ndarray, spacing_mm: float, inner: np.ndarray) -> np.ndar
 def _gaps(turns: np.ndarray, spacing_mm: float, inner: np.ndarray) -> list[np.ndarray]:
     """The stretches of an anticlockwise outline that a chord should close."""
     count = len(turns)
-    before, after = turns - np.roll(turns, 1, axis=0), np.roll(turns, -1, axis=0) - turns
-    outward = np.flatnonzero(_cross(before, after) > 0)
+    moves = _next(turns) - turns
+    outward = np.flatnonzero(_cross(_next(moves, -1), moves) > 0)
     twice = np.concatenate([turns, turns])
     swept = np.concatenate([[0], np.cumsum(_cross(twice[:-1], twice[1:]))])
-    start = outward[:, None]
-    stop = np.where(outward > start, outward, outward + count)
-    area = -(swept[stop] - swept[start] + _cross(twice[stop], twice[start])) / 2
-    chord = twice[stop] - twice[start]
-    length = np.sqrt(chord[..., 0] ** 2 + chord[..., 1] ** 2)
+    # Between each two outward turns, the area that lies outside the lung. Few pairs have any.
+    corners, sums = turns[outward], swept[outward]
+    around = np.tri(len(outward), dtype=int) * swept[count]
+    area = (sums[:, None] - sums - around + _cross(corners[:, None], corners)) / 2
+    rows, columns = np.nonzero(area > 2)
+    area, chord = area[rows, columns], corners[columns] - corners[rows]
+    length = np.hypot(*chord.T)
     # How squarely the gap opens toward the heart or the diaphragm, from 0 to 1.
-    facing = np.max([_cross(side, chord) for side in inner], axis=0) / np.maximum(length, 1)
+    facing = _cross(inner[:, None], chord).max(axis=0) / np.maximum(length, 1)
     at_wall, at_inner = (
         np.interp(length * spacing_mm, _CHORDS_MM, depths, right=1e6)
         for depths in (_WALL_DEPTHS, _INNER_DEPTHS)
     )
-    least = at_wall + (at_inner - at_wall) * np.clip(2 * facing - 0.4, 0, 1)
-    area = np.where(area > np.maximum(least * length**2, 2), area, 0)
+    least = at_wall + (at_inner - at_wall) * (2 * facing - 0.4).clip(0, 1)
+    deep = np.flatnonzero(area > least * length**2)
+    deep = deep[np.argsort(-area[deep], kind="stable")]
+    largest = deep[np.sort(np.unique(rows[deep], return_index=True)[1])]
 
     gaps, closed = [], np.zeros(2 * count, dtype=bool)
-    ends, areas = stop[np.arange(len(outward)), area.argmax(axis=1)], area.max(axis=1)
-    for row in np.argsort(-areas)[: np.count_nonzero(areas)]:
-        first, last = outward[row], ends[row]
+    for first, last in zip(outward[rows[largest]], outward[columns[largest]], strict=True):
+        last += count * (last <= first)
         if not closed[first:last].all():
             closed[first:last] = True
             gaps.append(twice[first : last + 1])
     return gaps
+
+
+def _next(path: np.ndarray, step: int = 1) -> np.ndarray:
+    """Each point's neighbour along a closed path. `np.roll` takes ten times as long."""
+    return np.concatenate([path[step:], path[:step]])
 
 
 def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:

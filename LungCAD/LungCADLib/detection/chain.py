@@ -1,6 +1,7 @@
 """The stages from a scan to its candidates, each worked out when first asked for."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,7 +61,12 @@ class Chain:
         return [region for region in regions if passes_screening(region)]
 
     def find_candidates(self) -> list[Candidate]:
-        return [*self.blobs, *self.masses]
+        """The blob filter runs on one core, and the mass filter and the pyramid on another."""
+        _ = self.chest  # Both need it.
+        with ThreadPoolExecutor(1) as pool:
+            beside = pool.submit(lambda: (self.masses, self.pyramid))
+            blobs = self.blobs
+            return [*blobs, *beside.result()[0]]
 
     def grow(self, candidates: Sequence[Candidate]) -> list[Region]:
         return [
