@@ -50,6 +50,8 @@ def label_candidates(
         apart_mm = np.linalg.norm(centers - finding.center_lps_mm, axis=1)
         near = apart_mm < 0.75 * diameter_mm + 2.5 + 0.2 * sizes_mm
         labels[near & (sizes_mm < 4 * diameter_mm)] = IGNORED
+        if finding.diameter_mm <= 0:  # LIDC marks a mass over 30 mm with a point alone.
+            labels[apart_mm < 0.4 * sizes_mm] = IGNORED
     for number, nodule in enumerate(nodules):
         apart_mm = np.linalg.norm(centers - nodule.center_lps_mm, axis=1)
         ratio = sizes_mm / nodule.diameter_mm
