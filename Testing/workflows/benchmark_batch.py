@@ -76,6 +76,8 @@ def measured(*arguments):
 
 def load(folder, arguments):
     chest = small_chest()
+    slab = (slice(70, 82), *(slice(0, size) for size in chest.grid.shape[1:]))
+    chest = chest.cropped(slab)  # Twelve slices, through the two upper nodules.
     series = save(ct_slices(chest), folder / "series")
     write_volume(chest, folder / "image" / "ct.nrrd")
     for count in (arguments.scans // 10, arguments.scans):
