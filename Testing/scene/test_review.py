@@ -239,7 +239,8 @@ def test_a_folder_opens_for_review_and_a_rerun_does_not_replace_the_review(analy
     assert [one.name for one in read_contours(folder / "seg.dcm")] == ["N2"]
     assert main(command) == 2
     assert "review" in capsys.readouterr().err
-    again = ReviewLogic.open_folder(slicer.vtkMRMLScene(), folder)
+    logic.export(folder.with_name("copy"))
+    again = ReviewLogic.open_folder(slicer.vtkMRMLScene(), folder.with_name("copy"))
     assert ids(again.decide("N1", state="accepted")) == ["N1", "N2"]
 
 

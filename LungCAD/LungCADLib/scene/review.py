@@ -16,7 +16,14 @@ from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.results import ResultNodes, Results
-from LungCADLib.scene.scans import FileForInstance, is_from_dicom, node_from_scan, scan_from_node
+from LungCADLib.scene.scans import (
+    FileForInstance,
+    is_from_dicom,
+    node_from_scan,
+    path_of,
+    remember_path,
+    scan_from_node,
+)
 from LungCADLib.workflows.analysis import analyze, blank_analysis, scan_facts
 from LungCADLib.workflows.comparison import read_earlier
 from LungCADLib.workflows.export import export_review
@@ -57,9 +64,11 @@ class ReviewLogic:
         """Review what `analyze`, `batch` or `export` wrote. Without `volume`, its CT is loaded."""
         analysis = read_analysis(folder)
         if volume is None:
-            scan = read_scan(*read_source(folder))
+            source = read_source(folder)
+            scan = read_scan(*source)
             _require_same_scan(analysis, scan, folder)
             logic = cls(scene, node_from_scan(scene, scan, folder.resolve().name), **options)
+            remember_path(logic.volume, *source)
         else:
             logic = cls(scene, volume, **options)
             _require_same_scan(analysis, logic._review.scan, folder)
@@ -165,7 +174,7 @@ class ReviewLogic:
         ):
             warnings.append("The CT's DICOM images were not found, so no SEG or SR was written.")
         analysis = analysis.updated(warnings=(*analysis.findings.warnings, *warnings))
-        return export_review(folder, scan, analysis, overwrite)
+        return export_review(folder, scan, analysis, path_of(self.volume, scan), overwrite)
 
     @property
     def _review(self) -> Review:

@@ -1,5 +1,6 @@
 """A volume node as a scan, with the DICOM images that it was loaded from."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from LungCADLib.scene.nodes import Node, Scene
 FileForInstance = Callable[[str], str]
 
 _INSTANCES = "DICOM.instanceUIDs"
-_SOURCE = "LungCAD.Source"
+_SOURCE, _PATH = "LungCAD.Source", "LungCAD.Path"
 _WARPED = (
     "The volume is under a non-linear transform, as a series with missing, uneven or tilted "
     "slices is. It was resampled, and lung between its slices is unseen."
@@ -61,6 +62,21 @@ def scan_from_node(volume: Node, file_for_instance: FileForInstance | None = Non
     if source:
         return Scan(hu, source.series.uid, thickness_mm, source.series, warnings)
     return Scan(hu, volume.GetName(), thickness_mm, warnings=warnings)
+
+
+def remember_path(volume: Node, path: Path, series: str | None) -> None:
+    volume.SetAttribute(_PATH, json.dumps([str(path), series]))
+
+
+def path_of(volume: Node, scan: Scan) -> tuple[Path, str | None] | None:
+    """What `read_scan` would take to read this CT again, if that is known."""
+    if volume.GetAttribute(_PATH):
+        path, series = json.loads(volume.GetAttribute(_PATH))
+        return Path(path), series
+    if scan.series:
+        return scan.series.files[0].path.parent, scan.series.uid
+    stored = volume.GetStorageNode() and volume.GetStorageNode().GetFileName()
+    return (Path(stored), None) if stored else None
 
 
 def is_from_dicom(volume: Node) -> bool:

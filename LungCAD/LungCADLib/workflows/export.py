@@ -7,11 +7,21 @@ from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.workflows.manifest import folder_entries, result_folder
-from LungCADLib.workflows.results import FINDINGS_FILE, OWN_FILES, read_findings, write_files
+from LungCADLib.workflows.results import (
+    FINDINGS_FILE,
+    OWN_FILES,
+    read_findings,
+    write_files,
+    write_source,
+)
 
 
 def export_review(
-    folder: Path, scan: Scan, analysis: Analysis, overwrite: bool = False
+    folder: Path,
+    scan: Scan,
+    analysis: Analysis,
+    source: tuple[Path, str | None] | None = None,
+    overwrite: bool = False,
 ) -> Findings:
     """It may replace a result of the same scan, whose other files, such as a scene, stay."""
     same_scan = False
@@ -23,4 +33,6 @@ def export_review(
         for path in folder_entries(folder) if same_scan else ():
             if path.name not in OWN_FILES:
                 shutil.copy2(path, partial)
+        if source:
+            write_source(partial, *source)
         return write_files(partial, scan, analysis)
