@@ -73,6 +73,7 @@ def test_traits_learn_from_ratings_and_report_subgroups(run, cohort, tmp_path, c
     assert run(f"ratings = 'ratings'\n{EXTERNAL}[traits]\n{groups}", "folds = 2") == 0
     said = capsys.readouterr().out
     assert "ratings of 4 unlabelled" in said
+    assert "external cohort has only 6 of one class" in said
     assert "low lacks a class" in said
     assert 12 < rows(tmp_path, "subgroups")[0].number("nodules") < 24
     best = max(rows(tmp_path, "metrics")[:-1], key=lambda row: row.number("auc"))

@@ -7,7 +7,7 @@ import numpy as np
 from LungCADLib import __version__
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing
 from LungCADLib.models.card import ModelCard
-from LungCADLib.studies.classification.cases import numbers_in
+from LungCADLib.studies.classification.cases import Cases, numbers_in
 from LungCADLib.studies.classification.metrics import THRESHOLD, Table, metric_table
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import (
@@ -20,6 +20,8 @@ from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validated, library_versions
 
 Scores = dict[str, np.ndarray]
+# Resampling so few nodules can't show how much they might differ from the next ones.
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ def evaluate(setup: Setup) -> Results:
             external_scores |= dict(zip(route.models, refit.scores, strict=True))
     if not external:
         return Results(results, scores, table, subgroups, {}, [], chosen)
+    _note_if_few(setup, external, "The external cohort")
     sizes_mm = setup.sizes_mm(cohort), setup.sizes_mm(external)
     external_scores[SIZE_ALONE] = setup.validator.fit(SizeAlone(), cohort, *sizes_mm).scores[0]
     external_table = metric_table(external, external_scores, study.seed)
@@ -95,10 +98,16 @@ def subgroup_table(setup: Setup, scores: Scores) -> Table:
         if len(set(cohort.labels[inside])) < 2:
             setup.notes.append(f"The subgroup {group.name} lacks a class, so it has no metrics.")
             continue
+        _note_if_few(setup, cohort[inside], f"The subgroup {group.name}")
         its_scores = {model: each[inside] for model, each in scores.items()}
         about = {"subgroup": group.name, "malignant": int(cohort.labels[inside].sum())}
         table += [about | row for row in metric_table(cohort[inside], its_scores, setup.study.seed)]
     return table
+
+
+def _note_if_few(setup: Setup, cases: Cases, where: str) -> None:
+    if (count := int(np.bincount(cases.labels).min())) < _FEW:
+        setup.notes.append(f"{where} has only {count} of one class; its intervals are too narrow.")
 
 
 def _refit(setup: Setup, route: Route, export: str | None) -> Fit:
