@@ -88,7 +88,8 @@ def fit(
     """Minimise `step_loss`, which draws a batch and runs the network that it is given."""
     network.to(memory_format=torch.channels_last_3d).train()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, steps, pct_start=0.1)
+    # torch divides by zero if the warm-up is a single step.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, max(steps, 20), pct_start=0.1)
     running = 0.0
     with trange(steps, desc=label, mininterval=10) as bar:
         for step in bar:

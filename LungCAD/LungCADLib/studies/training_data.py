@@ -70,14 +70,16 @@ def outlined_nodules(
 ) -> tuple[list[OutlinedNodule], list[OutlinedNodule]]:
     """The nodules to learn from, and those of the patients held out for scoring.
 
-    A patient who has a scan's name is in neither, so that scan can be scored.
+    A patient who has a scan's name, or a row on that scan, is in neither, so it can be scored.
     """
+    rows = read_cohort(table, ["patient"])
+    paths = {scan.path.resolve() for scan in scans}
     scanned = {scan.name.casefold() for scan in scans}
-    rows = [
-        row
-        for row in read_cohort(table, ["patient"])
-        if row.text("patient").casefold() not in scanned
-    ]
+    for row in rows:
+        image = row.path("image").resolve()
+        if not paths.isdisjoint([image, *image.parents]):
+            scanned.add(row.text("patient").casefold())
+    rows = [row for row in rows if row.text("patient").casefold() not in scanned]
     learnt: list[OutlinedNodule] = []
     held_out: list[OutlinedNodule] = []
     refused = 0
@@ -92,7 +94,9 @@ def outlined_nodules(
         is_held_out = zlib.crc32(outcome.value.patient.encode()) % HELD_OUT_ONE_IN == 0
         (held_out if is_held_out else learnt).append(outcome.value)
     if not learnt or not held_out:
-        raise InputError(f"{table} has too few patients to hold a fifth of them out")
+        raise InputError(
+            f"{table} has too few patients, apart from the scans', to hold a fifth out"
+        )
     return learnt, held_out
 
 

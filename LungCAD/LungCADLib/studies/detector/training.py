@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy.special import expit
-from skl2onnx import to_onnx as sklearn_to_onnx
 from sklearn.ensemble import RandomForestClassifier
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -15,17 +14,10 @@ from LungCADLib.imaging.patches import network_input
 from LungCADLib.models.loader import open_session, run_session
 from LungCADLib.studies.augmentation import jittered_input
 from LungCADLib.studies.detector.examples import NEGATIVE, Examples
-from LungCADLib.studies.export import OPSET, check_export
+from LungCADLib.studies.forests.forest import forest_to_onnx
+from LungCADLib.studies.forests.settings import Hyperparameters
 from LungCADLib.studies.networks import Rescorer, Screener, fit, forward, to_onnx
 
-# The paper's Table 2.
-FOREST = {
-    "n_estimators": 230,
-    "max_features": 15,
-    "max_depth": 18,
-    "min_samples_split": 5,
-    "min_samples_leaf": 2,
-}
 # The forest's file grows with its examples.
 FOREST_POSITIVES, FOREST_NEGATIVES = 3000, 9000
 # From this level up a patch shows the heart, spine or diaphragm, and which way is up matters.
@@ -114,15 +106,18 @@ def train_forest(pool: Pool) -> bytes:
             )
         ]
     )
-    forest = RandomForestClassifier(**FOREST, random_state=pool.rng.integers(2**31), n_jobs=-1)
-    forest.fit(features[rows], pool.labels[rows] >= 0)
-    examples = features[grown][:2000]
-    model = sklearn_to_onnx(
-        forest, examples[:1], options={"zipmap": False}, target_opset={"": OPSET, "ai.onnx.ml": 3}
+    paper = Hyperparameters()
+    forest = RandomForestClassifier(
+        paper.trees,
+        max_features=paper.features,
+        max_depth=paper.depth,
+        min_samples_split=paper.min_split,
+        min_samples_leaf=paper.min_leaf,
+        random_state=pool.rng.integers(2**31),
+        n_jobs=-1,
     )
-    del model.graph.output[0]  # The class; only the probabilities are wanted.
-    check_export(model.SerializeToString(), examples, forest.predict_proba(examples))
-    return model.SerializeToString()
+    forest.fit(features[rows], pool.labels[rows] >= 0)
+    return forest_to_onnx(forest, features[grown][:2000])
 
 
 def _train(

@@ -1,0 +1,112 @@
+"""`lungcad train` from end to end, with far too few steps to learn much."""
+
+import json
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from drawing import ball
+from LungCADLib.cli.main import main
+from LungCADLib.detection import chain, masses
+from LungCADLib.detection.candidates import Candidate
+from LungCADLib.imaging.grid import Grid
+from LungCADLib.imaging.phantom import chest_phantom
+from LungCADLib.imaging.volume import Volume
+from LungCADLib.models.loader import Model
+from LungCADLib.studies.detector import examples, scoring
+from LungCADLib.studies.detector.build import assign_folds
+from LungCADLib.studies.detector.examples import IGNORED, NEGATIVE, label_candidates
+from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.training_data import AnnotatedScan, annotated_scans, outlined_nodules
+from LungCADLib.tables import write_table
+
+CROP = Grid((24, 32, 32), (1.5, 1, 1), (-16, -16, -18))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    (folder / "scans").mkdir()
+    phantom = chest_phantom(spacing_mm=(2.5, 1.5, 1.5))
+    reference = []
+    for name in ("p0", "p1"):
+        sitk.WriteImage(phantom.volume.to_sitk(), folder / "scans" / f"{name}.nrrd")
+        reference += [(name, *one.center_lps_mm, one.diameter_mm) for one in phantom.nodules]
+    columns = ("seriesuid", "coordX", "coordY", "coordZ", "diameter_mm")
+    rows = [dict(zip(columns, row, strict=True)) for row in reference]
+    write_table(folder / "reference.csv", rows, columns)
+
+    rows = []
+    for number in range(16):
+        mask = ball((0, 0, 0), 3 + number / 3, CROP)
+        image = Volume(np.where(mask.voxels, 20, -850).astype(np.int16), CROP)
+        row = {"id": number, "patient": f"p{number}", "image": f"{number}.nrrd"}
+        rows.append(row | {"mask": f"{number}-mask.nrrd"})
+        sitk.WriteImage(image.to_sitk(), folder / rows[-1]["image"])
+        sitk.WriteImage(mask.to_sitk(), folder / rows[-1]["mask"])
+    write_table(folder / "cohort.csv", rows, tuple(rows[0]))
+    return folder
+
+
+def train(data, model, out, *options):
+    paths = {"scans": "scans", "reference": "reference.csv", "nodules": "cohort.csv"}
+    arguments = [f"--{option}={data / name}" for option, name in paths.items()]
+    return main(["train", model, *arguments, f"--work={out}-work", f"--out={out}", *options])
+
+
+def test_no_patient_is_both_learnt_from_and_scored(data):
+    scans = annotated_scans(data / "scans", data / "reference.csv", None)
+    learnt, held_out = (
+        {one.patient for one in part} for part in outlined_nodules(data / "cohort.csv", scans)
+    )
+    assert not learnt & held_out
+    assert learnt | held_out == {f"p{number}" for number in range(2, 16)}
+
+
+def test_a_patients_scans_share_a_fold():
+    scans = [AnnotatedScan(None, str(n), str(n), f"p{n % 4}", (), ()) for n in range(9)]
+    patients = [{scan.patient for scan in fold} for fold in assign_folds(scans, 3)]
+    assert sorted(patient for fold in patients for patient in fold) == ["p0", "p1", "p2", "p3"]
+
+
+def test_an_outliner_trains_and_resumes_only_with_the_same_settings(data, tmp_path, capsys):
+    out = tmp_path / "outliner"
+    assert train(data, "outliner", out, "--steps=3") == 0
+    first = Model("outliner", out)
+    assert first.card.figures["whole_scans"]["nodules"] == 10
+    version = first.version
+    assert train(data, "outliner", out, "--steps=4") == 2
+    assert "other data or settings" in capsys.readouterr().err
+    assert Model("outliner", out).version == version
+
+
+def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
+    # A detector this raw marks everything, so it is given little to look at.
+    monkeypatch.setattr(scoring, "CONDITIONS", {"plain": scoring.CONDITIONS["plain"]})
+    for module in (chain, examples):
+        monkeypatch.setattr(module, "GROWN_PEAKS", 60)
+    monkeypatch.setattr(chain, "PEAKS", 60)
+    monkeypatch.setattr(masses, "DIAMETERS_MM", {32.0: 3})
+    out = tmp_path / "detector"
+    assert train(data, "detector", out, "--steps=30", "--folds=2", "--variants=1") == 0
+    scan, result = data / "scans" / "p0.nrrd", tmp_path / "result"
+    assert main(["analyze", str(scan), f"--out={result}", f"--detector={out}"]) == 0
+    model = Model("detector", out)
+    findings = json.loads((result / "findings.json").read_bytes())
+    assert findings["versions"]["detector"] == model.version
+    assert model.card.figures["network"]["among_candidates"] > 0
+
+
+def test_a_mass_that_is_marked_by_a_point_is_not_learnt_as_a_negative():
+    candidates = [Candidate(np.array([x, 0.0, 0.0]), 46.0, 1.0, "mass") for x in (8, 40)]
+    labels = label_candidates(candidates, [], [Annotation("scan", (0, 0, 0), -1)])
+    assert labels.tolist() == [IGNORED, NEGATIVE]
+
+
+def test_a_patient_outlined_on_a_scan_is_left_out_whatever_their_name(data):
+    table = data / "with-scan.csv"
+    table.write_bytes((data / "cohort.csv").read_bytes() + b"extra,p5,scans/p0.nrrd,5-mask.nrrd\n")
+    scans = annotated_scans(data / "scans", data / "reference.csv", None)
+    learnt, held_out = outlined_nodules(table, scans)
+    assert {one.patient for one in (*learnt, *held_out)} == {f"p{n}" for n in range(2, 16)} - {"p5"}
