@@ -1,6 +1,7 @@
 """The entry point, and its exit codes."""
 
 import argparse
+import gc
 import importlib
 import pkgutil
 import sys
@@ -25,6 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Its `run` returns the exit code: 0, or 1 if some items failed."""
+    gc.set_threshold(100_000)  # Imports and DICOM headers make many objects, and no garbage.
     arguments = build_parser().parse_args(argv)
     try:
         return arguments.run(arguments)
