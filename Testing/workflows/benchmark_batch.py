@@ -163,6 +163,7 @@ def count_whole(out):
 
 
 def size(folder, arguments):
+    points = [f"--at={arguments.at}"] if arguments.at else []
     source = read_scan(arguments.scan).volume.reoriented()
     for slices in (arguments.slices // 8, arguments.slices):
         shape = np.array([slices, arguments.pixels, arguments.pixels])
@@ -181,7 +182,7 @@ def size(folder, arguments):
             store_hounsfield(resample(source, slab, "linear").voxels, voxels)
             save(ct_slices(Volume(voxels, slab), **same), folder / str(slices), f"{at}-{{}}.dcm")
         out = folder / f"out-{slices}"
-        cpu, _, own_mb, _ = measured("analyze", folder / str(slices), "--out", out)
+        cpu, _, own_mb, _ = measured("analyze", folder / str(slices), "--out", out, *points)
         sizes = [row.get("long_axis_mm") for row in read_table(out / "nodules.csv", ["id"])]
         print(
             f"{slices} slices: {cpu:.1f} CPU s, peak {own_mb:.0f} MB; long axes {sizes}", flush=True
@@ -193,6 +194,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=("load", "faults", "size"))
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scan", type=Path)
+    parser.add_argument("--at", metavar="X,Y,Z", help="measure this point instead of searching")
     for option, default in {"scans": 150, "kills": 20, "slices": 2000, "pixels": 512}.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     given = parser.parse_args()
