@@ -72,7 +72,9 @@ def _bridged(
     canvas = Image.new("1", plane.shape[::-1])
     draw = ImageDraw.Draw(canvas)
     # A level just under 1 puts the line on the lung's outermost voxels.
-    for line in contourpy.contour_generator(*mesh, plane, line_type="Separate").lines(0.99):
+    for line in contourpy.contour_generator(mesh[0], mesh[1], plane, line_type="Separate").lines(
+        0.99
+    ):
         if len(line) < 20:
             continue
         path = np.rint(np.asarray(line)).astype(int)

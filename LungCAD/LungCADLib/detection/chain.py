@@ -61,12 +61,15 @@ class Chain:
         return [region for region in regions if passes_screening(region)]
 
     def find_candidates(self) -> list[Candidate]:
-        """The blob filter runs on one core, and the mass filter and the pyramid on another."""
-        _ = self.chest  # Both need it.
+        return [*self.blobs, *self.masses]
+
+    def prepare_search(self) -> None:
+        """Repair the border while another core does the stages that do not need it."""
+        _ = self.lungs
         with ThreadPoolExecutor(1) as pool:
             beside = pool.submit(lambda: (self.masses, self.pyramid))
-            blobs = self.blobs
-            return [*blobs, *beside.result()[0]]
+            _ = self.repaired
+            beside.result()
 
     def grow(self, candidates: Sequence[Candidate]) -> list[Region]:
         return [

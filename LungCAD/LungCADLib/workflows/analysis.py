@@ -78,7 +78,7 @@ def analyze(
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The lungs and no nodules, for a clinician to add to without a search."""
-    found = _find_anatomy(Chain(scan.volume), settings, Stages(), required=False)
+    found = _find_anatomy(Chain(scan.volume), settings, Stages(), searching=False)
     return _empty(scan, settings, models, *found)
 
 
@@ -119,17 +119,19 @@ def _repeats(masks: Sequence[Mask]) -> list[str]:
 
 
 def _find_anatomy(
-    chain: Chain, settings: Settings, stages: Stages, required: bool
+    chain: Chain, settings: Settings, stages: Stages, searching: bool
 ) -> tuple[Anatomy, list[str]]:
     try:
         with stages("lungs"):
             lungs = chain.lungs
     except NoLungsError:
-        if required:
+        if searching:
             raise
         # A crop around a nodule can still be measured.
         return Anatomy({}, lobes=settings.lobes), ["No lungs were found, so the side is unknown."]
     with stages("border"):
+        if searching:
+            chain.prepare_search()
         sides = {side: mask for side, mask in chain.repaired.by_side.items() if not mask.is_empty}
     return Anatomy(sides, lungs.are_whole, settings.lobes), lung_warnings(lungs)
 
