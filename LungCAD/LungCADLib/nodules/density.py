@@ -12,8 +12,8 @@ SOLID_HU = -350
 MIN_SOLID_PART_MM = 2.5
 # Opacity is 1 for soft tissue. The cuts were set against LIDC's texture ratings, on the
 # outliner's training patients, and lean toward solid, which has the stricter follow-up.
-SOLID_OPACITY = 0.8
-SOLID_OPACITY_WITHOUT_CORE = 0.62
+SOLID_OPACITY = 0.75
+SOLID_OPACITY_WITHOUT_CORE = 0.58
 # Below this size, blur alone gives a solid nodule a hazy rim.
 MIN_PART_SOLID_MM = 5.5
 
