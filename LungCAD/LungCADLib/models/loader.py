@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,6 +63,8 @@ def open_session(onnx_model: bytes) -> "InferenceSession":
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
+    # Workers that share a machine are each told their share of its cores. 0 is all of them.
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0)
     # Spinning threads would take a core from the numpy work between batches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"])

@@ -22,7 +22,6 @@ THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
-    "ORT_INTRA_OP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
@@ -59,11 +58,12 @@ def map_in_workers(
                     left.popleft()
         except BrokenProcessPool:  # It does not say which job, so the first is tried by itself.
             job = left.popleft()
-            try:
-                with _pool(1) as pool:
+            with _pool(1) as pool:
+                pool.submit(int).result()  # Raises if no worker can start, whatever its job.
+                try:
                     yield pool.submit(work, job).result()
-            except BrokenProcessPool:
-                yield if_died(job)
+                except BrokenProcessPool:
+                    yield if_died(job)
 
 
 @contextmanager
