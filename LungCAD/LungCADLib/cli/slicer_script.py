@@ -48,15 +48,11 @@ def main(argv: Sequence[str], scene: Any, python: str) -> int:
 
 
 def _save_scene(folder: Path, scene: Any) -> None:
-    from LungCADLib.imaging.reading import read_scan
-    from LungCADLib.scene.detection import DetectionLogic
-    from LungCADLib.scene.nodes import node_from_volume
+    from LungCADLib.scene.review import ReviewLogic
     from LungCADLib.workflows.batch.ledger import scratch_of
     from LungCADLib.workflows.manifest import add_to_result
-    from LungCADLib.workflows.results import read_analysis, read_source
 
-    volume = node_from_volume(scene, read_scan(*read_source(folder)).volume, "CT")
-    DetectionLogic(scene).show(volume, read_analysis(folder))
+    ReviewLogic.open_folder(scene, folder).volume.SetName("CT")
     with tempfile.TemporaryDirectory(dir=scratch_of(folder.parent)) as scratch:
         bundle = Path(scratch, SCENE_FILE)
         if not scene.WriteToMRB(str(bundle)):
