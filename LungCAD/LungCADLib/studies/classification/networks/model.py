@@ -2,10 +2,12 @@
 
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.onnx.symbolic_helper import parse_args
 
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.patches import PATCH_SHAPE, to_mosaic
@@ -75,10 +77,20 @@ class _Scoring(nn.Module):
         return logits.sigmoid(), activations
 
 
+@parse_args("v", "v", "v", "is", "is", "is")
+def _fold(
+    graph: Any, columns: Any, size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any
+) -> Any:
+    """torch's own translation fails on VOLO, whose output size is traced."""
+    inputs = columns, size, kernel
+    return graph.op("Col2Im", *inputs, dilations_i=dilation, pads_i=2 * padding, strides_i=stride)
+
+
 def export_network(network: NoduleNetwork, examples: np.ndarray) -> bytes:
     """The network as ONNX, checked against itself on `examples`."""
     scoring, buffer = _Scoring(network).cpu().eval(), io.BytesIO()
     batch = torch.from_numpy(examples).float()
+    torch.onnx.register_custom_op_symbolic("aten::col2im", _fold, _OPSET)
     names = ["patch", "suspicion", "activation"]
     with warnings.catch_warnings(), torch.no_grad():
         # The newer exporter needs onnxscript. The check below stands in for the tracer's warnings.
