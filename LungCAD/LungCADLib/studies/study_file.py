@@ -2,13 +2,27 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from LungCADLib.errors import InputError
 
 Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    folder = (info.context or {}).get("folder", Path())
+    return folder / Path(str(path).replace("\\", "/")).expanduser()
+
+
+StudyPath = Annotated[Path, AfterValidator(_beside_study)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
 
 def read_study_file(path: Path) -> dict[str, Any]:

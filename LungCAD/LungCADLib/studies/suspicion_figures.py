@@ -21,7 +21,7 @@ from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules import outlining
-from LungCADLib.studies.classification.cache import Arrays, Cache, digest
+from LungCADLib.studies.cache import Arrays, Cache, digest
 from LungCADLib.studies.classification.preparation import Setup, set_up
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.studies.classification.views import View

@@ -9,8 +9,8 @@ from sklearn import metrics
 
 from LungCADLib.malignancy.traits import TRAITS
 from LungCADLib.models.loader import open_session, run_session
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification import classifiers, selection, settings
-from LungCADLib.studies.classification.cache import Cache
 from LungCADLib.studies.classification.cases import Cases, assign_folds, inner_splits
 from LungCADLib.studies.classification.metrics import intraclass_correlation, measure
 from LungCADLib.studies.classification.routes import RadiomicsRoute

@@ -11,7 +11,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.volume import Volume
-from LungCADLib.studies.classification.cache import Cache
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.forests.reference import as_rows, read_references
 from LungCADLib.studies.forests.scans import find_scans, patient_code
 from LungCADLib.studies.forests.settings import DataSettings, Study

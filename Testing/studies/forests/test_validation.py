@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Cache
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.detector.examples import IGNORED, NEGATIVE
 from LungCADLib.studies.forests.cohort import Cohort, Surveyed, donor_pools, scan_folds
 from LungCADLib.studies.forests.forest import Recipe

@@ -18,10 +18,10 @@ from LungCADLib.studies.classification.metrics import (
     by_fold,
 )
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.report import Chapter, Listing, Picture
 from LungCADLib.studies.classification.results import Results, RouteResult, Scores
 from LungCADLib.studies.classification.routes import RadiomicsRoute
 from LungCADLib.studies.classification.validation import library_versions
+from LungCADLib.studies.report import Chapter, Listing, Picture
 
 _HEADERS = {"model": "Model", **METRICS}
 _MOST_FEATURES = 40

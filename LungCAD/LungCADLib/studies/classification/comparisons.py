@@ -14,8 +14,8 @@ from scipy import stats
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.inputs import Fusion, RadiomicsInput
 from LungCADLib.radiomics.names import feature_names
+from LungCADLib.studies.cache import digest
 from LungCADLib.studies.classification import plots
-from LungCADLib.studies.classification.cache import digest
 from LungCADLib.studies.classification.cases import Cases
 from LungCADLib.studies.classification.metrics import (
     METRICS,
@@ -25,10 +25,10 @@ from LungCADLib.studies.classification.metrics import (
     metric_table,
 )
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.report import Chapter, Listing, Picture
 from LungCADLib.studies.classification.routes import SIZE_ALONE, Route
 from LungCADLib.studies.classification.settings import PAPER_FUSION
 from LungCADLib.studies.classification.views import Outline, View
+from LungCADLib.studies.report import Chapter, Listing, Picture
 
 _NO_RESAMPLING = "none"
 _SHOWN = {

@@ -6,6 +6,7 @@ import numpy as np
 
 from LungCADLib.studies.classification.cases import Cases
 from LungCADLib.studies.classification.routes import SIZE_ALONE
+from LungCADLib.studies.report import Table
 
 THRESHOLD = 0.5
 RESAMPLES = 1000
@@ -20,8 +21,6 @@ METRICS = {
     "weighted_f1": "Weighted F1",
     "brier": "Brier score",
 }
-
-Table = list[dict[str, object]]
 
 
 def measure(labels: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:

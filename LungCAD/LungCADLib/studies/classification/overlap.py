@@ -9,11 +9,10 @@ from scipy import stats
 
 from LungCADLib.errors import InputError
 from LungCADLib.radiomics.names import feature_names
-from LungCADLib.studies.classification.metrics import Table
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.report import Chapter, Listing
 from LungCADLib.studies.classification.results import Results
 from LungCADLib.studies.classification.routes import RadiomicsRoute
+from LungCADLib.studies.report import Chapter, Listing, Table
 
 _ALIKE = 0.9
 _MOST_SHOWN = 20

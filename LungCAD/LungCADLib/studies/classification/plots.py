@@ -1,11 +1,9 @@
 """The report's pictures, each as a data URI."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
@@ -13,6 +11,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from LungCADLib.malignancy.explanations import patch_heat
 from LungCADLib.malignancy.patches import to_mosaic
 from LungCADLib.studies.classification.routes import SIZE_ALONE
+from LungCADLib.studies.report import data_uri
 
 _BLUE, _ORANGE = "#1f5fa8", "#d9730d"
 _DASHES = ("-", "-.", ":")
@@ -40,7 +39,7 @@ def curves(labels: np.ndarray, scores: Mapping[str, np.ndarray]) -> str:
         axes.plot([0, 1], chance, color="0.8", linewidth=1, zorder=0)
         axes.set(title=title, xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def importance_bars(shares: Mapping[str, float]) -> str:
@@ -49,7 +48,7 @@ def importance_bars(shares: Mapping[str, float]) -> str:
     axes.barh(list(shares), list(shares.values()), color=_BLUE)
     axes.set(xlabel="Share of the importance", ylim=(len(shares) - 0.4, -0.6))
     axes.tick_params(axis="y", labelsize=8)
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def histograms(groups: Mapping[str, np.ndarray], edges: np.ndarray, across: str, up: str) -> str:
@@ -67,7 +66,7 @@ def histograms(groups: Mapping[str, np.ndarray], edges: np.ndarray, across: str,
         )
     axes.set(xlabel=across, ylabel=up)
     axes.legend(frameon=False)
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def heat_gallery(
@@ -85,16 +84,8 @@ def heat_gallery(
         colours[..., 3] = 0.55 * np.sqrt(heat)
         pair[1].imshow(colours)
         pair[0].set_title(_plain(title), fontsize=10)
-    return _data_uri(figure, "png")
+    return data_uri(figure, "png")
 
 
 def _plain(text: str) -> str:
     return text.replace("$", r"\$")  # Two of them would start a formula.
-
-
-def _data_uri(figure: Figure, kind: str = "svg") -> str:
-    buffer = io.BytesIO()
-    with rc_context({"svg.hashsalt": "lungcad"}):  # With no date, a rerun gives the same page.
-        figure.savefig(buffer, format=kind, metadata={"Date": None})
-    media = "svg+xml" if kind == "svg" else kind
-    return f"data:image/{media};base64,{base64.b64encode(buffer.getvalue()).decode()}"

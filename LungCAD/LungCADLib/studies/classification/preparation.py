@@ -12,7 +12,7 @@ from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import Fusion, TraitsInput
 from LungCADLib.malignancy.ranges import room_flags
 from LungCADLib.radiomics import pyradiomics_engine
-from LungCADLib.studies.classification.cache import Arrays, Cache
+from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.studies.classification.cases import Cases, numbers_in, read_cases
 from LungCADLib.studies.classification.routes import SIZE_ALONE, RadiomicsRoute, Route, SizeAlone
 from LungCADLib.studies.classification.settings import SVM, Study

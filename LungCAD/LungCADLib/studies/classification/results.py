@@ -8,7 +8,7 @@ from LungCADLib import __version__
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing
 from LungCADLib.models.card import ModelCard
 from LungCADLib.studies.classification.cases import Cases, numbers_in
-from LungCADLib.studies.classification.metrics import THRESHOLD, Table, metric_table
+from LungCADLib.studies.classification.metrics import THRESHOLD, metric_table
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import (
     SIZE_ALONE,
@@ -18,6 +18,7 @@ from LungCADLib.studies.classification.routes import (
 )
 from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validated, library_versions
+from LungCADLib.studies.report import Table
 
 Scores = dict[str, np.ndarray]
 # Resampling so few nodules can't show how much they might differ from the next ones.

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Cache
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification.chapters import closing_chapters, main_chapters, summary
 from LungCADLib.studies.classification.comparisons import Comparisons
 from LungCADLib.studies.classification.overlap import overlap_chapter
 from LungCADLib.studies.classification.preparation import set_up
-from LungCADLib.studies.classification.report import write_report
 from LungCADLib.studies.classification.results import evaluate, saved_model
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.studies.export import write_model
+from LungCADLib.studies.report import write_report
 from LungCADLib.workflows.manifest import result_folder
 
 
@@ -28,14 +27,12 @@ def run_study(
 
     Finished steps are kept in `cache`, by default a folder beside `out`.
     """
-    cache = (cache or Path(f"{out.resolve()}.cache")).resolve()
-    if cache.is_relative_to(out.resolve()):
-        raise InputError("The output folder is replaced whole, so the cache can't lie inside it")
+    store = Cache.for_study(out, cache)
     with result_folder(out, overwrite) as folder:
         say("Checking the cohort")
-        setup = set_up(study, Cache(cache), workers)
+        setup = set_up(study, store, workers)
         comparisons = Comparisons(setup)
-        say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {cache}")
+        say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
         views = [setup.main_view(route) for route in setup.routes]
         setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
         if setup.external:

@@ -1,14 +1,10 @@
 """A classification study's file, checked whole before any work."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -17,6 +13,7 @@ from LungCADLib.fusion import check_method
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import Fusion
 from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.studies.study_file import Section, StudyPath
 
 Classifier = Literal["logistic", "mlp", "forest", "lda", "lightgbm", "catboost"]
 TraitsModel = Literal["traits-ensemble", "traits-linear", "traits-trees"]
@@ -24,24 +21,12 @@ SVM = "svm"
 PAPER_FUSION = Fusion(method="spectrum", threshold=0.7)
 
 
-def _beside_study(path: Path, info: ValidationInfo) -> Path:
-    folder = (info.context or {}).get("folder", Path())
-    return folder / Path(str(path).replace("\\", "/")).expanduser()
-
-
 def _check_spacing(spacing_mm: float) -> float:
     return RadiomicsSettings(spacing_mm).spacing_mm
 
 
-StudyPath = Annotated[Path, AfterValidator(_beside_study)]
 Spacing = Annotated[float, AfterValidator(_check_spacing)]
 Share = Annotated[float, Field(gt=0, le=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
-    )
 
 
 class CohortSettings(Section):

@@ -7,7 +7,7 @@ from importlib import metadata
 import numpy as np
 from tqdm import trange
 
-from LungCADLib.studies.classification.cache import Cache, digest
+from LungCADLib.studies.cache import Cache, digest
 from LungCADLib.studies.classification.cases import Cases, assign_folds
 from LungCADLib.studies.classification.routes import Facts, Fit, Fitter, Training
 from LungCADLib.studies.classification.traits_route import TraitsRoute

@@ -19,7 +19,7 @@ from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, Tra
 from LungCADLib.malignancy.patches import PATCH_SHAPE
 from LungCADLib.malignancy.ranges import plain_facts
 from LungCADLib.malignancy.traits import MARGIN_MM
-from LungCADLib.studies.classification.cache import Arrays, Cache, digest, file_stamps
+from LungCADLib.studies.cache import Arrays, Cache, digest, file_stamps
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import CohortNodule
 from LungCADLib.workflows.cohort_map import map_cohort

@@ -8,8 +8,7 @@ from scipy.stats import binomtest
 
 from LungCADLib import __version__
 from LungCADLib.detection.features import FEATURE_NAMES
-from LungCADLib.studies.classification.metrics import THRESHOLD, Table
-from LungCADLib.studies.classification.report import Chapter, Listing, Picture
+from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.classification.validation import library_versions
 from LungCADLib.studies.detector.scoring import FALSE_MARKS_PER_SCAN
 from LungCADLib.studies.forests import plots
@@ -18,6 +17,7 @@ from LungCADLib.studies.forests.marks import ALL_STAGES, marks_of
 from LungCADLib.studies.forests.paper import FIGURES, TABLE_3, TITLES
 from LungCADLib.studies.forests.results import IMPLANTED, REAL, Results, positives
 from LungCADLib.studies.froc import CPM_RATES, Annotation, Mark
+from LungCADLib.studies.report import Chapter, Listing, Picture, Table
 
 FEW_NODULES = 100
 LARGE_MM = 10

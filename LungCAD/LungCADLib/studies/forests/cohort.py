@@ -10,7 +10,7 @@ import numpy as np
 
 from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Arrays, digest, file_stamps
+from LungCADLib.studies.cache import Arrays, digest, file_stamps
 from LungCADLib.studies.classification.cases import assign_folds
 from LungCADLib.studies.detector.examples import NEGATIVE
 from LungCADLib.studies.forests.reference import Reading, Reference, from_rows, read_references

@@ -9,7 +9,7 @@ import numpy as np
 
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.resampling import resample
-from LungCADLib.studies.classification.cache import Arrays, digest
+from LungCADLib.studies.cache import Arrays, digest
 from LungCADLib.studies.forests.marks import ALL_STAGES
 from LungCADLib.studies.forests.results import Results
 from LungCADLib.studies.forests.scans import Source

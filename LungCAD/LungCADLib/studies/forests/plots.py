@@ -9,12 +9,12 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from LungCADLib.studies.classification.plots import _data_uri
 from LungCADLib.studies.forests.gallery import PIXELS, Exhibit
 from LungCADLib.studies.forests.paper import TITLES
 from LungCADLib.studies.forests.results import CurvePoint, Results, positives
 from LungCADLib.studies.froc import CPM_RATES
 from LungCADLib.studies.froc_plot import PLOT_RATES
+from LungCADLib.studies.report import data_uri
 
 _COLOURS = {method: f"C{number}" for number, method in enumerate(TITLES)}
 _AXES = {
@@ -53,7 +53,7 @@ def roc_curves(results: Results, kind: str) -> str:
     for axes in (*panels, together):
         axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def froc_curves(results: Results) -> str:
@@ -67,7 +67,7 @@ def froc_curves(results: Results) -> str:
     axes.set(xlabel="False marks per scan", ylabel="Sensitivity", ylim=(-0.02, 1.02))
     axes.grid(color="0.9")
     figure.legend(frameon=False, loc="outside right upper")
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def validation_curves(points: Sequence[CurvePoint], used: Mapping[str, int]) -> str:
@@ -86,7 +86,7 @@ def validation_curves(points: Sequence[CurvePoint], used: Mapping[str, int]) -> 
     panels[0].set_ylabel("Balanced accuracy")
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, frameon=False, loc="outside lower center", ncols=2)
-    return _data_uri(figure)
+    return data_uri(figure)
 
 
 def gallery(exhibits: Sequence[Exhibit], views: Mapping[str, np.ndarray]) -> str:
@@ -106,4 +106,4 @@ def gallery(exhibits: Sequence[Exhibit], views: Mapping[str, np.ndarray]) -> str
         facts.append("no mark" if exhibit.score is None else f"scored {exhibit.score:.3f}")
         axes.set_title(f"{exhibit.label}: {', '.join(facts)}", fontsize=10)
         axes.set_axis_off()
-    return _data_uri(figure, "png")
+    return data_uri(figure, "png")

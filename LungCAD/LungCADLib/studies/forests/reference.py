@@ -14,7 +14,7 @@ from LungCADLib.fusion import group_contours
 from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.imaging.grid import AXIAL, Grid
 from LungCADLib.imaging.volume import Volume
-from LungCADLib.studies.classification.cache import digest
+from LungCADLib.studies.cache import digest
 from LungCADLib.studies.forests.settings import DataSettings
 from LungCADLib.studies.froc import UNKNOWN_DIAMETER_MM, Annotation
 from LungCADLib.studies.luna16 import read_annotations

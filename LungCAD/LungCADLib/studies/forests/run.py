@@ -4,8 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Cache
-from LungCADLib.studies.classification.report import write_report
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.forests import chapters
 from LungCADLib.studies.forests.cohort import build_cohort
 from LungCADLib.studies.forests.gallery import cut_views, mistakes
@@ -20,6 +19,7 @@ from LungCADLib.studies.forests.settings import Study
 from LungCADLib.studies.forests.steps import Runner
 from LungCADLib.studies.forests.validation import Validator
 from LungCADLib.studies.froc_report import write_froc
+from LungCADLib.studies.report import write_report
 from LungCADLib.workflows.cohort_workers import usable_cores
 from LungCADLib.workflows.manifest import result_folder
 
@@ -38,10 +38,8 @@ def run_study(
     """
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}")
-    cache = (cache or Path(f"{out.resolve()}.cache")).resolve()
-    if cache.is_relative_to(out.resolve()):
-        raise InputError("The output folder is replaced whole, so the cache can't lie inside it")
-    runner = Runner(Cache(cache), workers or usable_cores())
+    store = Cache.for_study(out, cache)
+    runner = Runner(store, workers or usable_cores())
     with result_folder(out, overwrite) as folder:
         say("Checking the scans and annotations")
         cohort = build_cohort(study, runner, say)

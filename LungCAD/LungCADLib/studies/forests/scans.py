@@ -14,7 +14,7 @@ from LungCADLib.imaging.dicom.sources import FileOpener
 from LungCADLib.imaging.image_files import image_suffix
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.studies.classification.cache import Arrays, digest, file_stamps
+from LungCADLib.studies.cache import Arrays, digest, file_stamps
 from LungCADLib.studies.forests.settings import DataSettings
 from LungCADLib.studies.forests.steps import Runner, Step
 from LungCADLib.studies.luna16 import read_scan_list

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from LungCADLib.detection.features import FEATURE_NAMES
-from LungCADLib.studies.classification.settings import Section, StudyPath
+from LungCADLib.studies.study_file import Section, StudyPath
 
 Method = Literal["plain", "relieff", "genetic", "swarm", "firefly"]
 

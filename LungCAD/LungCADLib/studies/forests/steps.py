@@ -7,7 +7,7 @@ from functools import partial
 from tqdm import tqdm
 
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Arrays, Cache
+from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.workflows.cohort_workers import map_in_workers
 
 

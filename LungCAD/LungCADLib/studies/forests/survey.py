@@ -10,7 +10,7 @@ from LungCADLib.detection.features import FEATURE_NAMES, region_features
 from LungCADLib.detection.lungs import NoLungsError
 from LungCADLib.detection.screening import Region, passes_screening
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.cache import Arrays
+from LungCADLib.studies.cache import Arrays
 from LungCADLib.studies.detector.examples import IGNORED, Target, label_candidates
 from LungCADLib.studies.detector.simulation import Simulator
 from LungCADLib.studies.forests.reference import Reading, Reference, as_rows

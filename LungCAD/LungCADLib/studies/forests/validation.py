@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import sklearn
 
-from LungCADLib.studies.classification.cache import Arrays, digest
+from LungCADLib.studies.cache import Arrays, digest
 from LungCADLib.studies.classification.metrics import by_fold
 from LungCADLib.studies.forests.cohort import Rows
 from LungCADLib.studies.forests.forest import Recipe, forest_to_onnx, grow_forest

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from LungCADLib.malignancy.inputs import PatchInput
-from LungCADLib.studies.classification.cache import file_stamps
+from LungCADLib.studies.cache import file_stamps
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
 from LungCADLib.studies.classification.networks.training import infer, train
 from LungCADLib.studies.classification.routes import Fit, Training

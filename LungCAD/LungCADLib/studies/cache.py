@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from LungCADLib import __version__
+from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
 
 _FORMAT = 1
@@ -19,6 +20,14 @@ Arrays = dict[str, Any]
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+
+    @classmethod
+    def for_study(cls, out: Path, folder: Path | None) -> "Cache":
+        """In `folder`, or else beside the study's output."""
+        folder = (folder or Path(f"{out.resolve()}.cache")).resolve()
+        if folder.is_relative_to(out.resolve()):
+            raise InputError("The output folder is replaced whole, so the cache can't lie in it")
+        return cls(folder)
 
     def load(self, key: str) -> Arrays | None:
         """None if the step is still to do, or its file is damaged."""

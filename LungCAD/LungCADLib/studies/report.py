@@ -1,16 +1,21 @@
 """One self-contained HTML page, with each of its tables in full beside it as CSV."""
 
+import base64
+import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
-from LungCADLib.studies.classification.metrics import Table
 from LungCADLib.tables import write_table
 
 REPORT_FILE = "report.html"
+
+Table = list[dict[str, object]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ def write_report(
     folder: Path, title: str, summary: str, notes: Sequence[str], chapters: Sequence[Chapter]
 ) -> None:
     pages = Environment(
-        loader=PackageLoader("LungCADLib.studies.classification", "templates"),
+        loader=PackageLoader("LungCADLib.studies", "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -62,3 +67,11 @@ def _shown(value: object) -> str:
     if not isinstance(value, float):
         return "" if value is None else str(value)
     return "" if math.isnan(value) else f"{value:z.3f}".replace("-", "−")
+
+
+def data_uri(figure: Figure, kind: str = "svg") -> str:
+    buffer = io.BytesIO()
+    with rc_context({"svg.hashsalt": "lungcad"}):  # With no date, a rerun gives the same page.
+        figure.savefig(buffer, format=kind, metadata={"Date": None})
+    media = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{media};base64,{base64.b64encode(buffer.getvalue()).decode()}"
