@@ -82,7 +82,7 @@ def connect(scheduler: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: pip install 'lungcad[cluster]'") from error
+        raise InputError("--scheduler needs Dask: pip install '.[cluster]'") from error
     is_file = Path(scheduler).is_file()
     if not scheduler.strip() or (scheduler.endswith(".json") and not is_file):
         raise InputError(f"'{scheduler}' is neither an address nor a scheduler file that exists")
