@@ -21,7 +21,7 @@ from LungCADLib.studies.classification.networks.model import NoduleNetwork, expo
 from LungCADLib.studies.classification.networks.training import Trainer, infer
 from LungCADLib.studies.classification.settings import NetworkSettings, Recipe
 
-_MOST_STEPS = 40
+_MOST_STEPS = 100
 _MAP_TOLERANCE = 1e-3
 
 
