@@ -305,3 +305,45 @@ def test_a_networks_heat_map_is_a_volume_and_the_network_scores_every_nodule(log
     heat = nodes.volume_from_node(logic.show_heat_map("N1"))
     assert heat.voxels[heat.grid.nearest_voxel(BALLS[0][0])] > 0.3
     assert heat.voxels[heat.grid.nearest_voxel(np.add(BALLS[0][0], (12, 0, 0)))] < 0.05
+
+
+def undoable(logic):
+    history = slicer.vtkSegmentationHistory()
+    history.SetSegmentation(logic.results.segmentation.GetSegmentation())
+    history.SaveState()
+    return history
+
+
+def test_an_undo_in_the_editor_takes_the_measurements_back_too(logic, analysis):
+    history, before = undoable(logic), analysis.findings.nodule("N1").volume_mm3
+    paint(logic, "N1", ball(BALLS[0][0], 8, GRID))
+    assert logic.update().nodule("N1").volume_mm3 > 2 * before
+    history.RestorePreviousState()
+    assert logic.update().nodule("N1").volume_mm3 == before
+
+
+def test_an_undo_brings_a_deleted_nodule_back(logic):
+    history = undoable(logic)
+    logic.results.segmentation.RemoveSegment("N1")
+    assert ids(logic.update()) == ["N2"]
+    history.RestorePreviousState()
+    assert ids(logic.update()) == ["N1", "N2"]
+    assert logic.other_segments == {}
+
+
+@pytest.mark.parametrize("off_mm", [-6, 6])
+def test_a_click_on_a_slab_finds_the_nodules_own_depth(logic, off_mm):
+    id = logic.add_at(nodes.lps_to_ras(np.add(UNMARKED[0], (0, 0, off_mm))), (0, 0, 16))
+    assert logic.update().nodule(id).center_lps_mm == pytest.approx(UNMARKED[0], abs=1)
+
+
+def test_a_new_search_keeps_what_only_the_scans_files_could_tell(analysis):
+    scene = slicer.vtkMRMLScene()
+    logic = ReviewLogic(scene, nodes.node_from_volume(scene, SCAN.volume, "CT"))
+    logic.show(analysis.updated(scan_warnings=("Slices are missing.",)))
+    assert "Slices are missing." in logic.show(analysis).findings.warnings
+
+
+def test_closing_leaves_no_node_of_the_ct(logic):
+    logic.close()
+    assert not [node for node in logic.scene.GetNodes() if node.IsA("vtkMRMLStorableNode")]

@@ -11,13 +11,12 @@ from scipy import fft, ndimage
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.outlines import fuse_outlines
+from LungCADLib.fusion_methods import DEFAULT_METHOD, DEFAULT_THRESHOLDS, METHOD_TITLES
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.overlay import overlay
 from LungCADLib.imaging.volume import Mask
 
-DEFAULT_METHOD = "mean"
-METHODS = (DEFAULT_METHOD, "spectrum", "contour", "majority", "staple")
-DEFAULT_THRESHOLDS = {"spectrum": 0.7, "majority": 0.5, "staple": 0.5}
+METHODS = tuple(METHOD_TITLES)
 
 _MARGIN = 2
 _SMOOTHING_MM = 0.5

@@ -98,6 +98,30 @@ def write_volume(volume: Volume, path: Path) -> None:
     write_image(volume.to_sitk(), path)
 
 
+def write_uncompressed(volume: Volume, path: Path) -> None:
+    """A NRRD for another process to read at once, in a tenth of `write_volume`'s time."""
+    grid, voxels = volume.grid, volume.voxels
+    kind = "short" if voxels.dtype == np.int16 else "float"
+
+    def vector(values: np.ndarray) -> str:
+        return f"({','.join(map(repr, values.tolist()))})"
+
+    header = f"""NRRD0004
+type: {kind}
+dimension: 3
+space: left-posterior-superior
+sizes: {" ".join(map(str, grid.shape[::-1]))}
+space directions: {" ".join(map(vector, grid.steps_lps_mm.T[::-1]))}
+space origin: {vector(grid.origin_lps_mm)}
+endian: little
+encoding: raw
+
+"""
+    with path.open("wb") as file:
+        file.write(header.encode("ascii"))
+        file.write(np.ascontiguousarray(voxels, "<i2" if kind == "short" else "<f4").data)
+
+
 class _Buffer:
     """Lends an image's memory to numpy and keeps it alive, where a copy would double the peak."""
 

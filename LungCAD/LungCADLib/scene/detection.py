@@ -1,20 +1,28 @@
 """Detection on a volume node, and its stages as nodes. This is LungCADDetect's logic."""
 
+import operator
 from dataclasses import dataclass
+from math import prod
 
 from LungCADLib.detection.blobs import blob_response
 from LungCADLib.detection.chain import Chain
+from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis
 from LungCADLib.imaging.contours.seg_nrrd import Segment
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.imaging.resampling import Interpolation, resample
+from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed, replace_points
 from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import scan_from_node
+from LungCADLib.scene.waiting import Wait
 from LungCADLib.workflows.progress import Progress
 from LungCADLib.workflows.settings import Settings
+
+MAX_RESAMPLED_VOXELS = 1_000_000_000
+_RING_MM = 8
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,9 @@ class StageNodes:
 class DetectionLogic:
     """A volume refers to its result nodes, so a second run fills the same ones."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: Scene, wait: Wait = operator.call) -> None:
+        self.scene, self._wait = scene, wait
+        self._kept: tuple[object, Chain] | None = None
         nodes.enable_saving(scene)
 
     def run(
@@ -51,25 +60,70 @@ class DetectionLogic:
 
     def show_stages(self, volume: Node) -> StageNodes:
         """Each stage of the paper's chain, to look at."""
-        chain = Chain(scan_from_node(volume).volume)
-        lungs, grid = chain.lungs, chain.lungs.grid
-        added = Mask(chain.repaired.both.voxels & ~lungs.both.voxels, grid)
-        parts = [
+        return StageNodes(
+            self.show_border(volume), self.show_blob_response(volume), self.show_candidates(volume)
+        )
+
+    def show_lungs(self, volume: Node) -> Node:
+        lungs = self._wait(getattr, self._chain(volume), "lungs")
+        return self._show_segments(
+            volume,
             Segment("right", "Right lung", lungs.right, (0.4, 0.6, 0.9)),
             Segment("left", "Left lung", lungs.left, (0.4, 0.8, 0.5)),
             Segment("airways", "Airways", lungs.airways, (0.9, 0.85, 0.4)),
-            Segment("repaired", "Repaired border", added, (0.9, 0.4, 0.4)),
-        ]
-        response = blob_response(chain.lungs_hu)
-        centers = [("", region.candidate.center_lps_mm) for region in chain.screened]
+        )
 
-        filed = Filed(self.scene, volume)
-        segmentation = filed.segmentation("lung stages")
+    def show_border(self, volume: Node) -> Node:
+        """The lungs, and what the repair of their border adds."""
+        chain = self._chain(volume)
+        repaired = self._wait(getattr, chain, "repaired")
+        added = Mask(repaired.both.voxels & ~chain.lungs.both.voxels, chain.lungs.grid)
+        self.show_lungs(volume)
+        return self._show_segments(
+            volume, Segment("repaired", "Repaired border", added, (0.9, 0.4, 0.4))
+        )
+
+    def show_blob_response(self, volume: Node) -> Node:
+        chain = self._chain(volume)
+        response = self._wait(lambda: blob_response(chain.lungs_hu))
+        node = Filed(self.scene, volume).node("blob response", "vtkMRMLScalarVolumeNode")
+        return nodes.node_from_volume(self.scene, response, "", node)
+
+    def show_candidates(self, volume: Node) -> Node:
+        """Those that pass the paper's screening rules."""
+        regions = self._wait(getattr, self._chain(volume), "screened")
+        node = Filed(self.scene, volume).node("candidates", "vtkMRMLMarkupsFiducialNode")
+        nodes.draw_as_rings(node, _RING_MM)
+        replace_points(node, [("", region.candidate.center_lps_mm) for region in regions])
+        return node
+
+    def resample(
+        self, volume: Node, spacing_mm: float, interpolation: Interpolation = "cubic"
+    ) -> Node:
+        """A new volume with cubic voxels, in HU."""
+        if not spacing_mm > 0:
+            raise InputError(f"The voxel size must be above 0 mm, not {spacing_mm}")
+        source = self._chain(volume).volume
+        grid = source.grid.with_spacing(spacing_mm)
+        if prod(grid.shape) > MAX_RESAMPLED_VOXELS:
+            raise InputError(
+                f"At {spacing_mm:g} mm the CT would have over {MAX_RESAMPLED_VOXELS:,} voxels"
+            )
+        hu = self._wait(resample, source, grid, interpolation).voxels
+        resampled = Volume(hu.round(out=hu).clip(-32768, 32767, out=hu).astype("int16"), grid)
+        name = self.scene.GenerateUniqueName(f"{volume.GetName()} {spacing_mm:g} mm")
+        return nodes.node_from_volume(self.scene, resampled, name)
+
+    def _show_segments(self, volume: Node, *parts: Segment) -> Node:
+        segmentation = Filed(self.scene, volume).segmentation("lung stages")
         for part in parts:
             if not part.mask.is_empty:
                 nodes.set_segment(segmentation, part.mask, part.id, part.name, part.color)
-        response_node = filed.node("blob response", "vtkMRMLScalarVolumeNode")
-        nodes.node_from_volume(self.scene, response, "", response_node)
-        candidates = filed.node("candidates", "vtkMRMLMarkupsFiducialNode")
-        replace_points(candidates, centers)
-        return StageNodes(segmentation, response_node, candidates)
+        return segmentation
+
+    def _chain(self, volume: Node) -> Chain:
+        """The last CT's stages are kept, since each builds on the one before."""
+        key = nodes.volume_state(volume)
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, Chain(scan_from_node(volume).volume)
+        return self._kept[1]

@@ -9,6 +9,7 @@ from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
 
 _POINT = "LungCAD"
+_ROLE = "lungcad"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,17 @@ class Filed:
             self.volume.SetNodeReferenceID(_role(name), None)
             self.scene.RemoveNode(node)
 
+    def everything(self) -> list[Node]:
+        roles = map(
+            self.volume.GetNthNodeReferenceRole, range(self.volume.GetNumberOfNodeReferenceRoles())
+        )
+        found = (self.volume.GetNodeReference(role) for role in roles if role.startswith(_ROLE))
+        return [node for node in found if node]
+
+
+def filed_volumes(scene: Scene) -> list[Filed]:
+    return [Filed(scene, node) for node in scene.GetNodes() if node.IsA("vtkMRMLScalarVolumeNode")]
+
 
 def replace_points(node: Node, points: Sequence[tuple[str, Sequence[float] | np.ndarray]]) -> None:
     """Points that a user placed stay."""
@@ -70,4 +82,4 @@ def replace_points(node: Node, points: Sequence[tuple[str, Sequence[float] | np.
 
 
 def _role(name: str) -> str:
-    return "lungcad" + name.title().replace(" ", "")
+    return _ROLE + name.title().replace(" ", "")

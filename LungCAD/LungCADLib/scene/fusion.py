@@ -1,7 +1,7 @@
 """The logic of LungCADFusion: readers' segments into fused segments and an agreement table."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from LungCADLib.errors import InputError
@@ -51,7 +51,7 @@ class FusionLogic:
         segmentation: Node,
         segment_ids: Sequence[str] | None = None,
         *,
-        further: Sequence[Node] = (),
+        further: Sequence[Node] | Mapping[Node, Sequence[str]] = (),
         volume: Node | None = None,
         method: str = DEFAULT_METHOD,
         threshold: float | None = None,
@@ -60,13 +60,15 @@ class FusionLogic:
     ) -> FusionResult:
         """Fuse the chosen segments, or all, with those of any `further` segmentations.
 
-        `output` and `table` are made if not given. `output` may be the readers' own node. An
-        earlier result in it from any of the same segments is replaced. Raises InputError, and
-        then leaves the scene as it was.
+        As a mapping, `further` chooses among their segments. `output` and `table` are made if not
+        given. `output` may be the readers' own node. An earlier result in it from any of the same
+        segments is replaced. Raises InputError, and then leaves the scene as it was.
         """
         if segmentation is None:
             raise InputError("Choose a segmentation that holds the readers' segments")
         chosen = {node: self.reader_ids(node) for node in (segmentation, *further)}
+        if isinstance(further, Mapping):
+            chosen |= {node: list(ids) for node, ids in further.items()}
         if segment_ids is not None:
             chosen[segmentation] = list(dict.fromkeys(segment_ids))
         warnings: list[str] = []

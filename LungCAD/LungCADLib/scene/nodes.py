@@ -68,6 +68,12 @@ def grid_from_node(node: Node) -> Grid:
     return images.grid_of(images.in_world(images.volume_image(node), node))
 
 
+def volume_state(node: Node) -> object:
+    """It changes with the volume's voxels or place, and no other volume has the same."""
+    corners = grid_from_node(node).corners_lps_mm().tolist()
+    return node.GetImageData().GetMTime(), corners
+
+
 def own_grid(node: Node) -> Grid:
     """Where a volume lies without its parent transforms."""
     return images.grid_of(images.volume_image(node))
@@ -196,6 +202,15 @@ def fill_table(
             array.SetName(column)
             table.AddColumn(array)
         table.SetUseColumnTitleAsColumnHeader(True)
+
+
+def draw_as_rings(points: Node, diameter_mm: float) -> None:
+    """A dot, the usual mark, would hide a small nodule."""
+    display = points.GetDisplayNode()
+    display.SetGlyphType(display.Circle2D)
+    display.SetUseGlyphScale(False)
+    display.SetGlyphSize(diameter_mm)
+    display.SetVisibility3D(False)
 
 
 def file_under(scene: Scene, node: Node, parent: Node) -> None:

@@ -1,5 +1,6 @@
 """Radiomic features of segments, in a table node."""
 
+import operator
 from collections.abc import Sequence
 
 from LungCADLib.errors import InputError
@@ -11,6 +12,7 @@ from LungCADLib.radiomics.names import feature_names
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
+from LungCADLib.scene.waiting import Wait
 
 _FEATURE_COLUMN = "Feature"
 _NOTES_COLUMN = "Notes"
@@ -19,8 +21,8 @@ _NOTES_COLUMN = "Notes"
 class RadiomicsLogic:
     """For example: `RadiomicsLogic(slicer.mrmlScene).compute(ct_node, segmentation_node)`."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: Scene, wait: Wait = operator.call) -> None:
+        self.scene, self._wait = scene, wait
 
     def compute(
         self,
@@ -49,7 +51,7 @@ class RadiomicsLogic:
             name = segmentation_node.GetSegmentation().GetSegment(segment_id).GetName()
             is_taken = not name or name in (*columns, _FEATURE_COLUMN, _NOTES_COLUMN)
             title = f"{name} ({segment_id})" if is_taken else name
-            columns[title] = _features(volume, Contour(name, mask), settings)
+            columns[title] = self._wait(_features, volume, Contour(name, mask), settings)
 
         if table_node is None:
             name = self.scene.GenerateUniqueName(f"{segmentation_node.GetName()} radiomics")

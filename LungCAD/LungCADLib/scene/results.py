@@ -24,8 +24,10 @@ from LungCADLib.scene.nodes import Node
 _NODULES, _POINTS, _TABLE = "nodules", "nodule centres", "nodule table"
 _PRIOR, _PRIOR_NODULES = "prior", "prior nodules"
 _FINDINGS, _CORNERS = "LungCAD.Findings", "LungCAD.Corners"
+# A fingerprint by segment id. It is on the node, since an undo would take back a segment's tag.
 _AS_MEASURED = "LungCAD.AsMeasured"
-_LUNG_OPACITY = 0.15
+_LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY = 0.15, 0.4
+_RING_MM = 30
 _SIDES: tuple[Side, ...] = ("right", "left")
 
 
@@ -86,8 +88,10 @@ class Results:
         return self._shown
 
     def edits(self, analysis: Analysis) -> list[Edit]:
-        rejected = [one for one in analysis.findings.rejected if one.id in analysis.masks]
-        return list(_edits(self._filed.find(_NODULES), [*analysis.findings.nodules, *rejected]))
+        node = self._filed.find(_NODULES)
+        held = {*analysis.masks, *nodes.segment_ids(node)}  # An undo brings a deleted one back.
+        rejected = [one for one in analysis.findings.rejected if one.id in held]
+        return list(_edits(node, [*analysis.findings.nodules, *rejected]))
 
     def prior_edits(self, analysis: Analysis) -> list[Edit]:
         prior, node = analysis.findings.prior, self._filed.find(_PRIOR_NODULES)
@@ -107,11 +111,14 @@ class Results:
         shown = self._shown if self._stored_json() else None
         segmentation = filed.segmentation(_NODULES)
         display = segmentation.GetDisplayNode()
+        if shown is None:
+            display.SetVisibility2DFill(False)  # A fill would hide the nodule's density.
         if shown is None or shown.lungs is not analysis.lungs:
             for lung in lung_segments(analysis):
                 _set(segmentation, lung)
                 display.SetSegmentOpacity2DFill(lung.id, 0)
-                display.SetSegmentOpacity3D(lung.id, _LUNG_OPACITY)
+                display.SetSegmentOpacity2DOutline(lung.id, _LUNG_OUTLINE_OPACITY)
+                display.SetSegmentOpacity3D(lung.id, _LUNG_OPACITY_3D)
         _update(segmentation, findings.every_nodule, analysis.masks)
         was_rejected = {one.id for one in shown.findings.rejected} if shown else set()
         for id in was_rejected.symmetric_difference(one.id for one in findings.rejected):
@@ -120,6 +127,8 @@ class Results:
         self._write_prior(analysis, shown.prior if shown else None)
 
         points = filed.node(_POINTS, "vtkMRMLMarkupsFiducialNode")
+        if shown is None:
+            nodes.draw_as_rings(points, _RING_MM)
         replace_points(points, [(one.name, one.center_lps_mm) for one in findings.nodules])
         table = filed.node(_TABLE, "vtkMRMLTableNode")
         nodes.fill_table(table, nodule_rows(findings, rejected=True), COLUMNS)
@@ -146,6 +155,7 @@ class Results:
             )
             node.SetReferenceImageGeometryParameterFromVolumeNode(filed.find(_PRIOR))
             node.GetDisplayNode().SetVisibility(False)  # It would be drawn over today's CT.
+            node.GetDisplayNode().SetVisibility2DFill(False)
             filed.adopt(_PRIOR_NODULES, node, moves_with_ct=False)
         _update(filed.find(_PRIOR_NODULES), prior.nodules, images.masks)
 
@@ -182,13 +192,14 @@ def _masks(node: Node, ids: Sequence[str]) -> dict[str, Mask]:
 
 
 def _edits(node: Node, nodules: Sequence[Outlined]) -> Iterator[Edit]:
+    measured = _as_measured(node)
     for nodule in nodules:
         segment = node.GetSegmentation().GetSegment(nodule.id)
         if segment is None:
             yield Edit(nodule.id, empty_mask(Grid((1, 1, 1), np.ones(3))), None)
             continue
         mask = nodes.mask_from_segment(node, nodule.id)
-        same = _fingerprint(mask) == nodes.segment_tag(node, nodule.id, _AS_MEASURED)
+        same = _fingerprint(mask) == measured.get(nodule.id)
         renamed = segment.GetName() != nodule.name
         if renamed or not same:
             yield Edit(nodule.id, None if same else mask, segment.GetName() if renamed else None)
@@ -196,8 +207,9 @@ def _edits(node: Node, nodules: Sequence[Outlined]) -> Iterator[Edit]:
 
 def _update(node: Node, nodules: Sequence[Outlined], masks: Mapping[str, Mask]) -> None:
     segmentation = node.GetSegmentation()
+    ours, measured = {*_as_measured(node), *(one.id for one in nodules)}, {}
     for id in nodes.segment_ids(node):
-        if id not in masks and nodes.segment_tag(node, id, _AS_MEASURED):
+        if id in ours and id not in masks:
             segmentation.RemoveSegment(id)
     for one in nodule_segments(nodules, masks):
         held = segmentation.GetSegment(one.id) and _fingerprint(
@@ -210,7 +222,12 @@ def _update(node: Node, nodules: Sequence[Outlined], masks: Mapping[str, Mask]) 
         segment.SetName(one.name)
         segment.SetColor(*one.color)
         segment.SetTag("TerminologyEntry", one.terminology)
-        segment.SetTag(_AS_MEASURED, held)
+        measured[one.id] = held
+    node.SetAttribute(_AS_MEASURED, json.dumps(measured))
+
+
+def _as_measured(node: Node) -> dict[str, str]:
+    return json.loads(node.GetAttribute(_AS_MEASURED) or "{}")
 
 
 def _set(node: Node, segment: Segment) -> None:

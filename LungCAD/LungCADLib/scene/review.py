@@ -1,16 +1,17 @@
 """Reviewing one CT in the scene. This is LungCAD's logic, and all that its panel calls."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.imaging.slabs import brightest_through
 from LungCADLib.imaging.volume import Mask
+from LungCADLib.models.loader import Model
 from LungCADLib.reports.wording import plain_text
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed
@@ -24,12 +25,13 @@ from LungCADLib.scene.scans import (
     remember_path,
     scan_from_node,
 )
-from LungCADLib.workflows.analysis import analyze, blank_analysis, scan_facts
-from LungCADLib.workflows.comparison import read_earlier
+from LungCADLib.scene.waiting import Wait
+from LungCADLib.workflows.analysis import analyze, blank_analysis, is_analysis_of
+from LungCADLib.workflows.comparison import as_earlier, read_earlier
 from LungCADLib.workflows.export import export_review
 from LungCADLib.workflows.merging import merge
 from LungCADLib.workflows.progress import Progress, Stages
-from LungCADLib.workflows.results import edited_outlines, read_analysis, read_source
+from LungCADLib.workflows.results import edited_outlines, prior_images, read_analysis, read_source
 from LungCADLib.workflows.review import Review
 from LungCADLib.workflows.settings import Models, Settings
 
@@ -49,33 +51,58 @@ class ReviewLogic:
         volume: Node,
         settings: Settings | None = None,
         file_for_instance: FileForInstance | None = None,
+        wait: Wait = operator.call,
     ) -> None:
         nodes.enable_saving(scene)
         self.scene, self.volume, self.settings = scene, volume, settings or Settings()
-        self._file_for_instance = file_for_instance
+        self.wait, self._file_for_instance = wait, file_for_instance
         self._filed = Filed(scene, volume)
         self._results = Results(self._filed)
         self._kept: tuple[object, Review] | None = None
 
     @classmethod
     def open_folder(
-        cls, scene: Scene, folder: Path, volume: Node | None = None, **options: Any
+        cls,
+        scene: Scene,
+        folder: Path,
+        volume: Node | None = None,
+        wait: Wait = operator.call,
+        **options: Any,
     ) -> "ReviewLogic":
         """Review what `analyze`, `batch` or `export` wrote. Without `volume`, its CT is loaded."""
-        analysis = read_analysis(folder)
+        analysis, options = wait(read_analysis, folder), options | {"wait": wait}
         if volume is None:
             source = read_source(folder)
-            scan = read_scan(*source)
+            scan = wait(read_scan, *source)
             _require_same_scan(analysis, scan, folder)
             logic = cls(scene, node_from_scan(scene, scan, folder.resolve().name), **options)
             remember_path(logic.volume, *source)
         else:
             logic = cls(scene, volume, **options)
-            _require_same_scan(analysis, logic._review.scan, folder)
+            _require_same_scan(analysis, logic.scan, folder)
         if edited := edited_outlines(analysis.findings, analysis.masks):
             analysis = logic._review.set_outlines(analysis, edited).updated(reviewed=True)
         logic.show(analysis)
         return logic
+
+    @property
+    def scan(self) -> Scan:
+        return self._review.scan
+
+    @property
+    def analysis(self) -> Analysis | None:
+        """As of the last step."""
+        return self._results.read()
+
+    @property
+    def other_segments(self) -> dict[str, str]:
+        """The names, by id, of segments that the user painted and has not made nodules of."""
+        return self._results.other_segments(self.analysis) if self.analysis else {}
+
+    @property
+    def has_heat_maps(self) -> bool:
+        """It raises nothing, so a panel can ask at any time."""
+        return self._kept is not None and self._kept[1].models.scorer.is_network
 
     @property
     def results(self) -> ResultNodes | None:
@@ -93,18 +120,24 @@ class ReviewLogic:
     def show(self, analysis: Analysis) -> ResultNodes:
         """Bring in an analysis of this CT. All that a clinician decided or edited stays."""
         if self.results:
-            analysis = merge(self._review, self._current(), analysis)
+            analysis = self.wait(merge, self._review, self._current(), analysis)
         if is_from_dicom(self.volume) and not analysis.findings.scan.series_uid:
-            analysis = self._review.with_source(analysis)
+            analysis = self.wait(self._review.with_source, analysis)
         return self._write(analysis)
 
     def update(self) -> Findings:
         """Take in the edits, and nothing else. Call it when the segmentation was modified."""
         return self._current().findings
 
-    def add_at(self, ras_mm: Sequence[float]) -> str:
-        """Outline and accept the nodule at a click, and give its id. It needs no search first."""
-        analysis, id = self._review.add_at(self._current(start=True), nodes.ras_to_lps(ras_mm))
+    def add_at(self, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None = None) -> str:
+        """Outline and accept the nodule at a click, and give its id. It needs no search first.
+
+        For a click on a maximum-intensity view, `slab_ras_mm` runs from one face to the other.
+        """
+        point = nodes.ras_to_lps(ras_mm)
+        if slab_ras_mm is not None:
+            point = brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
+        analysis, id = self.wait(self._review.add_at, self._current(start=True), point)
         self._commit(analysis)
         return id
 
@@ -117,7 +150,7 @@ class ReviewLogic:
             raise InputError("Choose a segment of your own, which is not a lung or a nodule yet")
         mask = nodes.mask_from_segment(source, segment_id)
         name = source.GetSegmentation().GetSegment(segment_id).GetName()
-        analysis, id = self._review.add_drawn(analysis, mask, name)
+        analysis, id = self.wait(self._review.add_drawn, analysis, mask, name)
         if own:
             source.GetSegmentation().RemoveSegment(segment_id)
         self._commit(analysis)
@@ -125,34 +158,47 @@ class ReviewLogic:
 
     def decide(self, id: str, **changes: Any) -> Findings:
         """Set fields of a nodule's `Decision`, such as `state="rejected"` or `lobe="upper"`."""
-        return self._commit(self._review.decide(self._current(), id, **changes))
+        return self._step(self._review.decide, self._current(), id, **changes)
 
     def set_facts(self, **changes: Any) -> Findings:
         """Set fields of the `Patient` and the `Exam`, such as `purpose="screening"`."""
-        return self._commit(self._review.set_facts(self._current(start=True), **changes))
+        return self._step(self._review.set_facts, self._current(start=True), **changes)
 
     def set_threshold(self, threshold: float) -> Findings:
         """The sensitivity slider. It does not search again."""
-        return self._commit(self._review.set_threshold(self._current(), threshold))
+        return self._step(self._review.set_threshold, self._current(), threshold)
+
+    def reset_threshold(self) -> Findings:
+        """Back to the detector's own operating point."""
+        thresholds = Model("detector", self.settings.detector).card.thresholds
+        classifier = self.update().versions.get("classifier")
+        if classifier not in thresholds:
+            raise InputError("These marks are not the chosen detector's; search again")
+        return self.set_threshold(thresholds[classifier])
 
     def compare(
-        self, folder: Path, interval_days: int | None = None, trust: bool = False
+        self, prior: "Path | ReviewLogic", interval_days: int | None = None, trust: bool = False
     ) -> Findings:
-        """Take an earlier result folder as the prior."""
+        """Take an earlier result folder as the prior, or the review of an earlier CT."""
         analysis, outliner = self._current(start=True), self._review.models.outliner.version
-        earlier = read_earlier(folder, analysis.findings.scan, outliner, interval_days, trust)
-        return self._commit(self._review.compare(analysis, earlier))
+        checks = (analysis.findings.scan, outliner, interval_days, trust)
+        if isinstance(prior, ReviewLogic):
+            before = prior._current()
+            earlier = as_earlier(before.findings, prior_images(prior.scan, before), *checks)
+        else:
+            earlier = self.wait(read_earlier, prior, *checks)
+        return self._step(self._review.compare, analysis, earlier)
 
     def drop_prior(self) -> Findings:
-        return self._commit(self._review.drop_prior(self._current()))
+        return self._step(self._review.drop_prior, self._current())
 
     def set_match(self, id: str, prior_id: str | None) -> Findings:
         """Pair a nodule with one of the prior's or, with None, confirm that it is new."""
-        return self._commit(self._review.set_match(self._current(), id, prior_id))
+        return self._step(self._review.set_match, self._current(), id, prior_id)
 
     def settle(self, prior_id: str, settled: bool = True) -> Findings:
         """Confirm that a nodule of the prior is gone, or never was one."""
-        return self._commit(self._review.settle(self._current(), prior_id, settled))
+        return self._step(self._review.settle, self._current(), prior_id, settled)
 
     def show_heat_map(self, id: str) -> Node | None:
         """Where a network looked, as a volume that follows the nodule. Feature models give None."""
@@ -174,13 +220,18 @@ class ReviewLogic:
         ):
             warnings.append("The CT's DICOM images were not found, so no SEG or SR was written.")
         analysis = analysis.updated(warnings=(*analysis.findings.warnings, *warnings))
-        return export_review(folder, scan, analysis, path_of(self.volume, scan), overwrite)
+        source = path_of(self.volume, scan)
+        return self.wait(export_review, folder, scan, analysis, source, overwrite)
+
+    def close(self) -> None:
+        """Take the CT and all that belongs to it out of the scene."""
+        for node in (*self._filed.everything(), self.volume):
+            self.scene.RemoveNode(node)
 
     @property
     def _review(self) -> Review:
         """Made anew when the CT's voxels or place, or the settings, change."""
-        corners = nodes.grid_from_node(self.volume).corners_lps_mm().tolist()
-        key = (self.volume.GetImageData().GetMTime(), corners, id(self.settings))
+        key = (nodes.volume_state(self.volume), id(self.settings))
         if self._kept is None or self._kept[0] != key:
             scan = scan_from_node(self.volume, self._file_for_instance)
             self._kept = key, Review(scan, Models(self.settings, search=False), self.settings.lobes)
@@ -192,11 +243,11 @@ class ReviewLogic:
         if analysis is None:
             if not start:
                 raise InputError("The CT has no results yet; detect, or click a nodule")
-            return blank_analysis(self._review.scan, self.settings, self._review.models)
+            return self.wait(blank_analysis, self.scan, self.settings, self._review.models)
         edits, prior_edits = self._results.edits(analysis), self._results.prior_edits(analysis)
         if edits:
             outlines = {edit.id: edit.mask for edit in edits if edit.mask}
-            analysis = self._review.set_outlines(analysis, outlines)
+            analysis = self.wait(self._review.set_outlines, analysis, outlines)
         for edit in edits:
             if edit.name is not None:
                 analysis = self._review.decide(analysis, edit.id, name=edit.name)
@@ -207,6 +258,9 @@ class ReviewLogic:
             analysis = analysis.updated(reviewed=True)
             self._write(analysis)
         return analysis
+
+    def _step(self, step: Callable[..., Analysis], /, *arguments: Any, **options: Any) -> Findings:
+        return self._commit(self.wait(step, *arguments, **options))
 
     def _commit(self, analysis: Analysis) -> Findings:
         return self._write(analysis.updated(reviewed=True)).findings
@@ -231,9 +285,5 @@ class ReviewLogic:
 
 
 def _require_same_scan(analysis: Analysis, scan: Scan, folder: Path) -> None:
-    was, now = analysis.findings.scan, scan_facts(scan)
-    off_mm = np.linalg.norm(np.subtract(was.center_lps_mm, now.center_lps_mm))
-    # Slicer resamples a tilted or uneven series in its own way.
-    resampled = scan.series and scan.series.resampled and was.series_uid == now.series_uid
-    if not resampled and (was.signature != now.signature or off_mm > 0.1):
+    if not is_analysis_of(analysis, scan):
         raise InputError(f"{folder} is the result of another CT, or this one has been moved")

@@ -150,6 +150,16 @@ def require_inside(points_lps_mm: Sequence[Sequence[float]], volume: Volume) -> 
             )
 
 
+def is_analysis_of(analysis: Analysis, scan: Scan) -> bool:
+    """Whether the voxels are the same, and lie in the same place."""
+    was, now = analysis.findings.scan, scan_facts(scan)
+    # Slicer resamples a tilted or uneven series in its own way.
+    if scan.series and scan.series.resampled and was.series_uid == now.series_uid:
+        return True
+    off_mm = np.linalg.norm(np.subtract(was.center_lps_mm, now.center_lps_mm))
+    return was.signature == now.signature and bool(off_mm <= 0.1)
+
+
 def scan_facts(scan: Scan, whole_lungs: bool = False) -> ScanFacts:
     series, volume = scan.series, scan.volume.reoriented()
     # Readers differ in what they put outside the field of view, and in the voxels' type.

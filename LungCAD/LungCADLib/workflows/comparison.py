@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.detection.outlines import same_nodule
-from LungCADLib.errors import InputError
+from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.matching import match_nodules
 from LungCADLib.findings.types import (
     Analysis,
+    Findings,
     Nodule,
     Outlined,
     Prior,
@@ -29,7 +30,6 @@ from LungCADLib.workflows.results import edited_outlines, read_findings, read_pr
 # Four pairs of different people gave 0.11 to 0.13, and simulated pairs of one about 0.7.
 MIN_LIKENESS = 0.3
 MAX_THICKNESS_RATIO = 1.2
-_ANYWAY = "If it is the right one, give --trust-prior"
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,20 @@ class Earlier:
 def read_earlier(
     folder: Path, now: ScanFacts, outliner: str, interval_days: int | None, trust: bool
 ) -> Earlier:
-    """`trust` accepts a prior that seems to be of another patient, or of a later date."""
     findings = read_findings(folder)
+    images = read_prior_images(folder, findings)
+    return as_earlier(findings, images, now, outliner, interval_days, trust)
+
+
+def as_earlier(
+    findings: Findings,
+    images: PriorImages,
+    now: ScanFacts,
+    outliner: str,
+    interval_days: int | None,
+    trust: bool,
+) -> Earlier:
+    """`trust` accepts a prior that seems to be of another patient, or of a later date."""
     before, doubts, warnings = findings.scan, [], []
     if before.patient_key and now.patient_key and before.patient_key != now.patient_key:
         doubts.append("The prior is of another patient, by its ID or birth date")
@@ -60,9 +72,9 @@ def read_earlier(
                 f"The dates are {dated_days} days apart, but {interval_days} were given."
             )
     if doubts and not trust:
-        raise InputError(f"{doubts[0]}. {_ANYWAY}")
+        raise DoubtfulPriorError(doubts[0])
     if interval_days is None:
-        raise InputError("The scans' dates do not say how far apart they are; give --interval-days")
+        raise UnknownIntervalError("The scans' dates do not say how far apart they are")
     if interval_days < 1:
         raise InputError(f"The interval must be at least 1 day, not {interval_days}")
 
@@ -77,7 +89,6 @@ def read_earlier(
         warnings.append("The prior has the same images as this scan.")
     if findings.versions.get("outliner") != outliner:
         warnings.append("The prior was outlined by another model, which can change a size.")
-    images = read_prior_images(folder, findings)
     edited = edited_outlines(findings, images.masks)
     nodules = tuple(
         remeasured(one, images.volume, edited[one.id]) if one.id in edited else one
@@ -115,7 +126,7 @@ class Comparison:
         if self._registration.likeness < MIN_LIKENESS:
             doubt = "The prior's lungs do not line up with these, as if it were another patient's"
             if not earlier.trusted:
-                raise InputError(f"{doubt}. {_ANYWAY}")
+                raise DoubtfulPriorError(doubt)
             prior = prior.model_copy(update={"warnings": (*prior.warnings, f"{doubt}.")})
         return self.follow(self.look_back(analysis.updated(prior=prior)))
 

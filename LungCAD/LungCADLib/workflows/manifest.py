@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import EditedResultError, InputError
 from LungCADLib.files import whole_file, whole_folder
 
 MANIFEST_FILE = ".lungcad.json"
@@ -64,10 +64,7 @@ def _check_replaceable(folder: Path, overwrite: bool) -> None:
                 f"{folder} holds {path.name}, which is not an earlier result; choose a new folder"
             )
         if not overwrite and written[path.name] != file_digest(path):
-            raise InputError(
-                f"{path} was changed since it was written; choose a new folder, "
-                "or give --overwrite to discard the change"
-            )
+            raise EditedResultError(f"{path} was changed since it was written")
 
 
 def folder_entries(folder: Path) -> list[Path]:

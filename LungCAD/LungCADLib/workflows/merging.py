@@ -31,6 +31,8 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
         exam=_overlaid(before.exam, now.exam),
         prior=prior_from.findings.prior,
         reviewed=before.reviewed or now.reviewed,
+        # Missing slices are known from the scan's files, which a later search may not have read.
+        scan_warnings=tuple(dict.fromkeys((*before.scan_warnings, *now.scan_warnings))),
     )
     if before.versions.get("suspicion") != now.versions.get("suspicion"):
         merged = merged.updated(versions=merged.findings.versions | {"suspicion": ""})

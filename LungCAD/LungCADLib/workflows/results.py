@@ -144,6 +144,14 @@ def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
     return PriorImages(read_ct(folder / CT_FILE), _nodule_masks(folder, findings))
 
 
+def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:
+    """The same, of an analysis that is not stored."""
+    if not analysis.lungs:
+        raise InputError("No lungs were found in the earlier CT, so there is nothing to align")
+    masks = {one.id: analysis.masks[one.id] for one in analysis.findings.nodules}
+    return PriorImages(_chest(scan.volume, analysis), masks)
+
+
 def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
     findings, grid = analysis.findings, scan.volume.grid
     write_seg_nrrd(folder / NODULES_FILE, nodule_segments(findings.nodules, analysis.masks), grid)

@@ -84,6 +84,8 @@ class Review:
                 )
             else:
                 decision = changed(nodule.decision, {"outline_edited": True})
+                if id not in analysis.masks:  # Its deletion was undone.
+                    decision = changed(decision, {"state": "proposed"})
                 analysis = self.reassess(analysis, nodule, mask, decision)
         return self.finish(analysis)
 

@@ -1,0 +1,48 @@
+"""Generated scans to try the modules on. Nothing is downloaded."""
+
+import operator
+from dataclasses import replace
+
+import numpy as np
+
+from LungCADLib.imaging.overlay import covering, place
+from LungCADLib.imaging.phantom import DEFAULT_NODULES, chest_phantom
+from LungCADLib.imaging.resampling import smooth
+from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.scene import nodes
+from LungCADLib.scene.nodes import Node, Scene
+from LungCADLib.scene.waiting import Wait
+
+# How far into the blurred edge each made-up reader draws.
+_READER_LEVELS = (0.25, 0.45, 0.6)
+_EARLIER_DIAMETER_MM = 6.0
+
+
+def add_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
+    return _add(scene, wait(chest_phantom).volume, "Phantom")
+
+
+def add_earlier_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
+    """The same chest, in which the first nodule is smaller and the last is not there yet."""
+    first, *between, _ = DEFAULT_NODULES
+    nodules = (replace(first, diameter_mm=_EARLIER_DIAMETER_MM), *between)
+    return _add(scene, wait(chest_phantom, nodules=nodules).volume, "Phantom earlier")
+
+
+def add_phantom_with_readers(scene: Scene, wait: Wait = operator.call) -> Node:
+    """The phantom, and a segmentation with three generated outlines of its first nodule."""
+    phantom, rng = wait(chest_phantom), np.random.default_rng(0)
+    ct, truth = _add(scene, phantom.volume, "Phantom"), phantom.nodules[0].mask
+    readers = nodes.new_segmentation(scene, scene.GenerateUniqueName("Readers"))
+    readers.SetReferenceImageGeometryParameterFromVolumeNode(ct)
+    grid = covering(truth.grid, [truth.grid], margin=4)
+    edge = smooth(Volume(place(truth, grid).voxels.astype(np.float32), grid), 1.2).voxels
+    for number, level in enumerate(_READER_LEVELS, 1):
+        wobble = smooth(Volume(rng.normal(size=grid.shape), grid), 2.0).voxels
+        drawn = edge * (1 + 0.2 * wobble / wobble.std()) > level
+        nodes.set_segment(readers, Mask(drawn, grid), name=f"Reader {number}")
+    return ct
+
+
+def _add(scene: Scene, volume: Volume, name: str) -> Node:
+    return nodes.node_from_volume(scene, volume, scene.GenerateUniqueName(name))

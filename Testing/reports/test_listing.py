@@ -1,0 +1,31 @@
+import pytest
+
+from drawn_results import drawn_analysis, drawn_scan
+from LungCADLib.findings.decisions import Decision
+from LungCADLib.reports.listing import next_undecided, nodule_details, reading_order
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    scan, masks = drawn_scan([((15, 6, 9), 3.4), ((-18, 0, -8), 5.0), ((18, -6, -12), 3.4)])
+    scores = {"N1": 0.8, "N2": 0.1, "N3": 0.9}
+    analysis = drawn_analysis(scan, masks)
+    for id, suspicion in scores.items():
+        analysis = analysis.with_fields(id, suspicion=suspicion)
+    return analysis
+
+
+def test_the_category_comes_before_the_score_and_the_rejected_come_last(analysis):
+    assert [one.id for one in reading_order(analysis.findings)] == ["N2", "N3", "N1"]
+    findings = analysis.with_fields("N2", decision=Decision(state="rejected")).findings
+    assert [one.id for one in reading_order(findings)] == ["N3", "N1", "N2"]
+
+
+def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
+    findings = analysis.with_fields("N2", decision=Decision(state="accepted")).findings
+    assert [next_undecided(findings, id) for id in (None, "N3", "N1")] == ["N3", "N1", "N3"]
+
+
+def test_a_name_stays_text(analysis):
+    findings = analysis.with_fields("N1", decision=Decision(name="<img src=x>")).findings
+    assert "&lt;img src=x&gt;" in nodule_details(findings.nodule("N1"))

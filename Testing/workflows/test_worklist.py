@@ -1,0 +1,55 @@
+import pytest
+
+from drawn_results import drawn_analysis, drawn_scan
+from LungCADLib.errors import InputError
+from LungCADLib.workflows.review import Review
+from LungCADLib.workflows.settings import Models, Settings
+from LungCADLib.workflows.worklist import next_case, read_worklist
+
+
+@pytest.fixture
+def results(tmp_path):
+    scan, masks = drawn_scan()
+    unread, review = drawn_analysis(scan, masks), Review(scan, Models(Settings(), search=False))
+    decided = review.decide(review.decide(unread, "N1", state="accepted"), "N2", state="rejected")
+    texts = {
+        "scan 1": review.set_facts(decided, lungs_read=True).updated(reviewed=True),
+        "scan 2": decided.updated(reviewed=True),
+        "scan 10": unread,
+        ".partial-scan 3": unread,
+    }
+    for name, analysis in (texts | {"scan 4": None}).items():
+        (tmp_path / name).mkdir()
+        text = analysis.findings.model_dump_json() if analysis else "{"
+        (tmp_path / name / "findings.json").write_text(text, encoding="utf-8")
+    return tmp_path
+
+
+def test_a_case_is_done_only_once_the_lungs_were_read_too(results):
+    assert [(case.name, case.state, case.nodules) for case in read_worklist(results)] == [
+        ("scan 1", "done", 1),
+        ("scan 2", "started", 1),
+        ("scan 4", "damaged", None),
+        ("scan 10", "unread", 2),
+    ]
+
+
+def test_the_next_case_is_one_that_waits(results):
+    done, started, _, unread = cases = read_worklist(results)
+    assert next_case(cases, None) == started
+    assert next_case(cases, started.folder) == unread
+    assert next_case(cases, unread.folder) == started
+    assert next_case([done, started], started.folder) is None
+
+
+def test_a_batchs_cases_have_their_scans_names_and_a_failed_scan_is_listed(results):
+    (results / "summary.csv").write_text(
+        "scan;status;message;folder\nSmith/CT;ok;;scan 10\nJones/CT;failed;No lungs;\n"
+    )
+    states = {case.name: case.state for case in read_worklist(results)}
+    assert (states["Smith/CT"], states["Jones/CT"]) == ("unread", "failed")
+
+
+def test_a_folder_without_results_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no result"):
+        read_worklist(tmp_path)
