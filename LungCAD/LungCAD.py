@@ -1,10 +1,27 @@
-"""Registers the LungCAD module with Slicer."""
+"""Registers the LungCAD module with Slicer. What is slow to import is imported on first use."""
 
+import operator
 from pathlib import Path
 from typing import Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
+
+from LungCADWidgets import sample_data
+from LungCADWidgets.gate import GatedWidget
+
+HELP = """<p>Finds, measures, rates and reports lung nodules on a chest CT.</p>
+<ol>
+<li>Choose a CT, and press <b>Find nodules</b>. Sample Data has a phantom to try.</li>
+<li>Accept (<b>A</b>) or reject (<b>X</b>) each mark. <b>N</b> and <b>P</b> go to the next and the
+previous one.</li>
+<li>Read the lungs yourself, since nodules can be missed. <b>M</b> shows a maximum-intensity slab,
+<b>H</b> hides the marks, and <b>C</b> adds a nodule by a click.</li>
+<li>Fill in the <b>Patient</b> tab, choose a <b>Prior</b>, and export the <b>Report</b>.</li>
+</ol>
+<p>This is research software, not a medical device.</p>"""
+CREDIT = """The models were trained on LIDC-IDRI (Armato et al. 2011, The Cancer Imaging Archive,
+CC BY 3.0), with the reference of LUNA16 (Setio et al. 2017, CC BY 4.0)."""
 
 
 class LungCAD(ScriptedLoadableModule):
@@ -12,27 +29,41 @@ class LungCAD(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "LungCAD"
         parent.categories = ["Quantification"]
-        parent.dependencies = []
+        parent.dependencies = ["SampleData", "Segmentations", "Markups"]
         parent.contributors = ["The LungCAD maintainers"]
-        parent.helpText = "Finds, measures, rates and reports lung nodules on a chest CT."
-        parent.hidden = True  # It has logic for scripts, but no panel.
+        parent.helpText, parent.acknowledgementText = HELP, CREDIT
+        slicer.app.connect("startupCompleted()", sample_data.register)
+
+
+class LungCADWidget(GatedWidget):
+    def make_panel(self) -> Any:
+        from LungCADReview.panel import ReviewPanel
+
+        return ReviewPanel(self.resourcePath("UI/LungCAD.ui"), LungCADLogic())
 
 
 class LungCADLogic(ScriptedLoadableModuleLogic):
     """Gives a `ReviewLogic` on the application's scene and DICOM database."""
 
-    def review(self, volume: Any, settings: Any = None) -> Any:
-        from LungCADLib.scene.review import ReviewLogic  # Too heavy for Slicer's start-up.
+    def review(self, volume: Any, settings: Any = None, wait: Any = operator.call) -> Any:
+        from LungCADLib.scene.review import ReviewLogic
 
-        return ReviewLogic(slicer.mrmlScene, volume, settings, _file_for_instance)
+        return ReviewLogic(slicer.mrmlScene, volume, settings, _file_for_instance, wait)
 
-    def open_folder(self, folder: Path | str, volume: Any = None, settings: Any = None) -> Any:
+    def open_folder(
+        self,
+        folder: Path | str,
+        volume: Any = None,
+        settings: Any = None,
+        wait: Any = operator.call,
+    ) -> Any:
         from LungCADLib.scene.review import ReviewLogic
 
         return ReviewLogic.open_folder(
             slicer.mrmlScene,
             Path(folder),
             volume,
+            wait,
             settings=settings,
             file_for_instance=_file_for_instance,
         )

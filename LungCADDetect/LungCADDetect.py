@@ -5,6 +5,12 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
 
+from LungCADWidgets.gate import GatedWidget
+
+HELP = """<p>The detection chain, with each stage open to view.</p>
+<p>Choose a CT, and press a stage's button to get its result as a node. <b>Find nodules</b> runs the
+whole chain with the settings above it. To read and report a scan, use the LungCAD module.</p>"""
+
 
 class LungCADDetect(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
@@ -13,8 +19,14 @@ class LungCADDetect(ScriptedLoadableModule):
         parent.categories = ["Quantification"]
         parent.dependencies = ["LungCAD"]
         parent.contributors = ["The LungCAD maintainers"]
-        parent.helpText = "The detection chain, with each stage open to view."
-        parent.hidden = True  # It has logic for scripts, but no panel.
+        parent.helpText = HELP
+
+
+class LungCADDetectWidget(GatedWidget):
+    def make_panel(self) -> Any:
+        from LungCADDetectPanel.panel import DetectPanel
+
+        return DetectPanel(self.resourcePath("UI/LungCADDetect.ui"), LungCADDetectLogic())
 
 
 class LungCADDetectLogic(ScriptedLoadableModuleLogic):

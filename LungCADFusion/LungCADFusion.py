@@ -1,9 +1,18 @@
 """Registers the LungCAD Fusion module with Slicer."""
 
+from pathlib import Path
 from typing import Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
+
+from LungCADWidgets.gate import GatedWidget
+
+HELP = """<p>Fuses several readers' contours of a nodule into one.</p>
+<p>Tick the readers' segments, or draw them. The preview and the table follow the method, and
+<b>Apply</b> keeps them. The readers' segments are never changed. Sample Data has a phantom with
+three readers.</p>
+<p>The Segment Editor also has the effects <b>Fuse readers</b> and <b>Nodule from click</b>.</p>"""
 
 
 class LungCADFusion(ScriptedLoadableModule):
@@ -11,10 +20,17 @@ class LungCADFusion(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "LungCAD Fusion"
         parent.categories = ["Quantification"]
-        parent.dependencies = ["LungCAD"]
+        parent.dependencies = ["LungCAD", "Segmentations"]
         parent.contributors = ["The LungCAD maintainers"]
-        parent.helpText = "Fuses several readers' contours of a nodule into one."
-        parent.hidden = True  # It has logic for scripts, but no panel.
+        parent.helpText = HELP
+        slicer.app.connect("startupCompleted()", _register_effects)
+
+
+class LungCADFusionWidget(GatedWidget):
+    def make_panel(self) -> Any:
+        from LungCADFusionPanel.panel import FusionPanel
+
+        return FusionPanel(self.resourcePath("UI/LungCADFusion.ui"), LungCADFusionLogic())
 
 
 class LungCADFusionLogic(ScriptedLoadableModuleLogic):
@@ -23,3 +39,12 @@ class LungCADFusionLogic(ScriptedLoadableModuleLogic):
         from LungCADLib.scene.fusion import FusionLogic  # Too heavy for Slicer's start-up.
 
         return FusionLogic(slicer.mrmlScene).fuse(*arguments, **options)
+
+
+def _register_effects() -> None:
+    from qSlicerSegmentationsEditorEffectsPythonQt import qSlicerSegmentEditorScriptedEffect
+
+    for source in sorted((Path(__file__).parent / "LungCADEffects").glob("*Effect.py")):
+        effect = qSlicerSegmentEditorScriptedEffect(None)
+        effect.setPythonSource(source.as_posix())
+        effect.self().register()

@@ -1,0 +1,1 @@
+"""The panel of the LungCAD module. It only shows what `ReviewLogic` does."""

@@ -1,0 +1,44 @@
+"""The Patient tab: facts about the exam and the patient."""
+
+from typing import Any, get_args
+
+from LungCADLib.guidelines.facts import Category, Exam, Patient
+from LungCADReview.fields import NOT_SAID, YES_NO, Choices, Fields, titled
+from LungCADReview.session import Session
+
+_CHOICES: Choices = {
+    "purpose": {
+        None: NOT_SAID,
+        "screening": "Screening (Lung-RADS)",
+        "incidental": "Incidental (Fleischner)",
+    },
+    "round": titled(NOT_SAID, "baseline", "follow-up"),
+    "prior_category": titled(NOT_SAID, *get_args(Category)),
+    "incomplete": {
+        None: "No",
+        "prior-awaited": "A prior is awaited",
+        "unreadable": "Part can't be read",
+        "infection": "Infection or inflammation",
+    },
+    "sex": titled(NOT_SAID, "female", "male"),
+    "risk": titled(NOT_SAID, "low", "high"),
+    **dict.fromkeys(("family_history", "emphysema", "known_cancer", "immunosuppressed"), YES_NO),
+}
+
+
+class PatientPage:
+    def __init__(self, session: Session) -> None:
+        self._session, ui = session, session.ui
+        self._forms = [
+            Fields(holder, "fact_", _CHOICES, self._set)
+            for holder in (ui.examBox, ui.patientBox, ui.nodulesTab)
+        ]
+
+    def refresh(self) -> None:
+        findings = self._session.findings
+        exam, patient = (findings.exam, findings.patient) if findings else (Exam(), Patient())
+        for form in self._forms:
+            form.show(dict(exam) | dict(patient))
+
+    def _set(self, name: str, value: Any) -> None:
+        self._session.do("Rating again", lambda review: review.set_facts(**{name: value}))

@@ -1,0 +1,33 @@
+"""The panel's settings, which are saved with the scene. The review itself is in its nodes."""
+
+from typing import Annotated
+
+from slicer import vtkMRMLScalarVolumeNode
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
+
+
+@parameterNodeWrapper
+class ReviewState:
+    """An empty folder stands for the shipped model, and an interval of 0 for the scans' dates."""
+
+    volume: vtkMRMLScalarVolumeNode
+    selected: str
+
+    slab: bool = False
+    marks_hidden: bool = False
+    side_by_side: bool = False
+    slab_mm: Annotated[float, WithinRange(2, 30)] = 8.0
+    field_mm: Annotated[float, WithinRange(0, 500)] = 140.0
+
+    prior_volume: vtkMRMLScalarVolumeNode
+    prior_folder: str
+    interval_days: Annotated[int, WithinRange(0, 36500)] = 0
+
+    export_folder: str
+    worklist_folder: str
+    case_folder: str
+    case_volume: vtkMRMLScalarVolumeNode
+
+    detector: str
+    outliner: str
+    suspicion_model: str

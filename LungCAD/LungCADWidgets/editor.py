@@ -1,0 +1,47 @@
+"""Slicer's Segment Editor within a panel."""
+
+from typing import Any
+
+import slicer
+
+from LungCADLib.scene.nodes import Node
+
+_EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Nodule from click", "Smoothing", "Margin")
+
+
+class Editor:
+    """Painting one segment never takes from another, since readers, lungs and nodules overlap."""
+
+    def __init__(self, widget: Any, tag: str) -> None:
+        self.widget, self._tag = widget, tag
+        self._open: tuple[Node | None, Node | None] | None = None
+        widget.setEffectNameOrder(_EFFECTS)
+        widget.unorderedEffectsVisible = False
+
+    def open(self, segmentation: Node | None, volume: Node | None) -> None:
+        if self._open == (segmentation, volume):
+            return
+        self.close()
+        self._open, scene = (segmentation, volume), slicer.mrmlScene
+        settings = scene.GetSingletonNode(self._tag, "vtkMRMLSegmentEditorNode")
+        if settings is None:
+            settings = slicer.vtkMRMLSegmentEditorNode()
+            settings.SetSingletonTag(self._tag)
+            settings = scene.AddNode(settings)
+        settings.SetOverwriteMode(settings.OverwriteNone)
+        self.widget.setMRMLSegmentEditorNode(settings)
+        self.widget.setMRMLScene(scene)
+        self.widget.updateEffectList()
+        self.widget.setSegmentationNode(segmentation)
+        self.widget.setSourceVolumeNode(volume if segmentation else None)
+        self.widget.installKeyboardShortcuts()
+
+    def close(self) -> None:
+        """This ends the undo history, so that no undo takes back a later step of the panel."""
+        if self._open is None:
+            return
+        self._open = None
+        self.widget.setActiveEffect(None)
+        self.widget.uninstallKeyboardShortcuts()
+        self.widget.removeViewObservations()
+        self.widget.setSegmentationNode(None)

@@ -1,0 +1,63 @@
+"""A module's widget. It offers to install missing packages, and only then loads the panel."""
+
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+
+from LungCADWidgets import packages
+
+RESOURCES = Path(__file__).parents[1] / "Resources"
+
+
+class GatedWidget(ScriptedLoadableModuleWidget):
+    panel: Any = None
+
+    def make_panel(self) -> Any:
+        """A `Panel`. Its imports may need the packages."""
+        raise NotImplementedError
+
+    def setup(self) -> None:
+        super().setup()
+        self._gate = slicer.util.loadUI(str(RESOURCES / "UI" / "LungCADInstall.ui"))
+        self._ui = slicer.util.childWidgetVariables(self._gate)
+        self._ui.installButton.clicked.connect(self._install)
+        self.layout.addWidget(self._gate)
+        self._open()
+
+    def enter(self) -> None:
+        self._open()  # Another module may have installed them since.
+        if self.panel:
+            self.panel.enter()
+
+    def exit(self) -> None:
+        if self.panel:
+            self.panel.exit()
+
+    def cleanup(self) -> None:
+        if self.panel:
+            self.panel.cleanup()
+
+    def _open(self) -> None:
+        if self.panel:
+            return
+        if packages.missing():
+            self._ui.requestLabel.text = packages.request_text()
+            return
+        with slicer.util.WaitCursor():
+            self.panel = self.make_panel()
+        self._gate.hide()
+        self.layout.addWidget(self.panel.form)
+
+    def _install(self) -> None:
+        self._gate.enabled = False
+        self._ui.outcomeLabel.text = "Installing…"
+        try:
+            with slicer.util.WaitCursor():
+                problem = packages.install()
+        finally:
+            self._gate.enabled = True
+        self._ui.outcomeLabel.text = problem
+        if not problem:
+            self.enter()

@@ -1,0 +1,90 @@
+"""The Python packages that Slicer lacks. Nothing here imports them."""
+
+import importlib
+import sys
+from importlib import metadata
+from subprocess import CalledProcessError
+
+import slicer
+
+# A test holds these equal to pyproject.toml's.
+REQUIREMENTS = (
+    "contourpy>=1.2",
+    "highdicom>=0.22",
+    "jinja2>=3.1",
+    "numpy>=1.26",
+    "onnxruntime>=1.19",
+    "pillow>=10.1",
+    "pydantic>=2.7",
+    "pydicom>=2.4.4",
+    "scikit-image>=0.24",
+    "scipy>=1.13",
+    "SimpleITK>=2.5",
+    "tqdm>=4.66",
+)
+
+
+def missing() -> list[str]:
+    """The names of those that are absent or too old."""
+    return [name for name, _, fits in _survey() if not fits]
+
+
+def request_text() -> str:
+    return (
+        f"LungCAD needs these Python packages: {', '.join(missing())}. They are downloaded from "
+        "PyPI into Slicer's own Python, once. No scan leaves this computer."
+    )
+
+
+def install() -> str:
+    """What the user has to be told, or nothing if LungCAD can now be used."""
+    survey = _survey()
+    wanted = [
+        # Pinned, Slicer's own packages can't be replaced to suit a new one.
+        f"{name}=={version}" if fits else requirement
+        for requirement, (name, version, fits) in zip(REQUIREMENTS, survey, strict=True)
+        if not (fits and name == "SimpleITK")  # Slicer's build of it has a version of its own.
+    ]
+    outdated = {name for name, version, fits in survey if version and not fits}
+    loaded = {
+        name
+        for module, names in (metadata.packages_distributions() if outdated else {}).items()
+        for name in names
+        if module in sys.modules
+    }
+    try:
+        slicer.util.pip_install(["--only-binary=:all:", *wanted])
+    except CalledProcessError:
+        return (
+            "The packages could not be installed. Check the internet connection, and that you "
+            "may write to Slicer's folder. Slicer's error log has pip's reason."
+        )
+    importlib.invalidate_caches()
+    return "Restart Slicer to finish the installation." if outdated & loaded else ""
+
+
+def ensure() -> bool:
+    """Ask to install what is missing, and say whether nothing is."""
+    if not missing():
+        return True
+    if not slicer.util.confirmOkCancelDisplay(request_text(), "Install packages for LungCAD"):
+        return False
+    if problem := install():
+        slicer.util.warningDisplay(problem, "LungCAD")
+    return not problem
+
+
+def _survey() -> list[tuple[str, str | None, bool]]:
+    """Each one's name, its installed version, and whether that will do."""
+    from packaging.requirements import Requirement
+
+    survey: list[tuple[str, str | None, bool]] = []
+    for requirement in map(Requirement, REQUIREMENTS):
+        try:
+            version = metadata.version(requirement.name)
+        except metadata.PackageNotFoundError:
+            survey.append((requirement.name, None, False))
+        else:
+            fits = requirement.specifier.contains(version, prereleases=True)
+            survey.append((requirement.name, version, fits))
+    return survey

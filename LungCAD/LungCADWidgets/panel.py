@@ -1,0 +1,172 @@
+"""A form whose settings are saved with the scene, and which follows the scene's life."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ctk
+import qt
+import slicer
+import vtk
+from slicer.parameterNodeWrapper import GuiConnector, parameterNodeGuiConnector
+from slicer.util import VTKObservationMixin
+
+from LungCADLib.scene.filing import filed_volumes
+from LungCADWidgets.slices import shown_volume
+from LungCADWidgets.status import Status
+
+
+class Panel(VTKObservationMixin):
+    """The form has a `volumeSelector` and a `statusHolder`, and the state a `volume`."""
+
+    def __init__(self, form_file: str, logic: Any, state_class: type) -> None:
+        super().__init__()
+        self.form = slicer.util.loadUI(form_file)
+        self.form.setMRMLScene(slicer.mrmlScene)
+        for selector in slicer.util.findChildren(self.form, className="qMRMLNodeComboBox"):
+            selector.setMRMLScene(slicer.mrmlScene)
+        self.ui = slicer.util.childWidgetVariables(self.form)
+        self.logic, self.status = logic, Status(self.ui.statusHolder)
+        self.state: Any = None
+        self.is_entered, self._state_class, self._gui_tag = False, state_class, None
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._let_go)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._take_scene)
+
+    def refresh(self) -> None:
+        """Show the state, which is None while a scene closes or opens."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """End whatever runs, and drop the scene's nodes."""
+
+    def enter(self) -> None:
+        self.is_entered = True
+        self._take_scene()
+
+    def exit(self) -> None:
+        self.is_entered = False
+        self._disconnect_form()
+        self.refresh()
+
+    def cleanup(self) -> None:
+        self._let_go()
+        self.removeObservers()
+
+    def hide_helper_volumes(self, *selectors: Any) -> None:
+        """A prior's copy, a heat map or a filter's response is no CT to choose."""
+        filed = (node for one in filed_volumes(slicer.mrmlScene) for node in one.everything())
+        ids = tuple(node.GetID() for node in filed if node.IsA("vtkMRMLScalarVolumeNode"))
+        for selector in selectors:
+            if selector.sortFilterProxyModel().hiddenNodeIDs != ids:
+                selector.sortFilterProxyModel().hiddenNodeIDs = ids
+
+    def _take_scene(self, *_: object) -> None:
+        if not self.is_entered or slicer.mrmlScene.IsImporting():
+            return
+        if self.state is None:
+            self.state = self._state_class(self.logic.getParameterNode())
+            self.addObserver(self.state.parameterNode, vtk.vtkCommand.ModifiedEvent, self._changed)
+        if self.state.volume is None:
+            self.state.volume = shown_volume()
+        if self._gui_tag is None:
+            self._gui_tag = self.state.connectGui(self.form)
+        self.refresh()
+
+    def _changed(self, *_: object) -> None:
+        if self.is_entered:
+            self.refresh()
+
+    def _let_go(self, *_: object) -> None:
+        self._disconnect_form()
+        self.removeObservers(self._changed)
+        self.stop()
+        self.state = None
+        self.refresh()
+
+    def _disconnect_form(self) -> None:
+        if self._gui_tag is not None:
+            self.state.disconnectGui(self._gui_tag)
+        self._gui_tag = None
+
+
+@parameterNodeGuiConnector
+class _PathTextConnector(GuiConnector):
+    """A path kept as text. Slicer's own connector would show an empty one as "."."""
+
+    @staticmethod
+    def canRepresent(widget: Any, datatype: type) -> bool:
+        return type(widget) is ctk.ctkPathLineEdit and datatype is str
+
+    @staticmethod
+    def create(widget: Any, datatype: type) -> "_PathTextConnector | None":
+        fits = _PathTextConnector.canRepresent(widget, datatype)
+        return _PathTextConnector(widget) if fits else None
+
+    def __init__(self, widget: Any) -> None:
+        super().__init__()
+        self._widget = widget
+
+    def _connect(self) -> None:
+        self._widget.currentPathChanged.connect(self.changed)
+
+    def _disconnect(self) -> None:
+        self._widget.currentPathChanged.disconnect(self.changed)
+
+    def widget(self) -> Any:
+        return self._widget
+
+    def read(self) -> str:
+        return self._widget.currentPath
+
+    def write(self, value: str) -> None:
+        if value != self.read():
+            self._widget.currentPath = value
+
+
+def path_or_none(text: str) -> Path | None:
+    """Windows puts quotes around a copied path."""
+    text = text.strip().strip('"')
+    return Path(text).expanduser() if text else None
+
+
+def on_click(button: Any, action: Callable[[], object]) -> None:
+    """The action is not passed the button's state."""
+    button.connect("clicked()", action)
+
+
+def delayed(milliseconds: int, action: Callable[[], object]) -> Any:
+    """A timer that acts once it was left alone that long, and no step is running."""
+    timer = qt.QTimer()
+    timer.singleShot, timer.interval = True, milliseconds
+    timer.timeout.connect(lambda: timer.start() if Status.busy else action())
+    return timer
+
+
+@contextmanager
+def quietly(widget: Any) -> Iterator[None]:
+    """Showing a value must not count as the user's changing it."""
+    was_blocked = widget.blockSignals(True)
+    try:
+        yield
+    finally:
+        widget.blockSignals(was_blocked)
+
+
+def fill_rows(table: Any, rows: Sequence[Sequence[str]], selected: int | None = None) -> None:
+    with quietly(table):
+        table.setRowCount(len(rows))
+        for row, cells in enumerate(rows):
+            for column, text in enumerate(cells):
+                table.setItem(row, column, qt.QTableWidgetItem(text))
+        table.resizeColumnsToContents()
+        table.clearSelection()
+        if selected is not None:
+            table.selectRow(selected)
+
+
+def selected_row(table: Any) -> int | None:
+    return next((item.row() for item in table.selectedItems()), None)

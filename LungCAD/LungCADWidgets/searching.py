@@ -1,0 +1,100 @@
+"""A search with its progress bar and its Cancel button."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+
+from LungCADLib.scene.review import ReviewLogic
+from LungCADLib.scene.search import Search
+from LungCADLib.workflows.worker_process import Launch
+from LungCADWidgets.panel import on_click
+from LungCADWidgets.status import Status
+
+STAGE_TITLES = {
+    "reading": "Reading the CT",
+    "lungs": "Finding the lungs",
+    "border": "Repairing their border",
+    "candidates": "Finding candidates",
+    "classifying": "Weighing candidates",
+    "outlining": "Outlining",
+    "scoring": "Measuring and scoring",
+    "comparing": "Comparing",
+    "writing": "Finishing",
+}
+_POLL_MILLISECONDS = 100
+
+
+class Searching:
+    """The form has a `findButton`, whose place a `progressBar` and a `cancelButton` take."""
+
+    def __init__(self, ui: Any, status: Status, changed: Callable[[], None]) -> None:
+        self._ui, self._status, self._changed = ui, status, changed
+        self._search: Search | None = None
+        self._then: Callable[[], object] = changed
+        self._timer = qt.QTimer()
+        self._timer.interval = _POLL_MILLISECONDS
+        self._timer.timeout.connect(self._poll)
+        on_click(ui.cancelButton, self.cancel)
+        slicer.app.connect("aboutToQuit()", self.stop)
+        self._set(None)
+
+    @property
+    def is_running(self) -> bool:
+        return self._search is not None
+
+    def start(self, review: ReviewLogic, then: Callable[[], object]) -> None:
+        """`then` is called once the result is in the scene."""
+
+        def launch() -> None:
+            where = Launch(shutil.which("PythonSlicer"), scratch=Path(slicer.app.temporaryPath))
+            self._show_progress("Starting", 0)
+            self._then = then
+            self._set(Search(review, where, self._show_progress))
+
+        if not self.is_running:
+            self._status.attempt("Starting the search", launch)
+            self._changed()
+
+    def cancel(self, why: str = "The search was cancelled.") -> None:
+        if self.is_running:
+            self.stop()
+            self._status.show(why)
+            self._changed()
+
+    def stop(self) -> None:
+        if self._search:
+            self._search.cancel()
+        self._set(None)
+
+    def _poll(self) -> None:
+        search = self._search
+        if search is None or Status.busy:
+            return
+        if not slicer.mrmlScene.IsNodePresent(search.review.volume):
+            self.cancel("The search was cancelled, since its CT was removed.")
+        elif search.has_ended():
+            self._show_progress("Showing the result", 0.95)
+            try:
+                found = self._status.attempt("Showing the result", search.finish)
+            finally:
+                self.stop()
+                self._changed()
+            if found:
+                self._then()
+
+    def _show_progress(self, stage: str, share: float) -> None:
+        self._ui.progressBar.format = STAGE_TITLES.get(stage, stage)
+        self._ui.progressBar.value = round(100 * share)
+
+    def _set(self, search: Search | None) -> None:
+        self._search, ui = search, self._ui
+        ui.findButton.visible = ui.volumeSelector.enabled = search is None
+        ui.progressBar.visible = ui.cancelButton.visible = search is not None
+        if search:
+            self._timer.start()
+        else:
+            self._timer.stop()

@@ -1,0 +1,93 @@
+"""Running a user's step, and telling how it went. Messages can name files, so none is logged."""
+
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any, ParamSpec, TypeVar
+
+import qt
+import slicer
+
+from LungCADLib.errors import InputError, NeedsOptionError
+from LungCADLib.workflows.worker import explain
+from LungCADWidgets.gate import RESOURCES
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_FRAME_SECONDS = 0.05
+
+
+def wait(
+    work: Callable[_Arguments, _Result], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+) -> _Result:
+    """Work in a thread while the window draws. Clicks wait, so the scene stays as it is."""
+    with futures.ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, *args, **kwargs)
+        while not futures.wait([future], _FRAME_SECONDS).done:
+            slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
+        return future.result()
+
+
+def confirm(question: str, action: str) -> bool:
+    """Cancel is the default answer."""
+    box = qt.QMessageBox(slicer.util.mainWindow())
+    box.windowTitle, box.icon = "LungCAD", qt.QMessageBox.Warning
+    box.textFormat, box.text = qt.Qt.PlainText, question
+    box.addButton(action, qt.QMessageBox.AcceptRole)
+    box.setDefaultButton(box.addButton(qt.QMessageBox.Cancel))
+    slicer.app.setOverrideCursor(qt.Qt.ArrowCursor)
+    box.exec_()
+    slicer.app.restoreOverrideCursor()
+    agreed = box.buttonRole(box.clickedButton()) == qt.QMessageBox.AcceptRole
+    box.deleteLater()
+    return agreed
+
+
+class Notice:
+    """A line of plain text with an icon, which is hidden while it is empty."""
+
+    def __init__(self, holder: Any) -> None:
+        self._form = slicer.util.loadUI(str(RESOURCES / "UI" / "LungCADNotice.ui"))
+        self._ui, self._holder = slicer.util.childWidgetVariables(self._form), holder
+        holder.layout().addWidget(self._form)
+        self.show("")
+
+    @property
+    def text(self) -> str:
+        return self._ui.noticeLabel.text
+
+    def show(self, text: str, kind: str = "Information") -> None:
+        """`kind` is also "Warning" or "Critical"."""
+        icon = self._form.style().standardIcon(getattr(qt.QStyle, f"SP_MessageBox{kind}"))
+        self._ui.noticeIcon.setPixmap(icon.pixmap(20, 20))
+        self._ui.noticeLabel.text = text
+        self._holder.visible = bool(text)
+
+
+class Status(Notice):
+    # Of any panel. Timers fire during `wait`, and must not start a step within a step.
+    busy = False
+
+    def attempt(self, doing: str, step: Callable[[], object], keep_message: bool = False) -> bool:
+        """Whether the step ran and succeeded. If it failed, its cause is shown."""
+        if Status.busy:
+            return False
+        Status.busy = True
+        if not keep_message:
+            self.show("")
+        slicer.util.showStatusMessage(f"{doing}…")
+        try:
+            with slicer.util.WaitCursor():
+                step()
+        except NeedsOptionError as error:
+            self.show(f"{error.cause}.", "Critical")
+        except (InputError, OSError) as error:
+            self.show(str(error), "Critical")
+        except Exception as error:
+            self.show(explain(error)[1], "Critical")
+            raise
+        else:
+            return True
+        finally:
+            Status.busy = False
+            slicer.util.showStatusMessage("")
+        return False

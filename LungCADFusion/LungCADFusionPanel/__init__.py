@@ -1,0 +1,1 @@
+"""The panel of the LungCAD Fusion module."""

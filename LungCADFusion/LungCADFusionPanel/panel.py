@@ -1,0 +1,207 @@
+"""Choosing or drawing the readers, the preview, and keeping the result."""
+
+from typing import Any
+
+import slicer
+
+from LungCADFusionPanel.readers import Chosen, ReaderTree, segmentations
+from LungCADFusionPanel.state import FusionState, Reader
+from LungCADLib.fusion_methods import DEFAULT_THRESHOLDS, METHOD_TITLES
+from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.scene import nodes
+from LungCADLib.scene.fusion import FUSED_FROM_TAG, FusionLogic, FusionResult
+from LungCADLib.scene.nodes import Node
+from LungCADLib.scene.radiomics import RadiomicsLogic
+from LungCADWidgets import slices
+from LungCADWidgets.editor import Editor
+from LungCADWidgets.panel import Panel, delayed, on_click, quietly
+from LungCADWidgets.status import Status, wait
+
+_PAUSE_MILLISECONDS = 250
+_EDITS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+)
+_FIELD_MM = 60
+
+
+class FusionPanel(Panel):
+    def __init__(self, form_file: str, logic: Any) -> None:
+        super().__init__(form_file, logic, FusionState)
+        ui, scene = self.ui, slicer.mrmlScene
+        self._tree = ReaderTree(ui.readerTree, self._choose)
+        self.editor = Editor(ui.readerEditor, "LungCADFusion")
+        self._preview: list[Node] = []
+        self._previewed: object = None
+        self._timer = delayed(_PAUSE_MILLISECONDS, self._update_preview)
+        self._later = delayed(0, self.refresh)
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, lambda *_: self._later.start())
+        ui.methodBox.addItems(list(METHOD_TITLES.values()))
+        ui.methodBox.connect("currentIndexChanged(int)", self._method_chosen)
+        ui.thresholdSlider.valueChanged.connect(lambda to: setattr(self.state, "threshold", to))
+        ui.drawBox.contentsCollapsed.connect(lambda _: self.refresh())
+        ui.readerEditor.currentSegmentIDChanged.connect(lambda _: self._later.start())
+        on_click(ui.newReaderButton, self._add_reader)
+        on_click(ui.applyButton, lambda: self._attempt("Fusing", self._apply))
+        on_click(ui.featuresButton, lambda: self._attempt("Extracting features", self._features))
+
+    @property
+    def chosen(self) -> Chosen:
+        """Without segments that were deleted since."""
+        chosen: Chosen = {}
+        for reader in self.state.readers if self.state else ():
+            node, id = reader.segmentation, reader.segment_id
+            if node and node.GetScene() and node.GetSegmentation().GetSegment(id):
+                chosen.setdefault(node, []).append(id)
+        return chosen
+
+    def stop(self) -> None:
+        self._timer.stop()
+        self._drop_preview()
+        self._previewed = None
+        self.editor.close()
+        self.removeObservers(self._edited)
+
+    def refresh(self) -> None:
+        ui, state, chosen = self.ui, self.state, self.chosen
+        if not (state and self.is_entered):
+            self.stop()
+            return
+        self._tree.show(segmentations(), chosen)
+        self.removeObservers(self._edited)
+        for node in segmentations():
+            for event in _EDITS:
+                self.addObserver(node, event, self._edited)
+        with quietly(ui.methodBox), quietly(ui.thresholdSlider):
+            ui.methodBox.currentIndex = list(METHOD_TITLES).index(state.method)
+            ui.thresholdSlider.value = state.threshold
+        ui.thresholdSlider.visible = ui.thresholdLabel.visible = self._threshold is not None
+        ui.applyButton.enabled = bool(chosen)
+        ui.newReaderButton.enabled = state.volume is not None
+        ui.featuresButton.enabled = bool(state.volume and self._fused_ids())
+        if ui.drawBox.collapsed:
+            self.editor.close()
+        else:
+            drawn_in = ui.readerEditor.segmentationNode() or next(iter(chosen), None)
+            self.editor.open(drawn_in, state.volume)
+        ui.agreementView.setMRMLTableNode(self._preview[1] if self._preview else state.table)
+        self.hide_helper_volumes(ui.volumeSelector)
+        if self._inputs() != self._previewed:
+            self._timer.start()
+
+    @property
+    def _threshold(self) -> float | None:
+        return self.state.threshold if self.state.method in DEFAULT_THRESHOLDS else None
+
+    def _inputs(self) -> object:
+        state = self.state
+        return state.preview, state.volume, state.method, self._threshold, self.chosen
+
+    def _attempt(self, doing: str, step: Any) -> None:
+        self.status.attempt(doing, step)
+        self.refresh()
+
+    def _edited(self, node: Node, _event: str) -> None:
+        if not Status.busy:
+            self._previewed = None if node in self.chosen else self._previewed
+            self._later.start()
+
+    def _choose(self, chosen: Chosen) -> None:
+        is_first = not self.chosen
+        self.state.readers = [Reader(node, id) for node, ids in chosen.items() for id in ids]
+        if is_first and chosen and self.state.volume:
+            node, ids = next(iter(chosen.items()))
+            if not (mask := nodes.mask_from_segment(node, ids[0])).is_empty:
+                slices.show_ct(self.state.volume)
+                slices.center_on(mask.center_lps_mm, _FIELD_MM)
+
+    def _method_chosen(self, index: int) -> None:
+        self.state.method = method = list(METHOD_TITLES)[index]
+        self.state.threshold = DEFAULT_THRESHOLDS.get(method, self.state.threshold)
+
+    def _add_reader(self) -> None:
+        node = self.ui.readerEditor.segmentationNode()
+        if node is None:
+            node = nodes.new_segmentation(
+                slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName("Readers")
+            )
+            node.SetReferenceImageGeometryParameterFromVolumeNode(self.state.volume)
+        name = f"Reader {len(FusionLogic.reader_ids(node)) + 1}"
+        id = node.GetSegmentation().AddEmptySegment("", name)
+        self.editor.open(node, self.state.volume)
+        self.state.readers.append(Reader(node, id))
+        self.ui.readerEditor.setCurrentSegmentID(id)
+        self.ui.readerEditor.setActiveEffectByName("Paint")
+
+    def _fuse(self, output: Node | None, table: Node | None) -> FusionResult:
+        (first, ids), *further = self.chosen.items()
+        result = self.logic.fuse(
+            first,
+            ids,
+            further=dict(further),
+            volume=self.state.volume,
+            method=self.state.method,
+            threshold=self._threshold,
+            output=output,
+            table=table,
+        )
+        self.status.show("\n".join(result.warnings), "Warning")
+        return result
+
+    def _update_preview(self) -> None:
+        def preview() -> None:
+            result = self._fuse(*self._new_preview())
+            display = result.segmentation.GetDisplayNode()
+            display.SetSliceIntersectionThickness(3)
+            display.SetOpacity2DFill(0.3)
+
+        self._previewed = self._inputs()
+        self._drop_preview()
+        if self.state.preview and self.chosen and not self.status.attempt("Fusing", preview):
+            self._drop_preview()
+        self.refresh()
+
+    def _new_preview(self) -> list[Node]:
+        """A segmentation and a table, which are neither listed nor saved."""
+        self._preview = [slicer.vtkMRMLSegmentationNode(), slicer.vtkMRMLTableNode()]
+        for node in self._preview:
+            node.SetName("Fusion preview")
+            node.SetHideFromEditors(True)
+            node.SetSaveWithScene(False)
+            slicer.mrmlScene.AddNode(node)
+        self._preview[0].CreateDefaultDisplayNodes()
+        self._preview[0].GetDisplayNode().SetSaveWithScene(False)
+        self._preview[1].SetLocked(True)
+        return self._preview
+
+    def _drop_preview(self) -> None:
+        self.ui.agreementView.setMRMLTableNode(None)
+        while self._preview:
+            slicer.mrmlScene.RemoveNode(self._preview.pop())
+
+    def _apply(self) -> None:
+        state = self.state
+        result = self._fuse(state.output, state.table)
+        self._timer.stop()
+        self._drop_preview()
+        self._previewed = self._inputs()
+        state.output, state.table = result.segmentation, result.table
+        result.table.SetLocked(True)
+
+    def _fused_ids(self) -> list[str]:
+        output = self.state.output
+        ids = nodes.segment_ids(output) if output else []
+        return [id for id in ids if nodes.segment_tag(output, id, FUSED_FROM_TAG)]
+
+    def _features(self) -> None:
+        state, settings = self.state, RadiomicsSettings(spacing_mm=self.state.spacing_mm)
+        table = RadiomicsLogic(slicer.mrmlScene, wait).compute(
+            state.volume, state.output, self._fused_ids(), settings
+        )
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView)
+        application = slicer.app.applicationLogic()
+        application.GetSelectionNode().SetActiveTableID(table.GetID())
+        application.PropagateTableSelection()
