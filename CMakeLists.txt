@@ -2,12 +2,12 @@ cmake_minimum_required(VERSION 3.20.6...3.22.6 FATAL_ERROR)
 
 project(LungCAD)
 
-# The Extensions Index needs the three addresses. Set them to where the repository is published.
-set(EXTENSION_HOMEPAGE "")
+# The addresses here and in Resources/LungCAD.json must be where the repository is published.
+set(EXTENSION_HOMEPAGE "https://github.com/LungCAD/SlicerLungCAD")
 set(EXTENSION_CONTRIBUTORS "The LungCAD maintainers")
 set(EXTENSION_DESCRIPTION "Finds, outlines and measures lung nodules on chest CT, and fuses readers' contours. Research software, not a medical device.")
-set(EXTENSION_ICONURL "")
-set(EXTENSION_SCREENSHOTURLS "")
+set(EXTENSION_ICONURL "https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/LungCAD/Resources/Icons/LungCAD.png")
+set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/Resources/Screenshots/review.png https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/Resources/Screenshots/fusion.png")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)
@@ -18,7 +18,7 @@ function(lungcad_module name)
   set(here ${CMAKE_CURRENT_SOURCE_DIR})
   file(GLOB_RECURSE scripts RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*.py)
   file(GLOB_RECURSE resources RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*)
-  list(FILTER resources EXCLUDE REGEX "\\.py$|__pycache__|\\.egg-info|^CMakeLists\\.txt$")
+  list(FILTER resources EXCLUDE REGEX "\\.py$|__pycache__|\\.egg-info|(^|/)\\.|^CMakeLists\\.txt$")
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${scripts} RESOURCES ${resources})
 endfunction()
 

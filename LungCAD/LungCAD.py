@@ -7,7 +7,7 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
 
-from LungCADWidgets import sample_data
+from LungCADWidgets import layout, sample_data
 from LungCADWidgets.gate import GatedWidget
 
 HELP = """<p>Finds, measures, rates and reports lung nodules on a chest CT.</p>
@@ -33,6 +33,7 @@ class LungCAD(ScriptedLoadableModule):
         parent.contributors = ["The LungCAD maintainers"]
         parent.helpText, parent.acknowledgementText = HELP, CREDIT
         slicer.app.connect("startupCompleted()", sample_data.register)
+        slicer.app.connect("startupCompleted()", layout.register)
 
 
 class LungCADWidget(GatedWidget):

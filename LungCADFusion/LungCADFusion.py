@@ -44,7 +44,9 @@ class LungCADFusionLogic(ScriptedLoadableModuleLogic):
 def _register_effects() -> None:
     from qSlicerSegmentationsEditorEffectsPythonQt import qSlicerSegmentEditorScriptedEffect
 
-    for source in sorted((Path(__file__).parent / "LungCADEffects").glob("*Effect.py")):
+    import LungCADEffects
+
+    for name in LungCADEffects.__all__:
         effect = qSlicerSegmentEditorScriptedEffect(None)
-        effect.setPythonSource(source.as_posix())
+        effect.setPythonSource(Path(LungCADEffects.__file__).with_name(f"{name}.py").as_posix())
         effect.self().register()

@@ -18,6 +18,7 @@ _LOOKS = {
     "selected nodule": ((1.0, 0.9, 0.2), 0.35),
 }
 _HALO_MM = 10
+_NEARER = 1.35
 
 
 class Lungs3D:
@@ -94,3 +95,5 @@ def _look_from_the_front() -> None:
         view.cameraNode().RotateTo(slicer.vtkMRMLCameraNode.Anterior)
         view.resetFocalPoint()
         view.resetCamera()
+        view.cameraNode().GetCamera().Dolly(_NEARER)
+        view.cameraNode().ResetClippingRange()

@@ -44,6 +44,7 @@ class NodulesPage:
     def __init__(self, session: Session) -> None:
         self._session, ui = session, session.ui
         self._listed: list[Nodule] = []
+        self._details = ""
         self._fields = Fields(ui.correctionsBox, "decision_", _CHOICES, self._correct)
         ui.noduleTable.itemSelectionChanged.connect(self._row_chosen)
         ui.noduleTable.connect("cellClicked(int,int)", lambda *_: self._row_chosen())
@@ -69,7 +70,8 @@ class NodulesPage:
         for column, is_shown in shown.items():
             ui.noduleTable.setColumnHidden(column, not is_shown)
 
-        ui.detailsLabel.text = nodule_details(nodule) if nodule else ""
+        if (details := nodule_details(nodule) if nodule else "") != self._details:
+            ui.detailsText.html = self._details = details
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
         self._fields.show(dict(nodule.decision if nodule else Decision()))
         ui.acceptButton.enabled = ui.rejectButton.enabled = ui.correctionsBox.enabled = bool(nodule)

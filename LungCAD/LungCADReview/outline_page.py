@@ -35,6 +35,7 @@ class OutlinePage(VTKObservationMixin):
         session, ui, results = self._session, self._session.ui, self._session.results
         nodes = [results.segmentation, results.prior_segmentation] if results else []
         self._watch([node for node in nodes if node])
+        ui.outlineEditor.visible = bool(results and session.is_on(ui.outlineTab))
         if not (results and session.is_on(ui.outlineTab)):
             self.editor.close()
             self._selected = None

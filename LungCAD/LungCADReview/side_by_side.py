@@ -1,4 +1,4 @@
-"""The prior in a second row of views, which follows the first."""
+"""The prior in views beside this CT's, which they follow."""
 
 import numpy as np
 import slicer
@@ -8,10 +8,8 @@ from slicer.util import VTKObservationMixin
 
 from LungCADLib.scene.nodes import Node, lps_to_ras
 from LungCADLib.scene.results import ResultNodes
+from LungCADWidgets.layout import BOTH_SCANS, PAIRED_VIEWS, PRIOR_VIEWS
 from LungCADWidgets.slices import VIEWS, show_ct, slice_logics
-
-PRIOR_VIEWS = tuple(f"{name}+" for name in VIEWS)
-_BOTH = slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView
 
 
 class SideBySide(VTKObservationMixin):
@@ -23,7 +21,8 @@ class SideBySide(VTKObservationMixin):
 
     def show(self, results: ResultNodes | None, wanted: bool) -> None:
         prior = results.prior_volume if results and wanted else None
-        if prior is not self._prior:
+        is_stale = prior is None and slicer.app.layoutManager().layout == BOTH_SCANS
+        if prior is not self._prior or is_stale:
             self._arrange(prior)
         if results:
             today = _ids(VIEWS) if prior else []
@@ -45,20 +44,20 @@ class SideBySide(VTKObservationMixin):
         self.stop()
         self._prior, manager = prior, slicer.app.layoutManager()
         if prior is None:
-            if manager.layout == _BOTH:
+            if manager.layout == BOTH_SCANS:
                 manager.setLayout(self._layout_before)
             return
-        if manager.layout != _BOTH:
+        if manager.layout != BOTH_SCANS:
             self._layout_before = manager.layout
-            manager.setLayout(_BOTH)
+            manager.setLayout(BOTH_SCANS)
         show_ct(prior, PRIOR_VIEWS)
-        for logic in slice_logics():
+        for logic in slice_logics(PAIRED_VIEWS):
             self.addObserver(logic.GetSliceNode(), vtk.vtkCommand.ModifiedEvent, self._follow)
 
     def _follow(self, *_: object) -> None:
         if self._prior is None:
             return
-        for today, prior in zip(slice_logics(), slice_logics(PRIOR_VIEWS), strict=True):
+        for today, prior in zip(slice_logics(PAIRED_VIEWS), slice_logics(PRIOR_VIEWS), strict=True):
             leader, follower = today.GetSliceNode(), prior.GetSliceNode()
             plane = slicer.util.arrayFromVTKMatrix(leader.GetSliceToRAS())
             plane[:3, 3] += self._shift_ras_mm

@@ -7,8 +7,9 @@ from LungCADLib.findings.types import Nodule, PriorNodule
 from LungCADLib.scene.nodes import Node
 from LungCADReview.lungs_3d import Lungs3D
 from LungCADReview.session import Session
-from LungCADReview.side_by_side import PRIOR_VIEWS, SideBySide
+from LungCADReview.side_by_side import SideBySide
 from LungCADWidgets import slices
+from LungCADWidgets.layout import PRIOR_VIEWS
 
 # A mass is shown with this many times its own size around it.
 _FIELD_PER_DIAMETER = 3

@@ -1,1 +1,1 @@
-"""What the three panels share. Only `packages`, `gate` and `sample_data` load at start-up."""
+"""What the three panels share. What loads at start-up imports nothing of the core."""

@@ -15,8 +15,6 @@ class Editor:
     def __init__(self, widget: Any, tag: str) -> None:
         self.widget, self._tag = widget, tag
         self._open: tuple[Node | None, Node | None] | None = None
-        widget.setEffectNameOrder(_EFFECTS)
-        widget.unorderedEffectsVisible = False
 
     def open(self, segmentation: Node | None, volume: Node | None) -> None:
         if self._open == (segmentation, volume):
@@ -31,7 +29,8 @@ class Editor:
         settings.SetOverwriteMode(settings.OverwriteNone)
         self.widget.setMRMLSegmentEditorNode(settings)
         self.widget.setMRMLScene(scene)
-        self.widget.updateEffectList()
+        self.widget.setEffectNameOrder(_EFFECTS)
+        self.widget.unorderedEffectsVisible = self.widget.maskingSectionVisible = False
         self.widget.setSegmentationNode(segmentation)
         self.widget.setSourceVolumeNode(volume if segmentation else None)
         self.widget.installKeyboardShortcuts()

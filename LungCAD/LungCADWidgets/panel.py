@@ -25,7 +25,8 @@ class Panel(VTKObservationMixin):
         self.form = slicer.util.loadUI(form_file)
         self.form.setMRMLScene(slicer.mrmlScene)
         for selector in slicer.util.findChildren(self.form, className="qMRMLNodeComboBox"):
-            selector.setMRMLScene(slicer.mrmlScene)
+            if selector.property("SlicerParameterName"):  # An editor sees to its own.
+                selector.setMRMLScene(slicer.mrmlScene)
         self.ui = slicer.util.childWidgetVariables(self.form)
         self.logic, self.status = logic, Status(self.ui.statusHolder)
         self.state: Any = None
@@ -141,7 +142,8 @@ def on_click(button: Any, action: Callable[[], object]) -> None:
 def delayed(milliseconds: int, action: Callable[[], object]) -> Any:
     """A timer that acts once it was left alone that long, and no step is running."""
     timer = qt.QTimer()
-    timer.singleShot, timer.interval = True, milliseconds
+    timer.setSingleShot(True)
+    timer.interval = milliseconds
     timer.timeout.connect(lambda: timer.start() if Status.busy else action())
     return timer
 

@@ -22,6 +22,7 @@ def register() -> None:
         SampleDataLogic.registerCustomSampleDataSource(
             category="LungCAD",
             sampleName=name,
+            uris="",
             thumbnailFileName=str(RESOURCES / "Icons" / "LungCADPhantom.png"),
             customDownloader=partial(_load, name),
         )

@@ -25,12 +25,12 @@ class LungCADFuseEffect(Effect):
 
     def setupOptionsFrame(self) -> None:
         super().setupOptionsFrame()
-        self.ui.methodBox.addItems(list(METHOD_TITLES.values()))
-        self.ui.methodBox.connect("currentIndexChanged(int)", self._method_chosen)
-        self.ui.thresholdSlider.valueChanged.connect(
+        self.ui.fuseMethodBox.addItems(list(METHOD_TITLES.values()))
+        self.ui.fuseMethodBox.connect("currentIndexChanged(int)", self._method_chosen)
+        self.ui.fuseThresholdSlider.valueChanged.connect(
             lambda value: self.scriptedEffect.setParameter("Threshold", value)
         )
-        self.ui.applyButton.connect("clicked()", lambda: self.attempt(self._fuse))
+        self.ui.fuseApplyButton.connect("clicked()", lambda: self.attempt(self._fuse))
 
     def setMRMLDefaults(self) -> None:
         self.scriptedEffect.setParameterDefault("Method", DEFAULT_METHOD)
@@ -38,12 +38,14 @@ class LungCADFuseEffect(Effect):
 
     def updateGUIFromMRML(self) -> None:
         ui, (method, threshold) = self.ui, self._settings()
-        was_blocked = [widget.blockSignals(True) for widget in (ui.methodBox, ui.thresholdSlider)]
-        ui.methodBox.currentIndex = list(METHOD_TITLES).index(method)
-        ui.thresholdSlider.value = threshold or 0.5
-        ui.thresholdSlider.visible = ui.thresholdLabel.visible = threshold is not None
-        ui.methodBox.blockSignals(was_blocked[0])
-        ui.thresholdSlider.blockSignals(was_blocked[1])
+        was_blocked = [
+            widget.blockSignals(True) for widget in (ui.fuseMethodBox, ui.fuseThresholdSlider)
+        ]
+        ui.fuseMethodBox.currentIndex = list(METHOD_TITLES).index(method)
+        ui.fuseThresholdSlider.value = threshold or 0.5
+        ui.fuseThresholdSlider.visible = ui.fuseThresholdLabel.visible = threshold is not None
+        ui.fuseMethodBox.blockSignals(was_blocked[0])
+        ui.fuseThresholdSlider.blockSignals(was_blocked[1])
 
     def _settings(self) -> tuple[str, float | None]:
         method = self.scriptedEffect.parameter("Method") or DEFAULT_METHOD

@@ -22,7 +22,7 @@ from LungCADLib.workflows.progress import Progress
 from LungCADLib.workflows.settings import Settings
 
 MAX_RESAMPLED_VOXELS = 1_000_000_000
-_RING_MM = 8
+_CROSS_MM = 10
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class DetectionLogic:
         """Those that pass the paper's screening rules."""
         regions = self._wait(getattr, self._chain(volume), "screened")
         node = Filed(self.scene, volume).node("candidates", "vtkMRMLMarkupsFiducialNode")
-        nodes.draw_as_rings(node, _RING_MM)
+        nodes.draw_thinly(node, "Cross2D", _CROSS_MM)
         replace_points(node, [("", region.candidate.center_lps_mm) for region in regions])
         return node
 

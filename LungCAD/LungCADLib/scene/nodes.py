@@ -204,10 +204,10 @@ def fill_table(
         table.SetUseColumnTitleAsColumnHeader(True)
 
 
-def draw_as_rings(points: Node, diameter_mm: float) -> None:
-    """A dot, the usual mark, would hide a small nodule."""
+def draw_thinly(points: Node, glyph: str, diameter_mm: float) -> None:
+    """A ball, the usual glyph, would hide a small nodule. A label stands beside the diameter."""
     display = points.GetDisplayNode()
-    display.SetGlyphType(display.Circle2D)
+    display.SetGlyphTypeFromString(glyph)
     display.SetUseGlyphScale(False)
     display.SetGlyphSize(diameter_mm)
     display.SetVisibility3D(False)

@@ -27,7 +27,7 @@ _FINDINGS, _CORNERS = "LungCAD.Findings", "LungCAD.Corners"
 # A fingerprint by segment id. It is on the node, since an undo would take back a segment's tag.
 _AS_MEASURED = "LungCAD.AsMeasured"
 _LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY = 0.15, 0.4
-_RING_MM = 30
+_LABEL_RING_MM = 22
 _SIDES: tuple[Side, ...] = ("right", "left")
 
 
@@ -128,7 +128,7 @@ class Results:
 
         points = filed.node(_POINTS, "vtkMRMLMarkupsFiducialNode")
         if shown is None:
-            nodes.draw_as_rings(points, _RING_MM)
+            nodes.draw_thinly(points, "Vertex2D", _LABEL_RING_MM)
         replace_points(points, [(one.name, one.center_lps_mm) for one in findings.nodules])
         table = filed.node(_TABLE, "vtkMRMLTableNode")
         nodes.fill_table(table, nodule_rows(findings, rejected=True), COLUMNS)

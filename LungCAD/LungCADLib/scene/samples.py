@@ -23,9 +23,9 @@ def add_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
 
 
 def add_earlier_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
-    """The same chest, in which the first nodule is smaller and the last is not there yet."""
-    first, *between, _ = DEFAULT_NODULES
-    nodules = (replace(first, diameter_mm=_EARLIER_DIAMETER_MM), *between)
+    """The same chest, with the first nodule smaller, and none at the wall yet."""
+    first, *others = (one for one in DEFAULT_NODULES if one.attachment != "wall")
+    nodules = (replace(first, diameter_mm=_EARLIER_DIAMETER_MM), *others)
     return _add(scene, wait(chest_phantom, nodules=nodules).volume, "Phantom earlier")
 
 

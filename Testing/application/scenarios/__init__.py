@@ -1,0 +1,1 @@
+"""What a user does, played inside Slicer by `driver.py`."""

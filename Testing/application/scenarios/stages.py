@@ -1,0 +1,42 @@
+"""The LungCAD Detect module."""
+
+import slicer
+
+from LungCADLib.scene import nodes
+from scenarios.hands import choose, click, find_nodules, load_sample, look, open_module, pause
+
+
+def play(_folder):
+    ct = load_sample("Chest phantom")
+    panel = open_module("LungCADDetect")
+    ui = panel.ui
+    click(ui.lungsButton)
+    stages = slicer.util.getNode("Phantom lung stages")
+    assert nodes.segment_ids(stages) == ["right", "left", "airways"]
+    click(ui.borderButton)
+    assert nodes.segment_ids(stages)[-1] == "repaired"
+    click(ui.blobsButton)
+    assert slicer.util.arrayFromVolume(slicer.util.getNode("Phantom blob response")).max() > 0.5
+    assert ui.volumeSelector.nodeCount() == 1
+    click(ui.candidatesButton)
+    assert slicer.util.getNode("Phantom candidates").GetNumberOfControlPoints() > 5
+
+    choose(ui.classifierBox, "forest")
+    ui.thresholdBox.value = 0.6
+    find_nodules(panel)
+    assert ui.timeTable.rowCount >= 6
+    look("detect")
+    click(ui.reviewButton)
+    review = open_module("LungCAD")
+    findings = review.session.findings
+    assert (findings.versions["classifier"], findings.operating_point) == ("forest", 0.6)
+    assert review.session.nodule
+    assert not slicer.util.getNode("Phantom candidates").GetDisplayVisibility()
+
+    open_module("LungCADDetect")
+    ui.resamplingBox.collapsed = False
+    ui.spacingBox.value = 2
+    pause(0.1)
+    click(ui.resampleButton)
+    assert ui.volumeSelector.currentNode().GetSpacing() == (2, 2, 2)
+    assert ct.GetSpacing() == (1, 1, 1.5)

@@ -1,0 +1,52 @@
+"""Reading a folder of finished analyses."""
+
+import shutil
+
+import slicer
+
+from LungCADLib.cli.main import main
+from LungCADLib.workflows.results import read_findings
+from scenarios.hands import cells, click, look, open_module, open_tab, press
+
+
+def play(folder):
+    first, second, damaged = (folder / "results" / name for name in ("case 2", "case 10", "lost"))
+    assert main(["demo", "--out", str(first)]) == 0
+    shutil.copytree(first, second)
+    damaged.mkdir()
+    (damaged / "findings.json").write_text("{")
+
+    panel = open_module("LungCAD")
+    ui = panel.ui
+    open_tab(ui, "cases")
+    ui.worklistFolderEdit.currentPath = str(folder / "results")
+    click(ui.listCasesButton)
+    assert cells(ui.caseTable, 3) == ["case 2", "case 10", "lost"]
+    assert cells(ui.caseTable, 0) == ["unread", "unread", "damaged"]
+
+    click(ui.nextCaseButton)
+    assert panel.state.volume.GetName() == "case 2", panel.status.text
+    rejected = panel.session.nodule.id
+    for key in "XAAAA":
+        press(key)
+    click(ui.fact_lungs_read)
+    count = slicer.mrmlScene.GetNumberOfNodes()
+
+    click(ui.nextCaseButton)
+    assert panel.state.volume.GetName() == "case 10", panel.status.text
+    assert [one.id for one in read_findings(first).rejected] == [rejected]
+    assert (first / "phantom.nrrd").exists()
+    assert slicer.mrmlScene.GetNumberOfNodes() == count
+    assert set(cells(ui.noduleTable, 0)) == {"?"}
+    press("A")
+    click(ui.nextCaseButton)
+    assert "No other case is waiting. 1 can't be opened" in panel.status.text
+    assert read_findings(second).reviewed
+
+    open_tab(ui, "cases")
+    assert cells(ui.caseTable, 0) == ["done", "started", "damaged"]
+    look("cases")
+    ui.caseTable.selectRow(2)
+    click(ui.openCaseButton)
+    assert "is damaged" in panel.status.text
+    assert panel.state.volume.GetName() == "case 10"
