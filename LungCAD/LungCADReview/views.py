@@ -81,8 +81,11 @@ class Views:
         if not (thickness_mm or self._slab_mm):
             return
         self._slab_mm = thickness_mm
-        for logic in slices.slice_logics((*slices.VIEWS, *PRIOR_VIEWS)):
+        logics = slices.slice_logics((*slices.VIEWS, *PRIOR_VIEWS))
+        for logic in logics:
             node = logic.GetSliceNode()
             node.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
             node.SetSlabReconstructionThickness(thickness_mm or 1)
             node.SetSlabReconstructionEnabled(thickness_mm > 0)
+        for logic in logics:  # Slicer would rule lines across the nodule.
+            logic.GetSliceDisplayNode().SetIntersectingThickSlabVisibility(False)

@@ -164,7 +164,7 @@ def fill_rows(table: Any, rows: Sequence[Sequence[str]], selected: int | None = 
         for row, cells in enumerate(rows):
             for column, text in enumerate(cells):
                 table.setItem(row, column, qt.QTableWidgetItem(text))
-        table.resizeColumnsToContents()
+        table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         table.clearSelection()
         if selected is not None:
             table.selectRow(selected)

@@ -181,14 +181,16 @@ def _report(seg: hd.seg.Segmentation, images: list[Dataset], findings: Findings)
         title=Code("126000", "DCM", "Imaging Measurement Report"),
     )
     report[0].ContentSequence.append(_exam_evaluations(findings))
-    return hd.sr.Comprehensive3DSR(
+    document = hd.sr.Comprehensive3DSR(
         evidence=[*images, seg],
         content=report[0],
         is_complete=not findings.assumptions,
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(_SCHEME, name=_PRODUCT)],
-        specific_character_set="ISO_IR 192",
         **_new_series(_SR_SERIES, "LungCAD measurements"),
     )
+    # The highdicom that Slicer bundles takes no argument for it.
+    document.SpecificCharacterSet = "ISO_IR 192"
+    return document
 
 
 def _exam_evaluations(findings: Findings) -> hd.sr.ContainerContentItem:

@@ -129,6 +129,7 @@ class Results:
         points = filed.node(_POINTS, "vtkMRMLMarkupsFiducialNode")
         if shown is None:
             nodes.draw_thinly(points, "Vertex2D", _LABEL_RING_MM)
+            points.SetLocked(True)  # Or a label would take the clicks that are meant for a tool.
         replace_points(points, [(one.name, one.center_lps_mm) for one in findings.nodules])
         table = filed.node(_TABLE, "vtkMRMLTableNode")
         nodes.fill_table(table, nodule_rows(findings, rejected=True), COLUMNS)
