@@ -1,6 +1,7 @@
 """The entry point, and its exit codes."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -27,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Its `run` returns the exit code: 0, or 1 if some items failed."""
     gc.set_threshold(100_000)  # Imports and DICOM headers make many objects, and no garbage.
+    atexit.register(gc.freeze)  # Or the interpreter spends half a second on them as it ends.
     arguments = build_parser().parse_args(argv)
     try:
         return arguments.run(arguments)

@@ -67,8 +67,9 @@ class Chain:
         """Repair the border while another core does the stages that do not need it."""
         _ = self.lungs
         with ThreadPoolExecutor(1) as pool:
+            chest = pool.submit(lambda: self.chest)
             beside = pool.submit(lambda: (self.masses, self.pyramid))
-            _ = self.repaired
+            _ = self.repaired, chest.result(), self.lungs_hu
             beside.result()
 
     def grow(self, candidates: Sequence[Candidate]) -> list[Region]:

@@ -16,6 +16,7 @@ from LungCADLib.imaging.volume import Mask, Volume
 # "area" is linear interpolation, widened when shrinking so that no voxel is skipped.
 Interpolation = Literal["area", "linear", "cubic"]
 
+_Bands = list[tuple[slice, slice, np.ndarray]]
 _BAND_ROWS, _BAND_SLICES = 16, 8
 # So many voxels at a time stay in the processor's cache from one axis to the next.
 _CACHED_VOXELS = 2**18
@@ -100,37 +101,46 @@ def _axis_weights(
 def _multiply(
     voxels: np.ndarray, slices: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """Apply a matrix of weights along each axis. The slices are mixed while they are smallest."""
-    if len(rows) * len(columns) > voxels[0].size:
-        return _within_slices(_across_slices(voxels, slices), rows, columns)
-    return _across_slices(_within_slices(voxels, rows, columns), slices)
+    """Apply a matrix of weights along each axis.
 
-
-def _across_slices(voxels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    source = np.ascontiguousarray(voxels, dtype=np.float32).reshape(len(voxels), -1)
-    result = np.empty((len(weights), source.shape[1]), dtype=np.float32)
-    for target, band, block in _bands(weights, _BAND_SLICES):
-        np.matmul(block, source[band], out=result[target])
-    return result.reshape(-1, *voxels.shape[1:])
-
-
-def _within_slices(voxels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    result = np.empty((len(voxels), len(rows), len(columns)), dtype=np.float32)
-    row_bands, column_bands = _bands(rows, _BAND_ROWS), _bands(columns, _BAND_ROWS)
-    count = max(_CACHED_VOXELS // voxels[0].size, 1)
-    for start in range(0, len(voxels), count):
-        source = np.ascontiguousarray(voxels[start : start + count], dtype=np.float32)
-        halfway = np.empty((len(source), len(rows), source.shape[2]), dtype=np.float32)
-        for target, band, block in row_bands:
-            np.matmul(block, source[:, band], out=halfway[:, target])
-        lines = halfway.reshape(-1, source.shape[2])
-        done = result[start : start + count].reshape(len(lines), -1)
-        for target, band, block in column_bands:
-            np.matmul(lines[:, band], block.T, out=done[:, target])
+    It goes a few slices at a time where it can, since fresh memory costs more than the sums.
+    """
+    result = np.empty((len(slices), len(rows), len(columns)), dtype=np.float32)
+    bands = _bands(rows, _BAND_ROWS), _bands(columns, _BAND_ROWS)
+    if len(slices) > 1.5 * len(voxels) and result[0].size <= voxels[0].size:
+        # Thick slices are made smaller before they are made many.
+        halfway = np.empty((len(voxels), *result.shape[1:]), dtype=np.float32)
+        _within_slices(voxels, *bands, halfway)
+        for target, band, block in _bands(slices, _BAND_SLICES):
+            _across_slices(halfway[band], block, result[target])
+        return result
+    count = max(_CACHED_VOXELS // max(voxels[0].size, result[0].size), _BAND_SLICES)
+    halfway = np.empty((min(count, len(slices)), *voxels.shape[1:]), dtype=np.float32)
+    for target, band, block in _bands(slices, count):
+        _across_slices(voxels[band], block, halfway[: len(block)])
+        _within_slices(halfway[: len(block)], *bands, result[target])
     return result
 
 
-def _bands(weights: np.ndarray, height: int) -> list[tuple[slice, slice, np.ndarray]]:
+def _across_slices(voxels: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    source = np.ascontiguousarray(voxels, dtype=np.float32).reshape(len(voxels), -1)
+    np.matmul(weights, source, out=out.reshape(len(out), -1))
+
+
+def _within_slices(voxels: np.ndarray, rows: _Bands, columns: _Bands, out: np.ndarray) -> None:
+    count = max(_CACHED_VOXELS // voxels[0].size, 1)
+    for start in range(0, len(voxels), count):
+        source = np.ascontiguousarray(voxels[start : start + count], dtype=np.float32)
+        halfway = np.empty((len(source), out.shape[1], source.shape[2]), dtype=np.float32)
+        for target, band, block in rows:
+            np.matmul(block, source[:, band], out=halfway[:, target])
+        lines = halfway.reshape(-1, source.shape[2])
+        done = out[start : start + count].reshape(len(lines), -1)
+        for target, band, block in columns:
+            np.matmul(lines[:, band], block.T, out=done[:, target])
+
+
+def _bands(weights: np.ndarray, height: int) -> _Bands:
     """Blocks that hold all of a matrix's weights, each after its rows and its columns."""
     bands = []
     for start in range(0, len(weights), height):

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from pathlib import Path
 
 from LungCADLib.cli.analysis import (
@@ -46,6 +47,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # The stages have threads of their own, from which BLAS's would take the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from LungCADLib.workflows.job import run_request
 
     print_summary(run_request(request_from(arguments), show_progress), arguments.out)
