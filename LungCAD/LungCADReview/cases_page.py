@@ -39,8 +39,8 @@ class CasesPage:
             fill_rows(ui.caseTable, [_cells(case) for case in cases], row)
         ui.caseRow.visible = ui.openCaseButton.enabled = bool(cases)
         ui.saveCaseButton.enabled = is_open
-        done = f"{sum(case.state == 'done' for case in cases)} of {len(cases)} done"
-        ui.caseLabel.text = done if row is None else f"Case {row + 1}: {cases[row].state}; {done}"
+        done = f"{sum(case.state == 'done' for case in cases)} of {len(cases)} done."
+        ui.caseLabel.text = done if row is None else f"This case is {cases[row].state}. {done}"
 
     def stop(self) -> None:
         self._cases = []

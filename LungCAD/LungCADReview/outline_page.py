@@ -27,7 +27,7 @@ class OutlinePage(VTKObservationMixin):
         self.editor = Editor(ui.outlineEditor, "LungCAD")
         self._watched: list[Node] = []
         self._selected: str | None = None
-        self._timer = delayed(_PAUSE_MILLISECONDS, self._measure)
+        self._timer = delayed(ui.outlineTab, _PAUSE_MILLISECONDS, self._measure)
         ui.outlineEditor.currentSegmentIDChanged.connect(self._segment_chosen)
         on_click(ui.addSegmentButton, self._add_segment)
 

@@ -22,6 +22,7 @@ from LungCADReview.state import ReviewState
 from LungCADReview.views import Views
 from LungCADWidgets.panel import Panel, delayed, on_click
 from LungCADWidgets.searching import Searching
+from LungCADWidgets.slices import show_ct
 from LungCADWidgets.status import Notice, Status
 
 
@@ -43,8 +44,9 @@ class ReviewPanel(Panel):
             ReportPage(session),
             CasesPage(session, self._start_reading),
         ]
-        self._later = delayed(0, self.refresh)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.NodeRemovedEvent, self._node_removed)
+        self._later = delayed(self.form, 0, self.refresh)
+        for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
+            self.addObserver(slicer.mrmlScene, event, self._nodes_changed)
         on_click(self.ui.findButton, self._find)
         on_click(self.ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
         self.ui.tabs.currentChanged.connect(lambda _: self.refresh())
@@ -111,8 +113,8 @@ class ReviewPanel(Panel):
             policy = qt.QSizePolicy.Preferred if is_shown else qt.QSizePolicy.Ignored
             ui.tabs.widget(index).setSizePolicy(policy, policy)
 
-    def _node_removed(self, *_: object) -> None:
-        if self.session.results:
+    def _nodes_changed(self, *_: object) -> None:
+        if self.session.review:
             self._later.start()
 
     def _find(self) -> None:
@@ -123,5 +125,7 @@ class ReviewPanel(Panel):
         findings = self.session.findings
         self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
         self.state.marks_hidden = False
+        if self.is_entered:
+            show_ct(self.state.volume)
         if findings and findings.nodules:
             self.session.select(next_undecided(findings, None) or reading_order(findings)[0].id)

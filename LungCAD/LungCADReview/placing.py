@@ -17,7 +17,7 @@ class Placing:
         self._observed: list[tuple[Node, int]] = []
         self._click: tuple[list[float], list[float] | None] | None = None
         # The point list can't be removed from within its own event.
-        self._timer = delayed(0, self._finish)
+        self._timer = delayed(self._button, 0, self._finish)
         self._button.toggled.connect(lambda on: self._start() if on else self.stop())
 
     def refresh(self) -> None:

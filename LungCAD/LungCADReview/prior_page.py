@@ -40,7 +40,7 @@ class PriorPage:
         before = self._before
         if findings and prior:
             dated = f", of {prior.scan.study_date}" if prior.scan.study_date else ""
-            ui.comparedBox.title = f"Compared with {prior.interval_days} days earlier{dated}"
+            ui.comparedBox.title = f"The prior, {prior.interval_days} days earlier{dated}"
             rows = [prior_cells(one, findings) for one in self._listed]
             fill_rows(ui.priorTable, rows, self._listed.index(before) if before else None)
             ui.goneButton.enabled = bool(before and before.id in prior.not_found)

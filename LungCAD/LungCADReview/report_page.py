@@ -26,10 +26,10 @@ class ReportPage:
 
     def refresh(self) -> None:
         ui, findings = self._session.ui, self._session.findings
-        ui.reportText.plainText = plain_text(findings) if findings else ""
-        assumed = [f"• {line}" for line in findings.assumptions] if findings else []
-        ui.assumptionsLabel.text = "\n".join(["Provisional, because:", *assumed])
-        ui.assumptionsLabel.visible = bool(assumed)
+        lines = [plain_text(findings)] if findings else []
+        if findings and findings.assumptions:
+            lines += ["", "Provisional, because:", *(f"• {one}" for one in findings.assumptions)]
+        ui.reportText.plainText = "\n".join(lines)
         ui.copyButton.enabled = ui.exportButton.enabled = findings is not None
         # The exported page is outdated by any later step.
         ui.openReportButton.enabled = bool(self._exported and self._exported[0] == findings)

@@ -13,7 +13,7 @@ _SETTLE_MILLISECONDS = 300
 class Sensitivity:
     def __init__(self, session: Session) -> None:
         self._session, self._slider = session, session.ui.sensitivitySlider
-        self._timer = delayed(_SETTLE_MILLISECONDS, self._apply)
+        self._timer = delayed(self._slider, _SETTLE_MILLISECONDS, self._apply)
         self._slider.valueChanged.connect(self._moved)
         self._slider.sliderReleased.connect(self._moved)
         on_click(session.ui.defaultSensitivityButton, self._reset)

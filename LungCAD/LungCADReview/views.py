@@ -5,6 +5,7 @@ import vtk
 
 from LungCADLib.findings.types import Nodule, PriorNodule
 from LungCADLib.scene.nodes import Node
+from LungCADLib.scene.results import ResultNodes
 from LungCADReview.lungs_3d import Lungs3D
 from LungCADReview.session import Session
 from LungCADReview.side_by_side import SideBySide
@@ -23,12 +24,16 @@ class Views:
 
     def refresh(self) -> None:
         session, state, results = self._session, self._session.state, self._session.results
+        if state.volume and state.volume.GetImageData() is None:
+            return  # It is still being loaded.
         if state.volume is not self._volume:
             self._volume = state.volume
             self._lungs.clear()
             if state.volume:
                 slices.show_ct(state.volume)
                 slices.hide_stages(state.volume)
+            if results:
+                _show_outlines(results)
         slices.hide_results_of_others(state.volume)
         self._pair.show(results, state.side_by_side)
         self._show_slab(state.slab_mm if state.slab else 0)
@@ -89,3 +94,11 @@ class Views:
             node.SetSlabReconstructionEnabled(thickness_mm > 0)
         for logic in logics:  # Slicer would rule lines across the nodule.
             logic.GetSliceDisplayNode().SetIntersectingThickSlabVisibility(False)
+
+
+def _show_outlines(results: ResultNodes) -> None:
+    """Slicer 5.12 sometimes hides a segmentation's every segment as it opens a scene."""
+    for nodule in results.findings.nodules:
+        results.segmentation.GetDisplayNode().SetSegmentVisibility(nodule.id, True)
+    if results.prior_segmentation:
+        results.prior_segmentation.GetDisplayNode().SetAllSegmentsVisibility(True)

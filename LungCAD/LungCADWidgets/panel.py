@@ -113,9 +113,11 @@ class _PathTextConnector(GuiConnector):
 
     def _connect(self) -> None:
         self._widget.currentPathChanged.connect(self.changed)
+        self._widget.validInputChanged.connect(self.changed)  # Clearing it gives only this.
 
     def _disconnect(self) -> None:
         self._widget.currentPathChanged.disconnect(self.changed)
+        self._widget.validInputChanged.disconnect(self.changed)
 
     def widget(self) -> Any:
         return self._widget
@@ -139,9 +141,12 @@ def on_click(button: Any, action: Callable[[], object]) -> None:
     button.connect("clicked()", action)
 
 
-def delayed(milliseconds: int, action: Callable[[], object]) -> Any:
-    """A timer that acts once it was left alone that long, and no step is running."""
-    timer = qt.QTimer()
+def delayed(widget: Any, milliseconds: int, action: Callable[[], object]) -> Any:
+    """A timer that acts once it was left alone that long, and no step is running.
+
+    It ends with `widget`, so that it can't act on a form that is gone.
+    """
+    timer = qt.QTimer(widget)
     timer.setSingleShot(True)
     timer.interval = milliseconds
     timer.timeout.connect(lambda: timer.start() if Status.busy else action())

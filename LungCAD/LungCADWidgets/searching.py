@@ -35,11 +35,11 @@ class Searching:
         self._ui, self._status, self._changed = ui, status, changed
         self._search: Search | None = None
         self._then: Callable[[], object] = changed
-        self._timer = qt.QTimer()
+        self._timer = qt.QTimer(ui.findButton)
         self._timer.interval = _POLL_MILLISECONDS
         self._timer.timeout.connect(self._poll)
         on_click(ui.cancelButton, self.cancel)
-        slicer.app.connect("aboutToQuit()", self.stop)
+        slicer.app.connect("aboutToQuit()", self._end_worker)  # The form may be gone by then.
         self._set(None)
 
     @property
@@ -66,9 +66,13 @@ class Searching:
             self._changed()
 
     def stop(self) -> None:
+        self._end_worker()
+        self._set(None)
+
+    def _end_worker(self) -> None:
         if self._search:
             self._search.cancel()
-        self._set(None)
+        self._search = None
 
     def _poll(self) -> None:
         search = self._search

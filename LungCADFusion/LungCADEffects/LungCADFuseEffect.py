@@ -64,11 +64,13 @@ class LungCADFuseEffect(Effect):
 
         settings, (method, threshold) = self.scriptedEffect.parameterSetNode(), self._settings()
         node = settings.GetSegmentationNode()
-        ids = filter(node.GetDisplayNode().GetSegmentVisibility, FusionLogic.reader_ids(node))
+        is_visible = node.GetDisplayNode().GetSegmentVisibility
+        if not (ids := list(filter(is_visible, FusionLogic.reader_ids(node)))):
+            return "No reader's segment is visible. Show those that are to be fused."
         self.scriptedEffect.saveStateForUndo()
         result = FusionLogic(slicer.mrmlScene).fuse(
             node,
-            list(ids),
+            ids,
             method=method,
             threshold=threshold,
             output=node,

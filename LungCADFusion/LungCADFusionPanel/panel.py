@@ -25,6 +25,14 @@ _EDITS = (
     slicer.vtkSegmentation.SegmentRemoved,
 )
 _FIELD_MM = 60
+_TITLES = {
+    "nodule": "Nodule",
+    "outline": "Outline",
+    "volume_mm3": "mm³",
+    "long_axis_mm": "Long, mm",
+    "dice": "Dice",
+    "hausdorff_mm": "Hausdorff, mm",
+}
 
 
 class FusionPanel(Panel):
@@ -35,10 +43,11 @@ class FusionPanel(Panel):
         self.editor = Editor(ui.readerEditor, "LungCADFusion")
         self._preview: list[Node] = []
         self._previewed: object = None
-        self._timer = delayed(_PAUSE_MILLISECONDS, self._update_preview)
-        self._later = delayed(0, self.refresh)
+        self._timer = delayed(self.form, _PAUSE_MILLISECONDS, self._update_preview)
+        self._later = delayed(self.form, 0, self.refresh)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, lambda *_: self._later.start())
+        self.addObserver(scene, scene.StartSaveEvent, self._renew_preview)
         ui.methodBox.addItems(list(METHOD_TITLES.values()))
         ui.methodBox.connect("currentIndexChanged(int)", self._method_chosen)
         ui.thresholdSlider.valueChanged.connect(lambda to: setattr(self.state, "threshold", to))
@@ -87,10 +96,21 @@ class FusionPanel(Panel):
         else:
             drawn_in = ui.readerEditor.segmentationNode() or next(iter(chosen), None)
             self.editor.open(drawn_in, state.volume)
-        ui.agreementView.setMRMLTableNode(self._preview[1] if self._preview else state.table)
+        self._show_agreement(self._preview[1] if self._preview else state.table)
         self.hide_helper_volumes(ui.volumeSelector)
         if self._inputs() != self._previewed:
             self._timer.start()
+
+    def _show_agreement(self, table: Node | None) -> None:
+        """The panel is narrow. The node has every column."""
+        view = self.ui.agreementView
+        view.setMRMLTableNode(table)
+        for column in range(table.GetNumberOfColumns() if table else 0):
+            name = table.GetColumnName(column)
+            view.setColumnHidden(column, name not in _TITLES)
+            if name in _TITLES and table and table.GetColumnTitle(name) != _TITLES[name]:
+                table.SetColumnTitle(name, _TITLES[name])
+        view.resizeColumnsToContents()
 
     @property
     def _threshold(self) -> float | None:
@@ -172,6 +192,9 @@ class FusionPanel(Panel):
             node.SetHideFromEditors(True)
             node.SetSaveWithScene(False)
             slicer.mrmlScene.AddNode(node)
+        # Slicer logs an error for each segment of a segmentation that has no item there.
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        hierarchy.CreateItem(hierarchy.GetSceneItemID(), self._preview[0])
         self._preview[0].CreateDefaultDisplayNodes()
         self._preview[0].GetDisplayNode().SetSaveWithScene(False)
         self._preview[1].SetLocked(True)
@@ -181,6 +204,12 @@ class FusionPanel(Panel):
         self.ui.agreementView.setMRMLTableNode(None)
         while self._preview:
             slicer.mrmlScene.RemoveNode(self._preview.pop())
+
+    def _renew_preview(self, *_: object) -> None:
+        """Its item in the subject hierarchy would be saved, even though the node is not."""
+        if self._preview:
+            self._drop_preview()
+            self._previewed = None
 
     def _apply(self) -> None:
         state = self.state

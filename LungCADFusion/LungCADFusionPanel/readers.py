@@ -24,7 +24,7 @@ class ReaderTree:
         self._items: list[tuple[Node, str, Any]] = []
         self._shown: object = None
         # Ticking a segmentation changes each of its items in turn.
-        self._timer = delayed(0, self._report)
+        self._timer = delayed(tree, 0, self._report)
         tree.itemChanged.connect(lambda *_: self._timer.start())
 
     def show(self, offered: list[Node], chosen: Chosen) -> None:

@@ -41,6 +41,7 @@ def add_phantom_with_readers(scene: Scene, wait: Wait = operator.call) -> Node:
         wobble = smooth(Volume(rng.normal(size=grid.shape), grid), 2.0).voxels
         drawn = edge * (1 + 0.2 * wobble / wobble.std()) > level
         nodes.set_segment(readers, Mask(drawn, grid), name=f"Reader {number}")
+    readers.GetDisplayNode().SetVisibility2DFill(False)  # They would hide each other.
     return ct
 
 

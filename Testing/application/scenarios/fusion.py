@@ -73,6 +73,8 @@ def in_the_module(panel, readers, folder):
     slicer.mrmlScene.Clear()
     slicer.util.loadScene(str(folder / "fusion.mrb"))
     assert abs(preview_mm3() - fused) < 0.01
+    log = slicer.app.errorLogModel()
+    assert not [n for n in range(log.logEntryCount()) if "preview" in log.logEntryDescription(n)]
 
 
 def in_the_segment_editor(readers):
@@ -84,10 +86,15 @@ def in_the_segment_editor(readers):
     editor.setSourceVolumeNode(slicer.util.getNode("Phantom"))
 
     editor.setActiveEffectByName("Fuse readers")
+    ui = editor.activeEffect().self().ui
+    readers.GetDisplayNode().SetAllSegmentsVisibility(False)
     pause()
-    click(editor.activeEffect().self().ui.fuseApplyButton)
+    click(ui.fuseApplyButton)
+    assert "No reader's segment is visible" in ui.messageLabel.text
+    readers.GetDisplayNode().SetAllSegmentsVisibility(True)
+    click(ui.fuseApplyButton)
     *kept, fused = volumes_mm3(readers)
-    assert kept == drawn
+    assert kept == drawn, ui.messageLabel.text
     assert abs(fused - np.mean(drawn)) < 2
     look("effect")
     editor.undo()

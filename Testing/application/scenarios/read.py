@@ -203,6 +203,7 @@ def save_and_reopen(panel, folder):
     pause(1.5)
     assert panel.session.findings == findings
     assert (panel.state.selected, panel.ui.slabBox.value) == (selected, 12)
+    assert panel.session.results.segmentation.GetDisplayNode().GetSegmentVisibility(selected)
     open_tab(panel.ui, "nodules")
     press("X")
     assert panel.session.findings.nodule(selected).decision.state == "rejected", panel.status.text

@@ -18,6 +18,7 @@ def play(_folder):
     click(ui.blobsButton)
     assert slicer.util.arrayFromVolume(slicer.util.getNode("Phantom blob response")).max() > 0.5
     assert ui.volumeSelector.nodeCount() == 1
+    look("detect")
     click(ui.candidatesButton)
     assert slicer.util.getNode("Phantom candidates").GetNumberOfControlPoints() > 5
 
@@ -25,7 +26,7 @@ def play(_folder):
     ui.thresholdBox.value = 0.6
     find_nodules(panel)
     assert ui.timeTable.rowCount >= 6
-    look("detect")
+    look("detected")
     click(ui.reviewButton)
     review = open_module("LungCAD")
     findings = review.session.findings

@@ -22,7 +22,7 @@ from scenarios.hands import (
 
 def play(folder):
     panel = open_module("LungCAD")
-    ui = panel.ui
+    ui, layout = panel.ui, slicer.app.layoutManager().layout
     assert not ui.findButton.enabled
     look("empty")
     ct = load_sample("Chest phantom")
@@ -76,7 +76,7 @@ def play(folder):
     pause()
     assert ui.noduleTable.rowCount == 4
     assert (ui.priorSelector.currentNode(), ui.intervalBox.value) == (None, 0)
-    assert slicer.app.layoutManager().layout == slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+    assert slicer.app.layoutManager().layout == layout
 
 
 def draw_one(panel):
