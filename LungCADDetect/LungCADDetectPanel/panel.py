@@ -81,6 +81,8 @@ class DetectPanel(Panel):
                 slices.overlay(node)
             else:
                 node.SetDisplayVisibility(True)
+            if node.IsA("vtkMRMLSegmentationNode"):
+                node.GetDisplayNode().SetOpacity2DFill(0.15)  # Later stages must show through.
             self.status.show(f"The scene has the node '{node.GetName()}'.")
 
         self.status.attempt(doing, show)

@@ -105,10 +105,12 @@ class FusionPanel(Panel):
         """The panel is narrow. The node has every column."""
         view = self.ui.agreementView
         view.setMRMLTableNode(table)
-        for column in range(table.GetNumberOfColumns() if table else 0):
+        if table is None:
+            return
+        for column in range(table.GetNumberOfColumns()):
             name = table.GetColumnName(column)
             view.setColumnHidden(column, name not in _TITLES)
-            if name in _TITLES and table and table.GetColumnTitle(name) != _TITLES[name]:
+            if name in _TITLES and table.GetColumnTitle(name) != _TITLES[name]:
                 table.SetColumnTitle(name, _TITLES[name])
         view.resizeColumnsToContents()
 

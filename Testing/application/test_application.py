@@ -1,6 +1,7 @@
 """The self-tests. Each starts the real application, in which a scenario drives the widgets."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,9 @@ def test_a_search_that_is_stopped_leaves_nothing(play):
     # The scenario quits during a search.
     scratch, pid = (folder / "left.txt").read_text(encoding="utf-8").splitlines()
     assert not list(Path(scratch).glob("lungcad-*"))
-    assert not Path("/proc", pid).exists()
+    with suppress(FileNotFoundError, ProcessLookupError):
+        # One that has ended, but that the system has not cleared away, has no command line.
+        assert not Path("/proc", pid, "cmdline").read_bytes()
 
 
 def test_a_worklist(play):

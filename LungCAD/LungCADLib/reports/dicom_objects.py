@@ -26,6 +26,10 @@ from LungCADLib.imaging.volume import Mask
 from LungCADLib.reports.dicom_sources import plain_text, source_images
 from LungCADLib.reports.wording import NOTICE, headline
 
+# The last highdicom that suits Slicer 5.10's pydicom uses a name that numpy 2 dropped.
+if hd.__version__.startswith("0.22."):
+    vars(np).setdefault("float_", np.float64)
+
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _NODULE = Code("27925004", "SCT", "Nodule")
 _LUNG = Code("39607008", "SCT", "Lung")
@@ -70,8 +74,10 @@ def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -
             device_serial_number="1",
             **_new_series(_SEG_SERIES, "LungCAD nodules"),
         )
-        seg.save_as(seg_path)
-        _report(seg, sources.datasets, analysis.findings).save_as(sr_path)
+        report = _report(seg, sources.datasets, analysis.findings)
+        for dataset, path in ((seg, seg_path), (report, sr_path)):
+            dataset.SpecificCharacterSet = "ISO_IR 192"  # Older highdicom does not carry it over.
+            dataset.save_as(path)
 
 
 def _same_plane(first: Grid, second: Grid) -> bool:
@@ -181,16 +187,13 @@ def _report(seg: hd.seg.Segmentation, images: list[Dataset], findings: Findings)
         title=Code("126000", "DCM", "Imaging Measurement Report"),
     )
     report[0].ContentSequence.append(_exam_evaluations(findings))
-    document = hd.sr.Comprehensive3DSR(
+    return hd.sr.Comprehensive3DSR(
         evidence=[*images, seg],
         content=report[0],
         is_complete=not findings.assumptions,
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(_SCHEME, name=_PRODUCT)],
         **_new_series(_SR_SERIES, "LungCAD measurements"),
     )
-    # The highdicom that Slicer bundles takes no argument for it.
-    document.SpecificCharacterSet = "ISO_IR 192"
-    return document
 
 
 def _exam_evaluations(findings: Findings) -> hd.sr.ContainerContentItem:
