@@ -14,6 +14,7 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from skimage.measure import grid_points_in_poly
 
+import dicom_files
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.contours import read_contours
@@ -194,12 +195,17 @@ def test_lidc_outlines_lie_just_outside_the_nodule_and_its_holes(tmp_path):
         '<LidcReadMessage xmlns="http://www.nih.gov">'
         f"{2 * f'<readingSession>{session}</readingSession>'}</LidcReadMessage>"
     )
-    grid = Grid((4, 512, 512), (2, 1, 1))
-    ct = Volume(np.zeros(grid.shape, np.int16), grid)
+    grid = Grid((12, 512, 512), (2, 1, 1))
+    ct = Volume(np.full(grid.shape, 40, np.int16), grid)
+    ct.voxels[:, :200] = -1000
     first, second = read_contours(path, ct.reoriented(-np.eye(3)))
     assert first.reader != second.reader
     assert first.mask.volume_mm3 == 2 * (9 * 9 - 3 * 3)
     assert first.mask.center_lps_mm == pytest.approx([115, 15, 4])
+    prone = ct.reoriented(grid.direction * [1, -1, -1])
+    dicom_files.save(dicom_files.ct_slices(prone), tmp_path / "prone")
+    first, _ = read_contours(path, read_scan(tmp_path / "prone"))
+    assert first.mask.center_lps_mm == pytest.approx([511 - 115, 511 - 15, 4])
     with pytest.raises(InputError, match="uncropped"):
         read_contours(path, CT)
     with pytest.raises(InputError, match="outside the CT"):

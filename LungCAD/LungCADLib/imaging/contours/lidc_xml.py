@@ -25,7 +25,8 @@ def lidc_contours(path: Path, ct: Volume, series_uid: str | None) -> list[Contou
     read_uid = root.findtext("{*}ResponseHeader/{*}SeriesInstanceUid", "").strip()
     if series_uid and read_uid and read_uid != series_uid:
         raise InputError(f"{path} is a reading of another series than this CT")
-    grid = ct.reoriented().grid
+    # The pixels are the DICOM images' own. A converted file may have been flipped since.
+    grid = (ct if series_uid else ct.reoriented()).grid
     if grid.shape[1:] != _SLICE_SHAPE:
         raise InputError(f"{path} counts pixels of 512 × 512 slices, so it needs the uncropped CT")
 
