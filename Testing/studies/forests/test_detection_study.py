@@ -77,7 +77,7 @@ def folder(tmp_path_factory, phantom):
     for name, rows in (("nodules", nodules), ("donors", donors), ("patients", patients)):
         write_table(folder / f"{name}.csv", rows)
     (folder / "study.toml").write_text(STUDY)
-    assert study(folder) == 0
+    assert study(folder) == 1  # For the damaged scan.
     return folder
 
 
@@ -144,7 +144,7 @@ def test_a_rerun_does_only_what_is_missing_and_gives_the_same_result(folder):
     for path in fits[::2]:
         path.write_bytes(path.read_bytes()[:40])
     before = stored()
-    assert study(folder, "again", workers=2) == 0
+    assert study(folder, "again", workers=2) == 1  # For the damaged scan.
     assert {path for path, time in stored().items() if before.get(path) != time} == set(fits[::2])
     for name in ("report.html", "card.json", "forest.onnx.gz", "marks.csv"):
         assert (folder / "again" / name).read_bytes() == (folder / "out" / name).read_bytes()

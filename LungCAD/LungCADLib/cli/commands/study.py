@@ -43,14 +43,14 @@ def run(arguments: argparse.Namespace) -> int:
         kinds = " or ".join(f'kind = "{name}"' for name in _KINDS)
         raise InputError(f"{arguments.study.name} must start with {kinds}")
     try:
-        _KINDS[kind](given, arguments)
+        code = _KINDS[kind](given, arguments)
     except ModuleNotFoundError as error:
         raise InputError(f"A study needs {error.name}: pip install '.[train]'") from error
     print(f"Wrote {arguments.out / 'report.html'}")
-    return 0
+    return code
 
 
-def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> None:
+def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> int:
     from LungCADLib.studies.classification.settings import Study
     from LungCADLib.studies.study_file import validated
 
@@ -62,9 +62,10 @@ def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> Non
 
     say = partial(print, flush=True)
     run_study(study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say)
+    return 0
 
 
-def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> None:
+def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> int:
     from LungCADLib.studies.forests.settings import Study
     from LungCADLib.studies.study_file import validated
 
@@ -75,7 +76,10 @@ def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> None:
     from LungCADLib.studies.forests.run import run_study
 
     say = partial(print, flush=True)
-    run_study(study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say)
+    left_out = run_study(
+        study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say
+    )
+    return 1 if left_out else 0
 
 
 _KINDS = {"classification": _classification, "detection": _detection}

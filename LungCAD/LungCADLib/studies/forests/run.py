@@ -15,6 +15,7 @@ from LungCADLib.studies.forests.results import (
     save_detector,
     validation_curves,
 )
+from LungCADLib.studies.forests.scans import LeftOut
 from LungCADLib.studies.forests.settings import Study
 from LungCADLib.studies.forests.steps import Runner
 from LungCADLib.studies.forests.validation import Validator
@@ -31,10 +32,11 @@ def run_study(
     workers: int | None = None,
     overwrite: bool = False,
     say: Callable[[str], None] = print,
-) -> None:
+) -> list[LeftOut]:
     """Write the report, its tables and the detector into `out`, whole or not at all.
 
-    Finished steps are kept in `cache`, by default a folder beside `out`.
+    Finished steps are kept in `cache`, by default a folder beside `out`. Returns the scans
+    that were left out.
     """
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}")
@@ -64,3 +66,4 @@ def run_study(
         write_report(folder, study.name, summary, notes, content)
     for line in (*notes, summary):
         say(line)
+    return cohort.left_out
