@@ -4,14 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drawing import ball
-from LungCADLib.detection.blobs import _extreme_eigenvalues, blob_response, find_blobs
+from LungCADLib.detection.blobs import _extreme_eigenvalues, blob_response, find_blobs, lung_only
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.features import FEATURE_NAMES, region_features
+from LungCADLib.detection.lungs import Lungs
 from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, Pyramid
 from LungCADLib.detection.screening import grow_region, passes_screening
 from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.resampling import smooth
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.imaging.volume import Mask, Volume
 
 GRID = Grid((72, 72, 72), np.ones(3), (-36, -36, -36))
 
@@ -40,6 +41,16 @@ def test_a_tube_answers_far_less_than_a_ball():
     tube, sphere = (blob_response(lung_with(r)).voxels.max() for r in ((3.1, 3.1, 1000), 3.1))
     assert sphere > 0.9
     assert tube < 0.05
+
+
+def test_a_nodule_that_parts_a_corner_of_the_lung_is_searched():
+    grid = Grid((24, 24, 40), (2, 2, 2))
+    air, nothing = np.zeros((2, *grid.shape), bool)
+    air[7:17, 7:17, 6:34], air[..., 18:22] = True, False
+    lungs = Lungs(Mask(air, grid), Mask(nothing, grid), Mask(nothing, grid), ())
+    searched = lung_only(Volume(np.where(air, -850.0, 40.0), grid), lungs)
+    assert searched.voxels.max() == pytest.approx(40)
+    assert searched.voxels[0].max() == pytest.approx(-850)
 
 
 def test_screening_keeps_a_ball_and_drops_a_tube():

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
+from scipy import ndimage
 
 from drawing import ball
 from LungCADLib.cli.main import main
@@ -14,10 +16,13 @@ from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.imaging.volume import Volume
 from LungCADLib.models.loader import Model
+from LungCADLib.studies.augmentation import spun
 from LungCADLib.studies.detector import examples, scoring
 from LungCADLib.studies.detector.build import assign_folds
 from LungCADLib.studies.detector.examples import IGNORED, NEGATIVE, label_candidates
 from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.networks import Screener, fit
+from LungCADLib.studies.optimisers import muon
 from LungCADLib.studies.training_data import AnnotatedScan, annotated_scans, outlined_nodules
 from LungCADLib.tables import write_table
 
@@ -96,6 +101,26 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
     findings = json.loads((result / "findings.json").read_bytes())
     assert findings["versions"]["detector"] == model.version
     assert model.card.figures["network"]["among_candidates"] > 0
+
+
+def test_a_spun_patch_keeps_its_nodule_in_the_middle_and_its_slices_apart():
+    torch.manual_seed(0)
+    patch = torch.zeros(20, 1, 32, 32, 32)
+    patch[..., 10, 12:20, 14:18] = 1
+    turned = spun(patch, torch.full((20,), np.pi / 4))[:, 0].numpy()
+    assert not np.allclose(turned, patch[:, 0], atol=0.5)
+    for cube in turned:
+        assert ndimage.center_of_mass(cube) == pytest.approx((10, 15.5, 15.5), abs=0.01)
+
+
+def test_muon_trains_every_weight_of_a_network():
+    torch.manual_seed(0)
+    network, patches = Screener(), torch.randn(16, 1, 12, 12, 12)
+    labels = torch.arange(16.0) % 2
+    before = [one.detach().clone() for one in network.parameters()]
+    fit(network, lambda net: (net(patches).ravel() - labels).square().mean(), 80, "", muon)
+    assert not any(map(torch.equal, before, network.parameters()))
+    assert (network(patches).ravel() > 0.5).tolist() == labels.bool().tolist()
 
 
 def test_a_mass_that_is_marked_by_a_point_is_not_learnt_as_a_negative():

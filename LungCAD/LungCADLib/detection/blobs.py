@@ -9,8 +9,9 @@ import numpy as np
 
 from LungCADLib.detection.candidates import Candidate, strongest
 from LungCADLib.detection.lungs import Lungs
+from LungCADLib.imaging.morphology import dilate, erode
 from LungCADLib.imaging.resampling import resample, smooth
-from LungCADLib.imaging.volume import Volume, bounding_box
+from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 
 LUNG_HU = -850.0
 # Calcium and contrast would outshine soft tissue.
@@ -24,11 +25,12 @@ DIAMETER_PER_SIGMA = 2 * 3**0.5
 CUTOFF_HU = 200.0
 MIN_CURVATURE_HU = 6.0
 MIN_RESPONSE = 0.002
+_CLOSING_STEPS = 4
 
 
 @dataclass(frozen=True)
 class _Responses:
-    """The blob response at one scale, where it is not zero. `voxels` are flat indices."""
+    """The blob response at one scale, where it is not zero. `voxels` are rising flat indices."""
 
     level: Volume
     sigma_mm: float
@@ -44,11 +46,15 @@ class _Responses:
 def lung_only(chest: Volume, repaired: Lungs) -> Volume:
     """The lungs' box, with plain lung in place of all that is outside them."""
     lungs = repaired.both
+    # A nodule that fills a thin corner of the lung parts it, and leaves no pit to repair.
+    closed = erode(dilate(lungs.voxels, _CLOSING_STEPS), _CLOSING_STEPS)
+    lungs = Mask(closed, lungs.grid)
     extent = lungs.grid.cropped(bounding_box(lungs.voxels)).corners_lps_mm()
     chest = chest.cropped(chest.grid.box_around(extent, 6))
-    hu = np.minimum(chest.voxels, TISSUE_HU) - LUNG_HU
-    hu *= resample(lungs, chest.grid, "linear").voxels
-    hu += LUNG_HU
+    hu = resample(lungs, chest.grid, "linear").voxels
+    for share, plane in zip(hu, chest.voxels, strict=True):  # In place, to need no second volume.
+        share *= np.minimum(plane, TISSUE_HU) - LUNG_HU
+        share += LUNG_HU
     return Volume(hu, chest.grid)
 
 
@@ -92,13 +98,15 @@ def _responses(level: Volume, sigma_mm: float) -> _Responses:
 
 
 def _peaks(scale: _Responses, limit: int) -> list[Candidate]:
-    response = scale.dense().voxels.ravel()
-    strides = _strides(scale.level.voxels)
-    peaks = scale.voxels[scale.values > MIN_RESPONSE]
+    is_strong, strides = scale.values > MIN_RESPONSE, _strides(scale.level.voxels)
+    voxels, response = scale.voxels[is_strong], scale.values[is_strong]
+    peaks = np.arange(len(voxels))
     for step in product((0, 1, -1), repeat=3):
-        peaks = peaks[response[peaks] >= response[peaks + strides @ step]]
+        neighbours = voxels[peaks] + strides @ step
+        at = np.searchsorted(voxels, neighbours).clip(max=len(voxels) - 1)
+        peaks = peaks[(voxels[at] != neighbours) | (response[peaks] >= response[at])]
     peaks = peaks[np.argsort(-response[peaks], kind="stable")[:limit]]
-    index = np.transpose(np.unravel_index(peaks, scale.level.grid.shape))
+    index = np.transpose(np.unravel_index(voxels[peaks], scale.level.grid.shape))
     diameter_mm = DIAMETER_PER_SIGMA * scale.sigma_mm
     # Small peaks are far the commonest, and the least often nodules.
     weight = min(diameter_mm / 15, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Literal
 
 import numpy as np
@@ -22,11 +23,13 @@ SHORTLISTED_MASSES = 20
 FINALISTS = 30
 CROWDED_LOGIT = 1.0
 MAX_SHORTLIST = 850
-# Added to the logit, by diameter. To miss a mass is the worst failure, and few things pass for one.
-FAVOURED_MM, FAVOUR = (15, 30), (0.0, 1.0)
+# Added to the logit, by diameter. The larger, the worse to miss, and the fewer things pass for one.
+FAVOURED_MM, FAVOUR = (6.5, 10, 30), (0.0, 0.7, 1.0)
 # Denser than this, a mass is more likely contrast in a vessel, or bone.
 DENSEST_FAVOURED_HU = 130
 
+# Each further opinion on a finalist sees it mirrored in another way.
+_MIRRORED_AXES = ((4,), (2,), (2, 4), (3,))
 _INPUT_OF_CODE = network_input(HU_OF_CODE)
 _VOXELS_PER_BATCH = 8 * 32**3
 
@@ -77,8 +80,8 @@ def network_confidences(chain: Chain, model: Model, candidates: Sequence[Candida
     best = ranked[: max(FINALISTS, np.count_nonzero(logits > -1.5))]
     finalists = [candidates[index] for index in best]
     opinions = [
-        _logits(model, role, chain.pyramid, finalists, RESCORER_VIEW, mirrored=number % 2 == 0)
-        for number, role in enumerate(roles)
+        _logits(model, role, chain.pyramid, finalists, RESCORER_VIEW, mirrored)
+        for role, mirrored in islice(zip(cycle(roles), cycle(_MIRRORED_AXES)), max(len(roles), 4))
     ]
     logits[best] = np.mean([logits[best], *opinions], axis=0)
     logits[best] += _favour(chain.pyramid, finalists)
@@ -114,12 +117,12 @@ def _logits(
     pyramid: Pyramid,
     candidates: Sequence[Candidate],
     view: View,
-    mirrored: bool = False,
+    mirrored: tuple[int, ...] = (),
 ) -> np.ndarray:
     places, size = pyramid.locate(candidates, view), _VOXELS_PER_BATCH // view.size**3
     logits = np.zeros(len(places), dtype=np.float32)
     for start in range(0, len(places), size):
         codes = pyramid.patches(places[start : start + size], view)
-        batch = _INPUT_OF_CODE[codes[..., ::-1] if mirrored else codes]
+        batch = _INPUT_OF_CODE.take(np.flip(codes, mirrored))
         logits[start : start + size] = model.run(role, batch)[0].ravel()
     return logits

@@ -21,6 +21,7 @@ ATTACHMENTS: dict[Attachment, float] = {"free": 0.42, "vessel": 0.22, "wall": 0.
 
 LUNG_HU, TISSUE_HU = -850.0, 40.0
 MASS_MM = (28.0, 85.0)
+FADED_SHARE, GROUND_GLASS_EXCESS_HU = 0.1, (130.0, 350.0)
 FWHM_PER_SIGMA = 2.355
 
 
@@ -46,9 +47,13 @@ class Implant:
 
 
 class Donors:
-    """Draws nodules in random poses, favouring the agreed, the large and the subsolid."""
+    """Draws nodules in random poses, favouring the agreed, the large and the subsolid.
 
-    def __init__(self, nodules: Sequence[OutlinedNodule]) -> None:
+    With `more_haze`, non-solid ones are favoured further, and some solid ones are faded to that.
+    """
+
+    def __init__(self, nodules: Sequence[OutlinedNodule], more_haze: bool = False) -> None:
+        self._more_haze = more_haze
         self._nodules = list(nodules)
         self._cut_out = [_cut_out(nodule) for nodule in nodules]
         self._slices_mm = np.array([nodule.image.grid.spacing_mm[0] for nodule in nodules])
@@ -59,6 +64,8 @@ class Donors:
         )
         self._weights = np.where(self._solid, agreement**3, 2 * agreement**2)
         self._weights *= np.clip(self._diameters_mm / 7, 0.6, 2)
+        if more_haze:
+            self._weights *= [2 if one.density == "non-solid" else 1 for one in nodules]
 
     def draw(self, slice_mm: float, rng: np.random.Generator, mass: bool = False) -> Graft:
         if mass:
@@ -89,8 +96,13 @@ class Donors:
             voxels = np.minimum(
                 voxels * rng.uniform(1, 1.6), TISSUE_HU - LUNG_HU + rng.normal(0, 20)
             )
+        density = nodule.density
+        if self._more_haze and not mass and nodule.diameter_mm > 5 and rng.random() < FADED_SHARE:
+            typical_hu = max(np.median(voxels[votes.voxels >= 0.5]), 1)
+            voxels *= min(rng.uniform(*GROUND_GLASS_EXCESS_HU) / typical_hu, 1)
+            density = "non-solid"
         return Graft(
-            nodule.density,
+            density,
             Volume(voxels, posed),
             Volume(votes.voxels, posed),
             nodule.diameter_mm * scale,

@@ -10,6 +10,7 @@ from torch import nn
 from tqdm import trange
 
 from LungCADLib.studies.export import OPSET, check_export
+from LungCADLib.studies.optimisers import Update, adamw
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -83,21 +84,21 @@ class Outliner(nn.Module):
 
 
 def fit(
-    network: nn.Module, step_loss: Callable[[nn.Module], torch.Tensor], steps: int, label: str
+    network: nn.Module,
+    step_loss: Callable[[nn.Module], torch.Tensor],
+    steps: int,
+    label: str,
+    optimiser: Callable[[nn.Module, int], Update] = adamw,
 ) -> None:
     """Minimise `step_loss`, which draws a batch and runs the network that it is given."""
     network.to(memory_format=torch.channels_last_3d).train()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    # torch divides by zero if the warm-up is a single step.
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, max(steps, 20), pct_start=0.1)
-    running = 0.0
+    update, running = optimiser(network, steps), 0.0
     with trange(steps, desc=label, mininterval=10) as bar:
         for step in bar:
             loss = step_loss(network)
-            optimiser.zero_grad()
+            network.zero_grad()
             loss.backward()
-            optimiser.step()
-            schedule.step()
+            update()
             running += (loss.item() - running) / min(step + 1, 200)
             bar.set_postfix(loss=f"{running:.4f}", refresh=False)
     network.eval()

@@ -32,16 +32,14 @@ from LungCADLib.studies.work import Work, step_rng
 
 # Variants of a scan share most of their negatives, so the forest needs only some of each.
 GROWN_SHARE = 0.12
-# The saved screener and rescorer train so many times longer than a fold's.
-FINAL_LENGTH = 2
 
 
 @dataclass(frozen=True)
 class Recipe:
     """With `implants_only`, the scans' own nodules are used for scoring alone."""
 
-    steps: int = 5400
-    variants: int = 7
+    steps: int = 13000
+    variants: int = 14
     folds: int = 3
     implants_only: bool = False
     seed: int = 0
@@ -59,7 +57,7 @@ def build_detector(
     folds = assign_folds(scans, recipe.folds)
     training = asdict(recipe) | describe(scans, learnt)
     work = Work(work_folder, training)
-    donors = Donors(learnt)
+    donors = Donors(learnt, more_haze=True)
     examples = {
         scan.uid: _prepare(scan, donors, recipe, work.folder / "examples")
         for scan in tqdm(scans, desc="Preparing examples")
@@ -71,7 +69,7 @@ def build_detector(
     rescorers, trials = {}, {}
     for number, tested in enumerate(folds, 1):
         seen = [one for scan in scans if scan not in tested for one in examples[scan.uid]]
-        parts = _train_parts(seen, recipe, work, f"fold-{number}", recipe.steps)
+        parts = _train_parts(seen, recipe, work, f"fold-{number}")
         rescorers[f"rescorer-{number}"] = parts["rescorer"]
         write_model(work.folder / f"fold-{number}" / "model", _card(parts), parts)
         detector = Model("detector", work.folder / f"fold-{number}" / "model")
@@ -79,7 +77,7 @@ def build_detector(
             trials[scan.uid] = _trials(scan, detector, outliner, unseen_donors, recipe, work)
 
     everything = [one for scan in scans for one in examples[scan.uid]]
-    parts = _train_parts(everything, recipe, work, "all", FINAL_LENGTH * recipe.steps) | rescorers
+    parts = _train_parts(everything, recipe, work, "all") | rescorers
     card = _scored_card(_card(parts), scans, [trials[scan.uid] for scan in scans])
     card = card.model_copy(update={"training": training | {"credit": credit}})
     write_model(out, card, parts)
@@ -114,7 +112,7 @@ def _prepare(scan: AnnotatedScan, donors: Donors, recipe: Recipe, cache: Path) -
 
 
 def _train_parts(
-    examples: Sequence[Examples], recipe: Recipe, work: Work, name: str, steps: int
+    examples: Sequence[Examples], recipe: Recipe, work: Work, name: str
 ) -> dict[str, bytes]:
     def pool(role: str) -> Pool:
         rng = step_rng(recipe.seed, f"{name}/{role}")
@@ -122,10 +120,10 @@ def _train_parts(
         return Pool(examples, rng)
 
     screener = work.step(
-        f"{name}/screener.onnx", lambda: train_screener(pool("screener"), steps // 3)
+        f"{name}/screener.onnx", lambda: train_screener(pool("screener"), recipe.steps // 2)
     )
     rescorer = work.step(
-        f"{name}/rescorer.onnx", lambda: train_rescorer(pool("rescorer"), screener, steps)
+        f"{name}/rescorer.onnx", lambda: train_rescorer(pool("rescorer"), screener, recipe.steps)
     )
     forest = work.step(f"{name}/forest.onnx", lambda: train_forest(pool("forest")))
     return {"screener": screener, "rescorer": rescorer, "forest": forest}

@@ -12,11 +12,12 @@ from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, SCREENER_VIE
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.patches import network_input
 from LungCADLib.models.loader import open_session, run_session
-from LungCADLib.studies.augmentation import jittered_input
+from LungCADLib.studies.augmentation import jittered_input, spun
 from LungCADLib.studies.detector.examples import NEGATIVE, Examples
 from LungCADLib.studies.forests.forest import forest_to_onnx
 from LungCADLib.studies.forests.settings import Hyperparameters
 from LungCADLib.studies.networks import Rescorer, Screener, fit, forward, to_onnx
+from LungCADLib.studies.optimisers import muon
 
 # The forest's file grows with its examples.
 FOREST_POSITIVES, FOREST_NEGATIVES = 3000, 9000
@@ -58,14 +59,16 @@ class Pool:
                 place[1:] += self.rng.integers(-1, 2, 3)
             cube = self.examples[self.scan[row]].pyramid.patches(place[None], view)[0, 0]
             cubes.append(self._turned(cube, place[0]) if augment else cube)
-        return HU_OF_CODE[np.stack(cubes)[:, None]]
+        return HU_OF_CODE.take(np.stack(cubes)[:, None])
 
     def draw(self, positives: int, negatives: int, floor: float) -> list[np.ndarray]:
         """STEPS_PER_DRAW batches of rows."""
+        # Only mildly by how much it is missed, since some implants can't be seen at all.
+        missed = 1.4 - self.hardness[self.positives]
         parts = [
             self.rng.choice(rows, (STEPS_PER_DRAW, count), p=weights / weights.sum())
             for rows, weights, count in (
-                (self.positives, self.positive_weights, positives),
+                (self.positives, self.positive_weights * missed, positives),
                 (self.negatives, self.hardness[self.negatives] + floor, negatives),
             )
         ]
@@ -136,12 +139,15 @@ def _train(
             queue.extend(pool.draw(*batch, floor))
         rows = queue.pop()
         hu = torch.from_numpy(pool.patches(rows, role, view, augment=True))
+        if role == "rescorer":  # Half stay as sharp as they are in use.
+            is_upright = torch.from_numpy(pool.table[role][rows[::2], 0] >= UPRIGHT_LEVEL)
+            hu[::2] = spun(hu[::2], torch.where(is_upright, 0.3, np.pi / 4))
         logits = forward(network, jittered_input(hu)).ravel()
         pool.hardness[rows] = (pool.hardness[rows] + torch.sigmoid(logits).detach().numpy()) / 2
         return binary_cross_entropy_with_logits(
             logits, torch.from_numpy(pool.labels[rows] >= 0).float()
         )
 
-    fit(network, step_loss, steps, f"Training the {role}")
+    fit(network, step_loss, steps, f"Training the {role}", muon)
     examples = pool.patches(pool.draw(4, 4, floor)[0], role, view, augment=False)
     return to_onnx(network, network_input(examples))
