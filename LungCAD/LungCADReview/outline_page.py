@@ -7,17 +7,11 @@ from LungCADLib.reports import wording
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.session import Session
-from LungCADWidgets.editor import Editor
+from LungCADWidgets.editor import EDIT_EVENTS, Editor
 from LungCADWidgets.panel import delayed, on_click
 from LungCADWidgets.status import Status
 
 _PAUSE_MILLISECONDS = 400
-_EDITS = (
-    slicer.vtkSegmentation.SourceRepresentationModified,
-    slicer.vtkSegmentation.SegmentModified,
-    slicer.vtkSegmentation.SegmentAdded,
-    slicer.vtkSegmentation.SegmentRemoved,
-)
 
 
 class OutlinePage(VTKObservationMixin):
@@ -59,7 +53,7 @@ class OutlinePage(VTKObservationMixin):
         self.editor.close()
         self._watched, self._selected = nodes, None
         for node in nodes:
-            for event in _EDITS:
+            for event in EDIT_EVENTS:
                 self.addObserver(node, event, self._edited)
             self._timer.start()  # It may have been edited while nothing watched.
 

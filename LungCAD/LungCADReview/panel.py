@@ -5,6 +5,7 @@ from typing import Any
 
 import qt
 import slicer
+import vtk
 
 from LungCADLib.reports.listing import next_undecided, reading_order
 from LungCADLib.reports.wording import headline
@@ -47,6 +48,8 @@ class ReviewPanel(Panel):
         self._later = delayed(self.form, 0, self.refresh)
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
             self.addObserver(slicer.mrmlScene, event, self._nodes_changed)
+        selection = slicer.app.applicationLogic().GetSelectionNode()  # It names what is shown.
+        self.addObserver(selection, vtk.vtkCommand.ModifiedEvent, self._nodes_changed)
         on_click(self.ui.findButton, self._find)
         on_click(self.ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
         self.ui.tabs.currentChanged.connect(lambda _: self.refresh())

@@ -34,6 +34,8 @@ class Views:
                 slices.hide_stages(state.volume)
             if results:
                 _show_outlines(results)
+        elif state.volume and slices.shown_volume() is not state.volume:
+            slices.show_ct(state.volume)  # Slicer shows a newly loaded scan, under these outlines.
         slices.hide_results_of_others(state.volume)
         self._pair.show(results, state.side_by_side)
         self._show_slab(state.slab_mm if state.slab else 0)

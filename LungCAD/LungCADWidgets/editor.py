@@ -6,6 +6,12 @@ import slicer
 
 from LungCADLib.scene.nodes import Node
 
+EDIT_EVENTS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+)
 _EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Nodule from click", "Smoothing", "Margin")
 
 

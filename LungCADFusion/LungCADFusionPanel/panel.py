@@ -13,17 +13,11 @@ from LungCADLib.scene.fusion import FUSED_FROM_TAG, FusionLogic, FusionResult
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.radiomics import RadiomicsLogic
 from LungCADWidgets import slices
-from LungCADWidgets.editor import Editor
+from LungCADWidgets.editor import EDIT_EVENTS, Editor
 from LungCADWidgets.panel import Panel, delayed, on_click, quietly
 from LungCADWidgets.status import Status, wait
 
 _PAUSE_MILLISECONDS = 250
-_EDITS = (
-    slicer.vtkSegmentation.SourceRepresentationModified,
-    slicer.vtkSegmentation.SegmentModified,
-    slicer.vtkSegmentation.SegmentAdded,
-    slicer.vtkSegmentation.SegmentRemoved,
-)
 _FIELD_MM = 60
 _TITLES = {
     "nodule": "Nodule",
@@ -82,7 +76,7 @@ class FusionPanel(Panel):
         self._tree.show(segmentations(), chosen)
         self.removeObservers(self._edited)
         for node in segmentations():
-            for event in _EDITS:
+            for event in EDIT_EVENTS:
                 self.addObserver(node, event, self._edited)
         with quietly(ui.methodBox), quietly(ui.thresholdSlider):
             ui.methodBox.currentIndex = list(METHOD_TITLES).index(state.method)

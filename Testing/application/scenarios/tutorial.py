@@ -16,6 +16,7 @@ from scenarios.hands import (
     open_tab,
     pause,
     press,
+    slice_widget,
     until,
 )
 
@@ -47,6 +48,10 @@ def play(folder):
 
     earlier = load_sample("Chest phantom, earlier")
     assert ui.volumeSelector.currentNode() is ct
+    assert slicer.util.exportNode(earlier, str(folder / "dropped.nrrd"))
+    slicer.util.loadVolume(str(folder / "dropped.nrrd"))
+    pause()
+    assert slice_widget().mrmlSliceCompositeNode().GetBackgroundVolumeID() == ct.GetID()
     open_tab(ui, "prior")
     ui.priorSelector.setCurrentNode(earlier)
     ui.intervalBox.value = 365
