@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.grid import AXIAL
-from LungCADLib.imaging.resampling import resample_mask
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.grid import AXIAL
+from LungCADLib.geometry.resampling import resample_mask
+from LungCADLib.geometry.volume import Volume
 
 AIR_HU, TISSUE_HU = -1000, 35
 

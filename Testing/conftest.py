@@ -48,6 +48,6 @@ def phantom_chain(phantom):
 
 @pytest.fixture(scope="session")
 def phantom_analysis(phantom_scan, phantom_chain):
-    from LungCADLib.workflows.analysis import analyze
+    from LungCADLib.analysis.pipeline import analyze
 
     return analyze(phantom_scan, chain=phantom_chain)

@@ -6,8 +6,8 @@ import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 
 PATIENT_NAME, PATIENT_ID = "Phantom^Chest", "MRN-004217"
 

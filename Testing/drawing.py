@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import overlay
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import overlay
+from LungCADLib.geometry.volume import Mask
 
 GRID = Grid((24, 60, 70), (2.0, 0.7, 0.8), (-27.3, -20.1, -23.4))
 

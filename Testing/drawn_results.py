@@ -3,15 +3,15 @@
 import numpy as np
 
 from drawing import ball
+from LungCADLib.analysis.assessment import Assessor
+from LungCADLib.analysis.pipeline import scan_facts
+from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.anatomy.lobes import Anatomy
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Analysis, Findings
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Mask, Volume
-from LungCADLib.nodules.lobes import Anatomy
-from LungCADLib.workflows.analysis import scan_facts
-from LungCADLib.workflows.assessment import Assessor
-from LungCADLib.workflows.settings import Models, Settings
 
 GRID = Grid((40, 70, 90), (1.25, 0.7, 0.8), (-36.3, -24.1, -23.4))
 BALLS = (((-18, 0, -8), 5.0), ((15, 6, 9), 3.4))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from drawing import ball
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.tables import write_table
 
 _GRID = Grid((9, 28, 28), (2.0, 1.0, 1.0), (-13.5, -13.5, -8))

@@ -5,7 +5,7 @@ import pytest
 
 from LungCADLib import files
 from LungCADLib.errors import InputError
-from LungCADLib.workflows.manifest import result_folder
+from LungCADLib.results.manifest import result_folder
 
 
 def write(folder, text, overwrite=False):

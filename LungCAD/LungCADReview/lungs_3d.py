@@ -7,7 +7,7 @@ import slicer
 import vtk
 
 from LungCADLib.findings.types import Analysis, Nodule
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.scene.nodes import Node, lps_to_ras
 from LungCADLib.scene.surfaces import surface_of
 

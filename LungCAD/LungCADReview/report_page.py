@@ -9,8 +9,8 @@ import slicer
 from LungCADLib.errors import EditedResultError
 from LungCADLib.findings.types import Findings
 from LungCADLib.reports.wording import plain_text
+from LungCADLib.results.folder import REPORT_FILE, SEG_FILE
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows.results import REPORT_FILE, SEG_FILE
 from LungCADReview.session import Session
 from LungCADWidgets.panel import on_click, path_or_none
 from LungCADWidgets.status import confirm

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, Nodule
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows.settings import Settings
 from LungCADWidgets.panel import Panel, path_or_none
 from LungCADWidgets.status import wait
 

@@ -9,9 +9,9 @@ from slicer import vtkMRMLScalarVolumeNode
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 from LungCAD import LungCADLogic
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.scene.detection import DetectionLogic
 from LungCADLib.scene.nodes import Node
-from LungCADLib.workflows.settings import Settings
 from LungCADWidgets import slices
 from LungCADWidgets.panel import Panel, fill_rows, on_click, path_or_none
 from LungCADWidgets.searching import STAGE_TITLES, Searching

@@ -5,11 +5,11 @@ import pytest
 
 from dicom_files import PATIENT_ID, PATIENT_NAME, ct_slices, save
 from LungCADLib.cli.main import main
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.image_files import read_volume, write_volume
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import read_table
-from LungCADLib.workflows.results import read_findings
 
 
 def at(point):

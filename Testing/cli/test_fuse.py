@@ -5,13 +5,13 @@ import pytest
 
 from drawing import GRID, ball
 from LungCADLib.cli.main import main
-from LungCADLib.imaging.axes import axes_in_plane
+from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import unite
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.image_files import read_volume, write_volume
-from LungCADLib.imaging.overlay import unite
-from LungCADLib.imaging.volume import Mask, Volume
 
 SMALL, LARGE, LONE = ball((-12, 0, 0), 5), ball((-11, 0, 0), 7), ball((14, 0, 0), 3)
 

@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drawing import ball
+from LungCADLib.anatomy.lungs import Lungs
 from LungCADLib.detection.blobs import _extreme_eigenvalues, blob_response, find_blobs, lung_only
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.features import FEATURE_NAMES, region_features
-from LungCADLib.detection.lungs import Lungs
 from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, Pyramid
 from LungCADLib.detection.screening import grow_region, passes_screening
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import smooth
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import smooth
+from LungCADLib.geometry.volume import Mask, Volume
 
 GRID = Grid((72, 72, 72), np.ones(3), (-36, -36, -36))
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import group_contours
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import unite
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import layered
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import unite
-from LungCADLib.imaging.volume import Mask
 
 WEST, EAST, BOTH = ball((-7, 0, 0)), ball((7, 0, 0)), ball(radius_mm=(13, 6, 6))
 

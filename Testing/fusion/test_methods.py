@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from benchmarks.fusion_figures import figures_table
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import METHODS, fuse_masks
 from LungCADLib.fusion.agreement import compare
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample_mask
-from LungCADLib.imaging.volume import Mask, dice
-from LungCADLib.studies.fusion_figures import figures_table
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample_mask
+from LungCADLib.geometry.volume import Mask, dice
 
 readers = st.lists(
     st.builds(ball, st.tuples(*[st.floats(-5, 5)] * 3), st.tuples(*[st.floats(1.5, 8)] * 3)),

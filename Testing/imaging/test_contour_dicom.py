@@ -17,11 +17,11 @@ from skimage.measure import grid_points_in_poly
 import dicom_files
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.planes import fill_polygon
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.imaging.volume import Mask, Volume
 
 CT = Volume(np.zeros(GRID.shape, np.int16), GRID)
 # One segment in two places, so that the frames between them are left out.

@@ -8,11 +8,11 @@ import SimpleITK as sitk
 
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample_mask, smooth
+from LungCADLib.geometry.volume import Mask, Volume, dice
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample_mask, smooth
-from LungCADLib.imaging.volume import Mask, Volume, dice
 
 CT = Volume(np.zeros(GRID.shape, np.int16), GRID)
 LEFT, RIGHT = ball((12, 0, 0)), ball((-12, 3, 4), 4)

@@ -14,10 +14,10 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.fileset import FileSet
 
 from dicom_files import PATIENT_ID, PATIENT_NAME, ct_slices, enhanced, save, small_ct, store
+from LungCADLib.geometry.grid import AXIAL, Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.dicom.headers import read_source_datasets
-from LungCADLib.imaging.grid import AXIAL, Grid
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.imaging.volume import Volume
 
 CT = small_ct()
 

@@ -9,8 +9,8 @@ from pydicom.uid import JPEG2000Lossless, RLELossless, SecondaryCaptureImageStor
 
 from dicom_files import PATIENT_ID, ct_slices, enhanced, save, small_ct
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import AXIAL
 from LungCADLib.imaging.dicom.series import find_series
-from LungCADLib.imaging.grid import AXIAL
 from LungCADLib.imaging.reading import read_scan
 
 CT, OTHER = small_ct(), small_ct(1)

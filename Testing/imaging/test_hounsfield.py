@@ -3,9 +3,9 @@ import pytest
 
 from dicom_files import small_ct
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import read_volume
-from LungCADLib.imaging.volume import Volume
 
 CHEST = small_ct(spacing_mm=(10, 12, 12))
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from dicom_files import small_ct
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import AXIAL
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging import itk_paths
-from LungCADLib.imaging.grid import AXIAL
 from LungCADLib.imaging.image_files import read_image, read_volume, write_volume
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.imaging.volume import Volume
 
 CT = small_ct()
 SUFFIXES = [".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd"]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from LungCADLib.geometry.resampling import resample_mask
+from LungCADLib.geometry.volume import bounding_box
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
-from LungCADLib.imaging.resampling import resample_mask
-from LungCADLib.imaging.volume import bounding_box
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from scipy.special import expit
 from drawing import GRID, ball
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.imaging.image_files import read_volume, write_volume
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.explanations import shapley_values
 from LungCADLib.malignancy.inputs import PatchInput, Preprocessing, RadiomicsInput, Scaling
@@ -18,7 +18,7 @@ from LungCADLib.malignancy.patches import from_mosaic, lung_window, nodule_patch
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.card import ModelCard
 from LungCADLib.radiomics.settings import RadiomicsSettings
-from LungCADLib.studies.export import write_model
+from LungCADLib.studies.training.export import write_model
 from LungCADLib.tables import read_table
 
 parser = pytest.importorskip("onnx.parser")

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from drawing import ball
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.imaging.image_files import read_volume
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 from LungCADLib.malignancy.inputs import RadiomicsInput
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.malignancy.traits import nodule_traits

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drawing import ball
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample, smooth
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample, smooth
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.nodules.measuring import measure_nodule
 
 THIN = Grid((60, 64, 64), (0.8, 0.7, 0.7), (-22, -22, -24))

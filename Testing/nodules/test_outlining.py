@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from drawing import ball
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import overlay
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import overlay
+from LungCADLib.geometry.volume import Volume, dice
 from LungCADLib.imaging.phantom import WALL_MASS, chest_phantom
-from LungCADLib.imaging.volume import Volume, dice
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 

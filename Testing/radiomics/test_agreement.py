@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
+from benchmarks import radiomics_figures
 from drawing import GRID, ball
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.image_files import read_volume
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.radiomics.shape import shape_features
-from LungCADLib.studies import radiomics_figures
 from LungCADLib.workflows.cohort import load_nodule, read_cohort
 
 radiomics = pytest.importorskip("radiomics")

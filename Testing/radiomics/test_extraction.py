@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from drawing import GRID, ball
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics import engine
 from LungCADLib.radiomics.derivatives import gradient_magnitude, laplacian_of_gaussian
 from LungCADLib.radiomics.extraction import extract_features

@@ -14,7 +14,7 @@ from drawn_results import GRID, drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.workflows.results import read_findings, write_files
+from LungCADLib.results.folder import read_findings, write_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:The value length")
 

@@ -16,7 +16,7 @@ from LungCADLib.guidelines.facts import Exam
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.reports.page import render_page
 from LungCADLib.reports.pictures import SIDE, nodule_views
-from LungCADLib.workflows.results import write_files
+from LungCADLib.results.folder import write_files
 
 HOSTILE = '=1+1 <script>alert("x")</script> & {{ 7*7 }}'
 

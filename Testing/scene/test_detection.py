@@ -8,11 +8,11 @@ import vtk
 from drawing import ball, same_voxels
 from LungCADLib.cli import slicer_script
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.results.folder import read_findings
 from LungCADLib.scene import nodes
 from LungCADLib.scene.detection import DetectionLogic
-from LungCADLib.workflows.results import read_findings
 from scene_files import open_bundle
 
 

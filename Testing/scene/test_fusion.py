@@ -5,7 +5,7 @@ import slicer
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import fuse_masks
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.fusion import FusionLogic
 

@@ -6,9 +6,9 @@ import vtk
 
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.scene import nodes
 
 CENTER = np.array([6.0, -4.0, 3.0])

@@ -4,7 +4,7 @@ import slicer
 
 from drawing import GRID, ball
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.scene import nodes
 from LungCADLib.scene.radiomics import RadiomicsLogic

@@ -9,6 +9,7 @@ import vtk
 from dicom_files import ct_slices, save
 from drawing import ball, same_voxels
 from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import WeakMark
@@ -16,10 +17,9 @@ from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import PatchInput
+from LungCADLib.results.folder import read_findings
 from LungCADLib.scene import nodes
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows.results import read_findings
-from LungCADLib.workflows.settings import Settings
 from scene_files import open_bundle
 
 UNMARKED = ((18, -6, -12), 4.0)

@@ -5,9 +5,9 @@ import vtk
 
 from drawing import ball
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import read_volume, write_uncompressed
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.detection import DetectionLogic
 from LungCADLib.scene.review import ReviewLogic

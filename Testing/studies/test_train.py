@@ -12,18 +12,18 @@ from drawing import ball
 from LungCADLib.cli.main import main
 from LungCADLib.detection import chain, masses
 from LungCADLib.detection.candidates import Candidate
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.phantom import chest_phantom
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.models.loader import Model
-from LungCADLib.studies.augmentation import spun
-from LungCADLib.studies.detector import examples, scoring
-from LungCADLib.studies.detector.build import assign_folds
-from LungCADLib.studies.detector.examples import IGNORED, NEGATIVE, label_candidates
+from LungCADLib.studies.data.training_data import AnnotatedScan, annotated_scans, outlined_nodules
 from LungCADLib.studies.froc import Annotation
-from LungCADLib.studies.networks import Screener, fit
-from LungCADLib.studies.optimisers import muon
-from LungCADLib.studies.training_data import AnnotatedScan, annotated_scans, outlined_nodules
+from LungCADLib.studies.training.augmentation import spun
+from LungCADLib.studies.training.detector import examples, scoring
+from LungCADLib.studies.training.detector.build import assign_folds
+from LungCADLib.studies.training.detector.examples import IGNORED, NEGATIVE, label_candidates
+from LungCADLib.studies.training.networks import Screener, fit
+from LungCADLib.studies.training.optimisers import muon
 from LungCADLib.tables import write_table
 
 CROP = Grid((24, 32, 32), (1.5, 1, 1), (-16, -16, -18))

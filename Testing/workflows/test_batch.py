@@ -9,10 +9,10 @@ from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
 from LungCADLib.imaging.dicom.sources import read_file_list
+from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.batch import running, task
 from LungCADLib.workflows.batch.ledger import open_ledger
-from LungCADLib.workflows.manifest import result_folder
 from LungCADLib.workflows.worker import explain
 from LungCADLib.workflows.worker_process import Failure
 

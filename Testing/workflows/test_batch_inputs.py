@@ -12,8 +12,8 @@ from pydicom.fileset import FileSet
 
 from dicom_files import ct_slices, save, small_ct
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import AXIAL
 from LungCADLib.imaging.dicom.sources import write_file_list
-from LungCADLib.imaging.grid import AXIAL
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.workflows.batch import walking

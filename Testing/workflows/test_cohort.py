@@ -6,9 +6,9 @@ import pytest
 from drawing import GRID, ball, same_voxels
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.image_files import write_volume
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.cohort import Loading, load_nodule, read_cohort

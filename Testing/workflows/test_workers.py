@@ -15,14 +15,14 @@ import pytest
 from dask_cluster import Dask, has_ended, until
 from drawing import ball
 from LungCADLib.cli.main import main
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import read_table
 from LungCADLib.workflows import cluster
 from LungCADLib.workflows.batch.running import Options, run_batch
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.results import read_findings
 from LungCADLib.workflows.worker_process import Launch, Worker
 
 NODULE = ball((0, 0, 0), 5, Grid((30, 30, 30), (1, 1, 1), (-15, -15, -15)))

@@ -1,9 +1,9 @@
 import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
+from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
-from LungCADLib.workflows.review import Review
-from LungCADLib.workflows.settings import Models, Settings
+from LungCADLib.review.steps import Review
 from LungCADLib.workflows.worklist import next_case, read_worklist
 
 

@@ -48,9 +48,9 @@ def main(argv: Sequence[str], scene: Any, python: str) -> int:
 
 
 def _save_scene(folder: Path, scene: Any) -> None:
+    from LungCADLib.results.manifest import add_to_result
     from LungCADLib.scene.review import ReviewLogic
     from LungCADLib.workflows.batch.ledger import scratch_of
-    from LungCADLib.workflows.manifest import add_to_result
 
     ReviewLogic.open_folder(scene, folder).volume.SetName("CT")
     with tempfile.TemporaryDirectory(dir=scratch_of(folder.parent)) as scratch:

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
+from LungCADLib.anatomy.lungs import Lungs
 from LungCADLib.detection.candidates import Candidate, strongest
-from LungCADLib.detection.lungs import Lungs
-from LungCADLib.imaging.morphology import dilate, erode
-from LungCADLib.imaging.resampling import resample, smooth
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.morphology import dilate, erode
+from LungCADLib.geometry.resampling import resample, smooth
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 
 LUNG_HU = -850.0
 # Calcium and contrast would outshine soft tissue.

@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
+from LungCADLib.anatomy.border import repair_border
+from LungCADLib.anatomy.lungs import Lungs, segment_lungs
 from LungCADLib.detection.blobs import find_blobs, lung_only
-from LungCADLib.detection.border import repair_border
 from LungCADLib.detection.candidates import Candidate
-from LungCADLib.detection.lungs import Lungs, segment_lungs
 from LungCADLib.detection.masses import find_masses
 from LungCADLib.detection.pyramid import Pyramid
 from LungCADLib.detection.screening import Region, grow_region, passes_screening
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Volume
 
 SPACING_MM = 1.0
 # The screening network can afford to see many peaks; growing a region for each takes longer.

@@ -12,7 +12,7 @@ from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.features import region_features
 from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, SCREENER_VIEW, Pyramid, View
-from LungCADLib.imaging.patches import network_input
+from LungCADLib.geometry.patches import network_input
 from LungCADLib.models.loader import Model
 
 Classifier = Literal["network", "forest"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from LungCADLib.detection.screening import Region, axis_lengths
-from LungCADLib.imaging.morphology import erode
+from LungCADLib.geometry.morphology import erode
 
 _SHAPE = ("radius_mm", "centroid_offset_mm", "minor_axis_mm", "major_axis_mm", "elongation")
 _INTENSITY = ("mean_hu", "sd_hu", "skewness", "kurtosis")

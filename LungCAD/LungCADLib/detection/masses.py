@@ -8,10 +8,10 @@ the domes of the diaphragm answer too, and are left for the classifiers to rejec
 import numpy as np
 from scipy import fft, ndimage
 
+from LungCADLib.anatomy.lungs import Lungs
 from LungCADLib.detection.candidates import Candidate, strongest
-from LungCADLib.detection.lungs import Lungs
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Volume
 
 SPACING_MM = 4.0
 # Each diameter, with the most candidates that it may give.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungCADLib.detection.classifiers import Mark
-from LungCADLib.imaging.overlay import shared_mm3
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.overlay import shared_mm3
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 

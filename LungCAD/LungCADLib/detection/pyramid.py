@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCADLib.detection.candidates import Candidate
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.patches import DENSEST_HU, UNSEEN_HU
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.patches import DENSEST_HU, UNSEEN_HU
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Volume
 
 STEPS_MM = 1.5 ** np.arange(7)
 PADDING = 18

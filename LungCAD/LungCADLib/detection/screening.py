@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.detection.candidates import Candidate
-from LungCADLib.imaging.patches import cut_patch
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.patches import cut_patch
+from LungCADLib.geometry.volume import Volume
 
 PATCH_SIZE = 17
 VOXELS_ACROSS = 7

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.limits import check_voxel_count
-from LungCADLib.imaging.volume import Volume
 
 LOWEST_HU, STEP_HU = -1024, 6
 _QUALITY = 95

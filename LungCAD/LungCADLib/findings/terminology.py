@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from LungCADLib.findings.types import Analysis, Outlined, Side
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
-from LungCADLib.imaging.volume import Mask
 
 _TERMINOLOGY = "Segmentation category and type - DICOM master list"
 _REGIONS = "Anatomic codes - DICOM master list"

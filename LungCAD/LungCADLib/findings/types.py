@@ -8,11 +8,11 @@ from typing import Any, Literal
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Calipers, Location, Measurements, Point, Side
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient
 from LungCADLib.guidelines.facts import Density as Density
 from LungCADLib.guidelines.growth import Change, Growth
 from LungCADLib.guidelines.size import Size
-from LungCADLib.imaging.volume import Mask, Volume
 
 Origin = Literal["detected", "followed", "given", "drawn"]
 # The largest of three planes is a little larger by chance, so the axial one has this head start.

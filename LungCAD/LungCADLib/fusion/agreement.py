@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from LungCADLib.fusion.fused import FusedNodule
-from LungCADLib.imaging.axes import axes_in_plane
-from LungCADLib.imaging.islands import surface_lps_mm
-from LungCADLib.imaging.overlay import overlay
-from LungCADLib.imaging.volume import Mask, dice
+from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.islands import surface_lps_mm
+from LungCADLib.geometry.overlay import overlay
+from LungCADLib.geometry.volume import Mask, dice
 
 AGREEMENT_COLUMNS = (
     "nodule",

@@ -8,9 +8,9 @@ import numpy as np
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.grouping import DrawnNodule, group_contours
 from LungCADLib.fusion.methods import DEFAULT_METHOD, check_method, fuse_masks
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours import Contour
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask
 
 LARGEST_LESION_MM = 250.0
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.islands import gap_mm, nearby_pairs, split_far_islands
+from LungCADLib.geometry.overlay import shared_mm3, unite
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import compact
-from LungCADLib.imaging.islands import gap_mm, nearby_pairs, split_far_islands
-from LungCADLib.imaging.overlay import shared_mm3, unite
-from LungCADLib.imaging.volume import Mask
 
 MOST_OUTLINES = 1000
 

@@ -12,9 +12,9 @@ from scipy import fft, ndimage
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.outlines import fuse_outlines
 from LungCADLib.fusion_methods import DEFAULT_METHOD, DEFAULT_THRESHOLDS, METHOD_TITLES
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import overlay
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import overlay
+from LungCADLib.geometry.volume import Mask
 
 METHODS = tuple(METHOD_TITLES)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.volume import Volume
 
 AIR_HU = -1024
 # Tissue ends well below this, so a constant above it around the image is padding.

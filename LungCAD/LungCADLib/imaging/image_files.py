@@ -10,11 +10,11 @@ import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_storage import TextHeader, check_nifti
 from LungCADLib.imaging.itk_paths import itk_can_open, scratch_folder
 from LungCADLib.imaging.limits import check_voxel_count
-from LungCADLib.imaging.volume import Volume
 
 _IMAGE_IO = {
     ".nrrd": "NrrdImageIO",

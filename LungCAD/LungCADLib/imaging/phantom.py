@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample, smooth
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.imaging.hounsfield import store_hounsfield
 from LungCADLib.imaging.phantom_parts.body import BLOOD_HU, Torso, build_torso, coverage, paint
 from LungCADLib.imaging.phantom_parts.lungs import LungTrees, grow_lung_trees, with_walls
@@ -16,8 +18,6 @@ from LungCADLib.imaging.phantom_parts.nodules import (
     place_nodule,
 )
 from LungCADLib.imaging.phantom_parts.trees import Tubes, tube_coverage
-from LungCADLib.imaging.resampling import resample, smooth
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
 
 __all__ = [
     "DEFAULT_NODULES",

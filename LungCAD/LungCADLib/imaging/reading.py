@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, files_beside, read_file_list
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.stacking import plane_grid, stack_slices
 from LungCADLib.imaging.thickness import thickness_warnings
-from LungCADLib.imaging.volume import Volume
 
 _PLAUSIBLE_VOXEL_MM = (0.02, 50.0)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import date
 
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.dicom.sources import SourceFile
-from LungCADLib.imaging.volume import Volume
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.hounsfield import AIR_HU, store_hounsfield
 from LungCADLib.imaging.limits import check_voxel_count
-from LungCADLib.imaging.volume import Volume
 
 # Some scanners round positions to a tenth of a millimetre.
 POSITION_TOLERANCE_MM = 0.101

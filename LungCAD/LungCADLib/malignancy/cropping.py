@@ -9,9 +9,9 @@ from pydantic import NonNegativeFloat
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Frozen
-from LungCADLib.imaging.grid import Box
-from LungCADLib.imaging.overlay import place, place_in_box
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.grid import Box
+from LungCADLib.geometry.overlay import place, place_in_box
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 
 # In voxels. Keeps rounding in a file's spacing from adding one.
 _TOLERANCE = 1e-3

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.malignancy.patches import MOSAIC_SIDE, PATCH_SHAPE, from_mosaic
 
 _ORDERS = 16

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 
 from LungCADLib.findings.types import Frozen
 from LungCADLib.fusion import DEFAULT_METHOD
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.patches import nodule_patch
 from LungCADLib.malignancy.traits import nodule_traits

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Mask, Volume
 
 TILES = 3
 SIDE = 64

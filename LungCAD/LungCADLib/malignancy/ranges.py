@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import Scaling
 

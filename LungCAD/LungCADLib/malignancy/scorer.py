@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.malignancy.cropping import room_around
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TraitsInput

@@ -11,7 +11,7 @@ from contourpy import contour_generator
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
 
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.volume import Mask, Volume
 
 MARGIN_MM = 5.0
 

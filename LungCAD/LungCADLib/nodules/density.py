@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.findings.types import Density
-from LungCADLib.imaging.morphology import largest_component
-from LungCADLib.imaging.resampling import smooth
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.morphology import largest_component
+from LungCADLib.geometry.resampling import smooth
+from LungCADLib.geometry.volume import Mask, Volume
 
 SOLID_HU = -350
 MIN_SOLID_PART_MM = 2.5

@@ -3,11 +3,11 @@
 import numpy as np
 
 from LungCADLib.findings.measures import Calipers, Measurements, Plane
+from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.overlay import covering, place
+from LungCADLib.geometry.resampling import resample, smooth
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Density
-from LungCADLib.imaging.axes import axes_in_plane
-from LungCADLib.imaging.overlay import covering, place
-from LungCADLib.imaging.resampling import resample, smooth
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.nodules.density import SOLID_HU, classify_density
 
 PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.special import expit
 
-from LungCADLib.imaging.morphology import dilate
-from LungCADLib.imaging.overlay import shared_mm3
-from LungCADLib.imaging.patches import UNSEEN_HU, cut_patch, network_input
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.morphology import dilate
+from LungCADLib.geometry.overlay import shared_mm3
+from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch, network_input
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 
 PATCH_SIZE = 32

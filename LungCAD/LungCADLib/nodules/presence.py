@@ -8,9 +8,9 @@ import numpy as np
 
 from LungCADLib.findings.matching import UNSURE_SLACK_MM
 from LungCADLib.findings.types import Outlined, Place
+from LungCADLib.geometry.overlay import place_in_box
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.growth import ball_mm
-from LungCADLib.imaging.overlay import place_in_box
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import Outline, outline_nodule
 

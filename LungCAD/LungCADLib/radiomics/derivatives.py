@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Volume, bounding_box
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume, bounding_box
 
 # Deriche's fit of a Gaussian and of its second derivative by two damped waves, with the
 # constants that ITK uses: each wave is (a cos + b sin)(frequency x) exp(-decay x).

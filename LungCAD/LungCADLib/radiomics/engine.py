@@ -7,7 +7,7 @@ together. For a nodule of a few hundred voxels, that is where the speed comes fr
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics.filters import filtered_values
 from LungCADLib.radiomics.first_order import first_order_features
 from LungCADLib.radiomics.glcm import glcm_features

@@ -7,8 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.radiomics import engine, pyradiomics_engine
 from LungCADLib.radiomics.derivatives import log_fits
 from LungCADLib.radiomics.filters import log_name

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from LungCADLib.imaging.volume import Volume, bounding_box
+from LungCADLib.geometry.volume import Volume, bounding_box
 from LungCADLib.radiomics.binary_patterns import patterns_2d, patterns_3d
 from LungCADLib.radiomics.derivatives import gradient_magnitude, laplacian_of_gaussian, log_fits
 

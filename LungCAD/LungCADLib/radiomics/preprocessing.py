@@ -12,9 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample_mask
-from LungCADLib.imaging.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample_mask
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics.binary_patterns import cubic_b_spline
 from LungCADLib.radiomics.settings import RadiomicsSettings
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.radiomics.derivatives import log_fits
 from LungCADLib.radiomics.filters import log_name
 from LungCADLib.radiomics.names import feature_names

@@ -17,12 +17,12 @@ from scipy.spatial import distance
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, Nodule
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.islands import surface_lps_mm
+from LungCADLib.geometry.overlay import place_in_box
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.islands import surface_lps_mm
-from LungCADLib.imaging.overlay import place_in_box
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Mask
 from LungCADLib.reports.dicom_sources import plain_text, source_images
 from LungCADLib.reports.wording import NOTICE, headline
 

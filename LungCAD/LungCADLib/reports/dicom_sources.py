@@ -15,10 +15,10 @@ from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.dicom.headers import Slice, read_header, read_source_datasets
 from LungCADLib.imaging.dicom.series import plane_of
 from LungCADLib.imaging.dicom.sources import FileOpener
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.scan import DicomSeries
 
 _TEXT_LENGTHS = {"PatientID": 64, "AccessionNumber": 16, "StudyID": 16}

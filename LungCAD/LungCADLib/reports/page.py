@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from LungCADLib.findings.interpretation import concern
 from LungCADLib.findings.types import Analysis, Nodule, Place, PriorImages, PriorNodule
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.reports import wording
 from LungCADLib.reports.pictures import SIDE, View, field_mm, nodule_views, place_views
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 from LungCADLib.findings.measures import Calipers, Plane
 from LungCADLib.findings.types import Outlined
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.resampling import resample
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.nodules.measuring import PLANES
 
 SIDE = 128

@@ -4,13 +4,15 @@ import operator
 from dataclasses import dataclass
 from math import prod
 
+from LungCADLib.analysis.progress import Progress
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.detection.blobs import blob_response
 from LungCADLib.detection.chain import Chain
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis
+from LungCADLib.geometry.resampling import Interpolation, resample
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment
-from LungCADLib.imaging.resampling import Interpolation, resample
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed, replace_points
 from LungCADLib.scene.nodes import Node, Scene
@@ -18,8 +20,6 @@ from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import scan_from_node
 from LungCADLib.scene.waiting import Wait
-from LungCADLib.workflows.progress import Progress
-from LungCADLib.workflows.settings import Settings
 
 MAX_RESAMPLED_VOXELS = 1_000_000_000
 _CROSS_MM = 10

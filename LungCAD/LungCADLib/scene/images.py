@@ -9,9 +9,9 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import covering, place
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import covering, place
+from LungCADLib.geometry.volume import Mask
 
 # The wrapped MRML and VTK classes have no type information.
 Node = Any

@@ -16,10 +16,10 @@ from numpy.typing import ArrayLike
 from vtk.util.numpy_support import vtk_to_numpy
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import covering, place
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import compact, empty_mask
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import covering, place
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.scene import images
 
 # The wrapped MRML and VTK classes have no type information.

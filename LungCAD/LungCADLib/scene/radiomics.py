@@ -4,8 +4,8 @@ import operator
 from collections.abc import Sequence
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours import Contour, require_inside
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import Features, extract_features
 from LungCADLib.radiomics.names import feature_names

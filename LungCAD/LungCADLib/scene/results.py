@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.detection.lungs import SPACING_MM
+from LungCADLib.anatomy.lungs import SPACING_MM
 from LungCADLib.errors import InputError
 from LungCADLib.findings.terminology import lung_segments, nodule_segments
 from LungCADLib.findings.types import Analysis, Findings, Outlined, PriorImages, Side
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import place
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.contour import empty_mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.overlay import place
-from LungCADLib.imaging.volume import Mask
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed, replace_points

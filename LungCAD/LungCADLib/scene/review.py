@@ -5,14 +5,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from LungCADLib.analysis.pipeline import analyze, blank_analysis, is_analysis_of
+from LungCADLib.analysis.progress import Progress, Stages
+from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.followup.comparison import as_earlier, edited_outlines
+from LungCADLib.geometry.slabs import brightest_through
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.slabs import brightest_through
-from LungCADLib.imaging.volume import Mask
 from LungCADLib.models.loader import Model
 from LungCADLib.reports.wording import plain_text
+from LungCADLib.results.export import export_review
+from LungCADLib.results.folder import prior_images, read_analysis, read_earlier, read_source
+from LungCADLib.review.merging import merge
+from LungCADLib.review.steps import Review
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, Scene
@@ -26,14 +34,6 @@ from LungCADLib.scene.scans import (
     scan_from_node,
 )
 from LungCADLib.scene.waiting import Wait
-from LungCADLib.workflows.analysis import analyze, blank_analysis, is_analysis_of
-from LungCADLib.workflows.comparison import as_earlier, read_earlier
-from LungCADLib.workflows.export import export_review
-from LungCADLib.workflows.merging import merge
-from LungCADLib.workflows.progress import Progress, Stages
-from LungCADLib.workflows.results import edited_outlines, prior_images, read_analysis, read_source
-from LungCADLib.workflows.review import Review
-from LungCADLib.workflows.settings import Models, Settings
 
 _HEAT_MAP, _HEAT_OF = "heat map", "LungCAD.Nodule"
 

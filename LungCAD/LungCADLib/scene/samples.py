@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from LungCADLib.imaging.overlay import covering, place
+from LungCADLib.geometry.overlay import covering, place
+from LungCADLib.geometry.resampling import smooth
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.phantom import DEFAULT_NODULES, chest_phantom
-from LungCADLib.imaging.resampling import smooth
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.waiting import Wait

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.imaging.dicom.sources import SourceFile
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.scan import DicomSeries, Scan
 from LungCADLib.imaging.thickness import thickness_warnings

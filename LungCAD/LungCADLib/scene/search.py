@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from LungCADLib.analysis.pipeline import is_analysis_of
+from LungCADLib.analysis.progress import Progress
 from LungCADLib.errors import InputError
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Analysis
 from LungCADLib.imaging.image_files import write_uncompressed
 from LungCADLib.imaging.thickness import thickness_warnings
+from LungCADLib.results.folder import read_analysis
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows.analysis import is_analysis_of
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.progress import Progress
-from LungCADLib.workflows.results import read_analysis
 from LungCADLib.workflows.worker_process import Launch, Worker
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import vtk
 
-from LungCADLib.imaging.overlay import covering, place
-from LungCADLib.imaging.resampling import smooth
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.overlay import covering, place
+from LungCADLib.geometry.resampling import smooth
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.scene import images
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
+from LungCADLib.studies.data.luna16 import read_annotations, read_marks, read_scan_list
 from LungCADLib.studies.froc import CPM_RATES, Annotation, Froc, Mark, interval, score_marks
 from LungCADLib.studies.froc_plot import PLOT_RATES, froc_svg
-from LungCADLib.studies.luna16 import read_annotations, read_marks, read_scan_list
 from LungCADLib.tables import write_table
 
 FORMAT = 1

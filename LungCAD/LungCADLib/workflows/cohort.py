@@ -6,12 +6,12 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD, DrawnNodule, check_method, fuse_masks, group_contours
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.imaging.volume import Mask, Volume
 from LungCADLib.tables import Row, read_table
 
 _READER_PREFIX = "mask_"

@@ -9,14 +9,14 @@ from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD, check_method
 from LungCADLib.fusion.agreement import AGREEMENT_COLUMNS, agreement_rows
 from LungCADLib.fusion.fused import FusedNodule, fuse_contours, notes_of
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import covering, finest, place_in_box
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.image_files import image_suffix, write_volume
 from LungCADLib.imaging.limits import check_voxel_count
-from LungCADLib.imaging.overlay import covering, finest, place_in_box
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.imaging.volume import Volume
 from LungCADLib.tables import write_table
 
 _SEG_NRRD = ".seg.nrrd"

@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from LungCADLib.analysis.pipeline import analyze, read_lobes, scan_facts
+from LungCADLib.analysis.progress import Progress, Stages
+from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.detection.classifiers import Classifier
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import changed
@@ -13,18 +16,15 @@ from LungCADLib.findings.types import Analysis, Findings
 from LungCADLib.guidelines.facts import Exam, Frozen, Patient
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.workflows.analysis import analyze, read_lobes, scan_facts
-from LungCADLib.workflows.comparison import read_earlier
-from LungCADLib.workflows.manifest import result_folder
-from LungCADLib.workflows.progress import Progress, Stages
-from LungCADLib.workflows.results import (
+from LungCADLib.results.folder import (
     import_dicom_writer_meanwhile,
     is_reviewed,
+    read_earlier,
     write_files,
     write_source,
 )
-from LungCADLib.workflows.review import Review
-from LungCADLib.workflows.settings import Models, Settings
+from LungCADLib.results.manifest import result_folder
+from LungCADLib.review.steps import Review
 
 
 class Request(Frozen):

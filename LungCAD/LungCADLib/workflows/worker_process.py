@@ -16,11 +16,11 @@ from queue import SimpleQueue
 from typing import Self
 
 import LungCADLib
+from LungCADLib.analysis.progress import Progress
 from LungCADLib.files import recover_folder
 from LungCADLib.workflows import worker
 from LungCADLib.workflows.cohort_workers import THREAD_SETTINGS
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.progress import Progress
 
 _POLL_SECONDS = 0.2
 

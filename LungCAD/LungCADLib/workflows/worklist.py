@@ -10,9 +10,9 @@ from typing import Literal
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Findings
+from LungCADLib.results.folder import FINDINGS_FILE, read_findings
 from LungCADLib.tables import Row, read_table
 from LungCADLib.workflows.batch.summary import SUMMARY_FILE
-from LungCADLib.workflows.results import FINDINGS_FILE, read_findings
 
 ReviewState = Literal["unread", "started", "done", "damaged", "failed"]
 MAX_FOLDERS = 50_000

@@ -7,9 +7,9 @@ import pydicom
 import slicer
 from DICOMLib import DICOMUtils
 
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.volume import Volume
+from LungCADLib.results.folder import read_findings
 from LungCADLib.scene import nodes
-from LungCADLib.workflows.results import read_findings
 from scenarios.hands import (
     cells,
     choose,

@@ -5,7 +5,7 @@ import shutil
 import slicer
 
 from LungCADLib.cli.main import main
-from LungCADLib.workflows.results import read_findings
+from LungCADLib.results.folder import read_findings
 from scenarios.hands import cells, click, look, open_module, open_tab, press
 
 

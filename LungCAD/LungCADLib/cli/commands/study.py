@@ -66,14 +66,14 @@ def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> int
 
 
 def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> int:
-    from LungCADLib.studies.forests.settings import Study
+    from LungCADLib.studies.detection.settings import Study
     from LungCADLib.studies.study_file import validated
 
     if arguments.cohort:
         raise InputError("--cohort is for classification; name the scans under [data] instead")
     study = validated(Study, given, arguments.study)
 
-    from LungCADLib.studies.forests.run import run_study
+    from LungCADLib.studies.detection.run import run_study
 
     say = partial(print, flush=True)
     left_out = run_study(

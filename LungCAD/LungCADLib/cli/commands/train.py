@@ -48,10 +48,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"Training needs {', '.join(missing)}: pip install '.[train]'")
     if arguments.work.resolve().is_relative_to(arguments.out.resolve()):
         raise InputError("--work must lie outside --out, which is replaced whole")
-    from LungCADLib.studies.detector import build as detector
-    from LungCADLib.studies.outliner import build as outliner
-    from LungCADLib.studies.training_data import annotated_scans, outlined_nodules
-    from LungCADLib.workflows.manifest import result_folder
+    from LungCADLib.results.manifest import result_folder
+    from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
+    from LungCADLib.studies.training.detector import build as detector
+    from LungCADLib.studies.training.outliner import build as outliner
 
     kinds: dict[str, Any] = {
         "detector": (detector.Recipe, detector.build_detector),

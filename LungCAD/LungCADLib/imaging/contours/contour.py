@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.islands import surface_lps_mm
-from LungCADLib.imaging.overlay import assign_layers
-from LungCADLib.imaging.volume import Mask, Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.islands import surface_lps_mm
+from LungCADLib.geometry.overlay import assign_layers
+from LungCADLib.geometry.volume import Mask, Volume
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,12 @@ from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.misc import is_dicom
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.contour import Contour, required_ct
 from LungCADLib.imaging.contours.dicom_seg import dicom_seg_contours
 from LungCADLib.imaging.contours.rtstruct import rtstruct_contours
 from LungCADLib.imaging.dicom.sources import FileOpener
 from LungCADLib.imaging.scan import DicomSeries
-from LungCADLib.imaging.volume import Volume
 
 CONTOUR_MODALITIES = ("SEG", "RTSTRUCT")
 

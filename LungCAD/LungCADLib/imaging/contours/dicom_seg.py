@@ -6,9 +6,9 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.contours.contour import Contour, layered
 from LungCADLib.imaging.contours.planes import stack_planes
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.limits import check_voxel_count
 
 

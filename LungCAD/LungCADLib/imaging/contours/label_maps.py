@@ -8,8 +8,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume, bounding_box
 from LungCADLib.imaging.contours.contour import Contour, compact
-from LungCADLib.imaging.volume import Volume, bounding_box
 
 MOST_LABELS = 200
 _ROUNDING = 1e-3

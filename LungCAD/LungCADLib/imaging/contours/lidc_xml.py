@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import Contour, compact
 from LungCADLib.imaging.contours.planes import fill_polygon
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask, Volume
 
 _SLICE_SHAPE = (512, 512)
 

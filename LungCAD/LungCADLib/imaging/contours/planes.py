@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.contour import compact, empty_mask
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask
 
 
 def fill_polygon(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.contour import Contour, require_inside, required_ct
 from LungCADLib.imaging.contours.label_maps import label_map_contours
 from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.imaging.contours.seg_nrrd import has_segments, seg_nrrd_contours
 from LungCADLib.imaging.image_files import image_suffix, read_image
 from LungCADLib.imaging.scan import DicomSeries, Scan
-from LungCADLib.imaging.volume import Volume
 
 _log = logging.getLogger(__name__)
 

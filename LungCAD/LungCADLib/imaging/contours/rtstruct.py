@@ -7,10 +7,10 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import Contour, empty_mask, layered
 from LungCADLib.imaging.contours.planes import fill_polygon, stack_planes
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Mask, Volume
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 # Planes further apart than the thickest CT slices are separate pieces, not neighbours.

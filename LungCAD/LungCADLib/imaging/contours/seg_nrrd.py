@@ -9,12 +9,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Box, Grid
+from LungCADLib.geometry.overlay import place_in_box
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import Contour, compact
 from LungCADLib.imaging.contours.label_maps import layers_of
-from LungCADLib.imaging.grid import Box, Grid
 from LungCADLib.imaging.image_files import write_image
-from LungCADLib.imaging.overlay import place_in_box
-from LungCADLib.imaging.volume import Mask, Volume
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.dicom.headers import (
     PASS_LABELS,
     FileHeader,
@@ -15,7 +16,6 @@ from LungCADLib.imaging.dicom.headers import (
     read_header,
 )
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
-from LungCADLib.imaging.grid import Grid
 from LungCADLib.imaging.stacking import plane_grid
 
 SAME_POSITION_MM = 0.02

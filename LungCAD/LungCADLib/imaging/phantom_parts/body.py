@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
-from LungCADLib.imaging.volume import Volume
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 
 FIELD_MM = np.array([318.0, 264.0, 348.0])
 FAT_HU, MUSCLE_HU, BLOOD_HU, LIVER_HU = -100.0, 45.0, 40.0, 58.0

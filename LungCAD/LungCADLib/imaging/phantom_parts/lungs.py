@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.phantom_parts.body import FIELD_MM
 from LungCADLib.imaging.phantom_parts.trees import Tubes, grow_tree
-from LungCADLib.imaging.volume import Volume
 
 _TWIGS_PER_TREE = 2600
 _SMALLEST_BRONCHUS_MM = 1.3

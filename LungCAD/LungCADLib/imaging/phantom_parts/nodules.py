@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.phantom_parts.body import coverage, paint
 from LungCADLib.imaging.phantom_parts.lungs import LungTrees, depth_mm, with_walls
 from LungCADLib.imaging.phantom_parts.trees import Tubes
-from LungCADLib.imaging.volume import Mask, Volume
 
 Density = Literal["solid", "part-solid", "non-solid"]
 Attachment = Literal["free", "wall", "vessel"]

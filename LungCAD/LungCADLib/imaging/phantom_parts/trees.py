@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from LungCADLib.imaging.grid import Grid
+from LungCADLib.geometry.grid import Grid
 
 _TIP_RADIUS_MM = 0.05
 _TWIG_RADIUS_MM = 0.46

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from LungCADLib.results.manifest import result_folder
 from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification.chapters import closing_chapters, main_chapters, summary
 from LungCADLib.studies.classification.comparisons import Comparisons
@@ -10,9 +11,8 @@ from LungCADLib.studies.classification.overlap import overlap_chapter
 from LungCADLib.studies.classification.preparation import set_up
 from LungCADLib.studies.classification.results import evaluate, saved_model
 from LungCADLib.studies.classification.settings import Study
-from LungCADLib.studies.export import write_model
 from LungCADLib.studies.report import write_report
-from LungCADLib.workflows.manifest import result_folder
+from LungCADLib.studies.training.export import write_model
 
 
 def run_study(

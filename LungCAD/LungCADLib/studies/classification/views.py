@@ -11,9 +11,9 @@ import numpy as np
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import fuse_masks
-from LungCADLib.imaging.axes import axes_in_plane
-from LungCADLib.imaging.overlay import unite
-from LungCADLib.imaging.volume import Mask
+from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.overlay import unite
+from LungCADLib.geometry.volume import Mask
 from LungCADLib.malignancy.cropping import CropRule, room_around
 from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, TraitsInput
 from LungCADLib.malignancy.patches import PATCH_SHAPE

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import locked, recover_folders
-from LungCADLib.workflows.manifest import folder_entries
+from LungCADLib.results.manifest import folder_entries
 
 STATE_FOLDER = ".lungcad-batch"
 # It only saves work, so another format starts a new file.

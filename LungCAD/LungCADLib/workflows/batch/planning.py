@@ -7,14 +7,14 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, write_file_list
+from LungCADLib.results.folder import FINDINGS_FILE, is_reviewed, read_findings
+from LungCADLib.results.manifest import file_digest, folder_entries, is_whole
 from LungCADLib.workflows.batch.entries import Entry, Outcome, digest
 from LungCADLib.workflows.batch.finding import files_of
 from LungCADLib.workflows.batch.history import Histories
 from LungCADLib.workflows.batch.ledger import Ledger
 from LungCADLib.workflows.batch.task import Receipt, Task, read_receipt
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.manifest import file_digest, folder_entries, is_whole
-from LungCADLib.workflows.results import FINDINGS_FILE, is_reviewed, read_findings
 from LungCADLib.workflows.worker_process import Launch
 
 _EARLIER_FAILED = "It was not compared with the patient's latest earlier scan, which failed."

@@ -9,12 +9,12 @@ from pathlib import Path
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Findings
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
+from LungCADLib.results.folder import read_findings
+from LungCADLib.results.manifest import file_digest
 from LungCADLib.tables import write_table
 from LungCADLib.workflows.batch.entries import FOLDER_PREFIX, Entry, Found, Outcome
 from LungCADLib.workflows.batch.ledger import Ledger
 from LungCADLib.workflows.batch.task import read_receipt
-from LungCADLib.workflows.manifest import file_digest
-from LungCADLib.workflows.results import read_findings
 
 SUMMARY_FILE, NODULES_FILE, PASSED_OVER_FILE = "summary.csv", "nodules.csv", "passed_over.csv"
 SUMMARY_COLUMNS = (

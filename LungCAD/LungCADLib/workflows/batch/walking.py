@@ -10,8 +10,8 @@ from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import is_finder_file
 from LungCADLib.imaging.image_files import image_suffix
 from LungCADLib.imaging.image_storage import TextHeader
+from LungCADLib.results.manifest import LITTER
 from LungCADLib.workflows.batch.ledger import STATE_FOLDER
-from LungCADLib.workflows.manifest import LITTER
 
 # A flat folder of a whole archive is read in parts, so that all cores share it.
 FILES_AT_ONCE = 3000

@@ -17,7 +17,7 @@ from LungCADLib.studies.classification.networks.backbones import (
     build_backbone,
 )
 from LungCADLib.studies.classification.settings import NetworkSettings
-from LungCADLib.studies.export import check_export
+from LungCADLib.studies.training.export import check_export
 
 _OPSET = 18  # The first with Col2Im, for VOLO. onnxruntime 1.19 reads it.
 # ImageNet's, in grey levels.

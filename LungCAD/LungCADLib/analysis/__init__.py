@@ -1,0 +1,1 @@
+"""The pipeline from one scan to its findings, and its settings."""

@@ -1,0 +1,1 @@
+"""The parts of a chest: lungs, airways, opacities and lobes."""

@@ -1,0 +1,1 @@
+"""Following nodules from an earlier scan to this one."""

@@ -1,0 +1,201 @@
+"""Comparing an analysis with an earlier one of the same patient."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from LungCADLib.analysis.assessment import Assessor, id_at, next_id
+from LungCADLib.detection.outlines import same_nodule
+from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
+from LungCADLib.findings.decisions import changed
+from LungCADLib.findings.matching import match_nodules
+from LungCADLib.findings.types import (
+    Analysis,
+    Findings,
+    Nodule,
+    Outlined,
+    Prior,
+    PriorImages,
+    PriorNodule,
+    ScanFacts,
+)
+from LungCADLib.followup.registration import Registration
+from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.nodules.measuring import measure_nodule
+from LungCADLib.nodules.presence import look_for
+
+# Four pairs of different people gave 0.11 to 0.13, and simulated pairs of one about 0.7.
+MIN_LIKENESS = 0.3
+MAX_THICKNESS_RATIO = 1.2
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """An earlier result, read and checked against the scan that it is to be compared with."""
+
+    prior: Prior
+    images: PriorImages
+    trusted: bool
+
+
+def as_earlier(
+    findings: Findings,
+    images: PriorImages,
+    now: ScanFacts,
+    outliner: str,
+    interval_days: int | None,
+    trust: bool,
+) -> Earlier:
+    """`trust` accepts a prior that seems to be of another patient, or of a later date."""
+    before, doubts, warnings = findings.scan, [], []
+    if before.patient_key and now.patient_key and before.patient_key != now.patient_key:
+        doubts.append("The prior is of another patient, by its ID or birth date")
+    if before.study_date and now.study_date:
+        dated_days = (now.study_date - before.study_date).days
+        if dated_days < 0:
+            doubts.append(f"The prior has a later date than the scan, by {-dated_days} days")
+        elif interval_days is None:
+            interval_days = dated_days or None
+        elif dated_days not in (0, interval_days):
+            warnings.append(
+                f"The dates are {dated_days} days apart, but {interval_days} were given."
+            )
+    if doubts and not trust:
+        raise DoubtfulPriorError(doubts[0])
+    if interval_days is None:
+        raise UnknownIntervalError("The scans' dates do not say how far apart they are")
+    if interval_days < 1:
+        raise InputError(f"The interval must be at least 1 day, not {interval_days}")
+
+    warnings = [f"{doubt}; it was used as told." for doubt in doubts] + warnings
+    thin_mm, thick_mm = sorted((before.slice_thickness_mm, now.slice_thickness_mm))
+    if thick_mm > MAX_THICKNESS_RATIO * thin_mm - 0.01:
+        warnings.append(
+            f"The slice thickness differs: {before.slice_thickness_mm:g} mm in the prior and "
+            f"{now.slice_thickness_mm:g} mm now. That alone can change a nodule's size and type."
+        )
+    if before.signature == now.signature:
+        warnings.append("The prior has the same images as this scan.")
+    if findings.versions.get("outliner") != outliner:
+        warnings.append("The prior was outlined by another model, which can change a size.")
+    edited = edited_outlines(findings, images.masks)
+    nodules = tuple(
+        remeasured(one, images.volume, edited[one.id]) if one.id in edited else one
+        for one in map(_as_prior, findings.nodules)
+    )
+    prior = Prior(
+        scan=before, interval_days=interval_days, warnings=tuple(warnings), nodules=nodules
+    )
+    return Earlier(prior, images, trust)
+
+
+def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, Mask]:
+    """Those that are not what was measured: the file was edited and saved outside LungCAD."""
+    return {
+        one.id: mask
+        for one in findings.nodules
+        if abs((mask := masks[one.id]).volume_mm3 - one.volume_mm3) > 0.1 + 0.002 * one.volume_mm3
+    }
+
+
+def remeasured(before: PriorNodule, volume: Volume, mask: Mask) -> PriorNodule:
+    """With an edited outline, whose axes replace any that were typed in at the time."""
+    decision = changed(before.decision, {"long_axis_mm": None, "short_axis_mm": None})
+    measured = measure_nodule(volume, mask, decision.density)
+    return before.model_copy(update=dict(measured) | {"decision": decision})
+
+
+class Comparison:
+    """Finds each nodule's place in the other scan. Its steps leave `interpret` to the caller."""
+
+    def __init__(self, assessor: Assessor, prior_volume: Volume) -> None:
+        self._assessor, self.volume = assessor, prior_volume
+
+    @cached_property
+    def _registration(self) -> Registration:
+        scan, lungs = self._assessor.scan, self._assessor.anatomy.lungs
+        if not lungs:
+            raise InputError("A scan in which no lungs were found can't be aligned with a prior")
+        return Registration(scan.volume, lungs.values(), self.volume)
+
+    def start(self, analysis: Analysis, earlier: Earlier) -> Analysis:
+        """`analysis` has the prior's images, and no places in it yet."""
+        prior = earlier.prior
+        if self._registration.likeness < MIN_LIKENESS:
+            doubt = "The prior's lungs do not line up with these, as if it were another patient's"
+            if not earlier.trusted:
+                raise DoubtfulPriorError(doubt)
+            prior = prior.model_copy(update={"warnings": (*prior.warnings, f"{doubt}.")})
+        return self.follow(self.look_back(analysis.updated(prior=prior)))
+
+    def look_back(self, analysis: Analysis) -> Analysis:
+        """Place the nodules that have no place yet, and measure those that were there unmarked."""
+        fresh = [one for one in analysis.findings.nodules if one.in_prior is None]
+        for nodule in fresh:
+            place = self._registration.to_prior(nodule.center_lps_mm, nodule.size.mean_mm)
+            analysis = analysis.with_fields(nodule.id, in_prior=place)
+        matches = _matches(analysis) if fresh else {}
+        for id in [one.id for one in fresh]:
+            if id not in matches:
+                analysis = self._measure_unmarked(analysis, analysis.findings.nodule(id))
+        return analysis
+
+    def follow(self, analysis: Analysis) -> Analysis:
+        """Look for the prior's nodules that have no match. Given points are not added to."""
+        prior, followed = analysis.findings.prior, []
+        assert prior is not None
+        matched = set(_matches(analysis).values())
+        for before in prior.nodules:
+            if before.marked and before.id not in matched:
+                place = self._registration.to_current(before.center_lps_mm, before.size.mean_mm)
+                before = before.model_copy(update={"in_current": place})
+                if analysis.findings.operating_point is not None and not before.settled:
+                    analysis = self._add_followed(analysis, before)
+            followed.append(before)
+        return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(followed)}))
+
+    def _measure_unmarked(self, analysis: Analysis, nodule: Nodule) -> Analysis:
+        prior, images = analysis.findings.prior, analysis.prior
+        assert prior
+        assert images
+        assert nodule.in_prior
+        mask = look_for(nodule, images.volume, nodule.in_prior, self._assessor.models.outliner)
+        if mask is None or any(same_nodule(mask, other) for other in images.masks.values()):
+            return analysis
+        before = PriorNodule(
+            id=f"U{sum(not one.marked for one in prior.nodules) + 1}",
+            confidence=0,
+            marked=False,
+            **dict(measure_nodule(images.volume, mask)),
+        )
+        return replace(
+            analysis.updated(prior=prior.model_copy(update={"nodules": (*prior.nodules, before)})),
+            prior=replace(images, masks=images.masks | {before.id: mask}),
+        )
+
+    def _add_followed(self, analysis: Analysis, before: PriorNodule) -> Analysis:
+        assessor, id = self._assessor, next_id(analysis)
+        assert before.in_current
+        mask = look_for(before, assessor.scan.volume, before.in_current, assessor.models.outliner)
+        if mask is None or id_at(analysis, mask):
+            return analysis
+        place = before.in_current.model_copy(update={"center_lps_mm": before.center_lps_mm})
+        analysis = assessor.put(analysis, mask, id, "followed", before.confidence)
+        weak = [
+            one
+            for one in analysis.findings.weak_marks
+            if not mask.covers(np.array(one.center_lps_mm))
+        ]
+        return analysis.with_fields(id, in_prior=place).updated(weak_marks=tuple(weak))
+
+
+def _matches(analysis: Analysis) -> dict[str, str]:
+    prior = analysis.findings.prior
+    return match_nodules(analysis.findings.nodules, prior.nodules if prior else ())
+
+
+def _as_prior(nodule: Nodule) -> PriorNodule:
+    fields = {name: getattr(nodule, name) for name in Outlined.model_fields}
+    return PriorNodule(**fields, lung_rads=nodule.lung_rads)

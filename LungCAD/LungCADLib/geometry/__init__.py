@@ -1,0 +1,1 @@
+"""Grids, volumes and masks, and what is done to them: resampling, morphology, axes."""

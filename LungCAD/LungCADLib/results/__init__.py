@@ -1,0 +1,1 @@
+"""The result folder: writing it, reading it, and guarding it against replacement."""

@@ -1,0 +1,38 @@
+"""Writing a review out, as a result folder."""
+
+import shutil
+from pathlib import Path
+
+from LungCADLib.errors import InputError
+from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.results.folder import (
+    FINDINGS_FILE,
+    OWN_FILES,
+    read_findings,
+    write_files,
+    write_source,
+)
+from LungCADLib.results.manifest import folder_entries, result_folder
+
+
+def export_review(
+    folder: Path,
+    scan: Scan,
+    analysis: Analysis,
+    source: tuple[Path, str | None] | None = None,
+    overwrite: bool = False,
+) -> Findings:
+    """It may replace a result of the same scan, whose other files, such as a scene, stay."""
+    same_scan = False
+    if (folder / FINDINGS_FILE).exists():
+        same_scan = read_findings(folder).scan.signature == analysis.findings.scan.signature
+        if not same_scan and not overwrite:
+            raise InputError(f"{folder} holds the result of another scan; choose a new folder")
+    with result_folder(folder, overwrite) as partial:
+        for path in folder_entries(folder) if same_scan else ():
+            if path.name not in OWN_FILES:
+                shutil.copy2(path, partial)
+        if source:
+            write_source(partial, *source)
+        return write_files(partial, scan, analysis)

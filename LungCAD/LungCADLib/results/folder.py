@@ -1,0 +1,190 @@
+"""An analysis as a folder of files."""
+
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from threading import Thread
+
+import numpy as np
+from pydantic import ValidationError
+
+from LungCADLib.analysis.pipeline import MAX_MARKS
+from LungCADLib.errors import InputError
+from LungCADLib.findings.measures import Side
+from LungCADLib.findings.stored_ct import read_ct, write_ct
+from LungCADLib.findings.terminology import lung_segments, nodule_segments
+from LungCADLib.findings.types import Analysis, Findings, PriorImages, ScanFacts
+from LungCADLib.followup.comparison import Earlier, as_earlier
+from LungCADLib.geometry.overlay import covering
+from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.imaging.contours import read_contours
+from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, mark_rows, nodule_rows
+from LungCADLib.reports.page import render_page
+from LungCADLib.reports.wording import plain_text
+from LungCADLib.tables import write_table
+
+FINDINGS_FILE, REPORT_FILE, TEXT_FILE = "findings.json", "report.html", "report.txt"
+TABLE_FILE, MARKS_FILE, SOURCE_FILE = "nodules.csv", "marks.csv", "source.json"
+NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd", "lungs.seg.nrrd"
+CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
+SEG_FILE, SR_FILE = "seg.dcm", "sr.dcm"
+OWN_FILES = {
+    *(FINDINGS_FILE, REPORT_FILE, TEXT_FILE, TABLE_FILE, MARKS_FILE, SEG_FILE, SR_FILE),
+    *(NODULES_FILE, REJECTED_FILE, LUNGS_FILE, CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE),
+}
+# Enough for the outliner to see the wall beside a nodule, and for the report's pictures.
+_CT_MARGIN_MM = 20
+
+
+def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
+    """Returns the findings as written, with a warning if no DICOM objects could be made."""
+    with ThreadPoolExecutor(1) as pool:
+        # Compression leaves the interpreter free for the rest.
+        images = pool.submit(_write_images, folder, scan, analysis)
+        if scan.series and analysis.findings.nodules:
+            from LungCADLib.reports.dicom_objects import write_dicom
+
+            try:
+                write_dicom(folder / SEG_FILE, folder / SR_FILE, scan, analysis)
+            except InputError as error:
+                warning = f"{error}, so {SEG_FILE} and {SR_FILE} were not written."
+                analysis = analysis.updated(warnings=(*analysis.findings.warnings, warning))
+        findings = analysis.findings
+        for name, text in (
+            (FINDINGS_FILE, findings.model_dump_json(indent=2)),
+            (REPORT_FILE, render_page(scan, analysis)),
+            (TEXT_FILE, plain_text(findings)),
+        ):
+            (folder / name).write_text(text + "\n", encoding="utf-8")
+        write_table(folder / TABLE_FILE, nodule_rows(findings), COLUMNS)
+        write_table(folder / MARKS_FILE, mark_rows(findings)[:MAX_MARKS], MARK_COLUMNS)
+        images.result()
+    return findings
+
+
+def import_dicom_writer_meanwhile() -> None:
+    """Its import takes as long as its work, and another core can do that during the analysis."""
+    Thread(target=import_module, args=["highdicom"]).start()
+
+
+def write_source(folder: Path, path: Path, series: str | None) -> None:
+    """Where the scan was, so that the folder can be opened for review by itself."""
+    source = {"format": 1, "path": str(path.resolve()), "series": series}
+    (folder / SOURCE_FILE).write_text(json.dumps(source, indent=2) + "\n", encoding="utf-8")
+
+
+def read_source(folder: Path) -> tuple[Path, str | None]:
+    try:
+        source = json.loads((folder / SOURCE_FILE).read_bytes())
+        path, series = Path(source["path"]), source["series"]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{folder} does not say where its CT is; load the CT first") from error
+    for candidate in (path, folder / path.name):  # The demo's CT moves with its folder.
+        if candidate.exists():
+            return candidate, series
+    raise InputError(f"The CT of {folder} is no longer at {path}; load the CT first")
+
+
+def read_findings(folder: Path) -> Findings:
+    try:
+        return Findings.model_validate_json((folder / FINDINGS_FILE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(
+            f"{folder} is not a result folder of lungcad analyze: it has no {FINDINGS_FILE}"
+        ) from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise InputError(
+            f"The {FINDINGS_FILE} in {folder} is damaged, or from another version of LungCAD "
+            f"({where}{': ' * bool(where)}{problem['msg']})"
+        ) from error
+
+
+def is_reviewed(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / FINDINGS_FILE).read_bytes())["reviewed"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def read_analysis(folder: Path) -> Analysis:
+    findings = read_findings(folder)
+    masks = _read_masks(folder / REJECTED_FILE) | _nodule_masks(folder, findings)
+    by_name = _read_masks(folder / LUNGS_FILE)
+    sides: tuple[Side, ...] = ("right", "left")
+    lungs = {side: by_name[f"{side}-lung"] for side in sides if f"{side}-lung" in by_name}
+    prior = None
+    if (folder / PRIOR_CT_FILE).exists():
+        prior = PriorImages(
+            read_ct(folder / PRIOR_CT_FILE), _read_masks(folder / PRIOR_NODULES_FILE)
+        )
+    return Analysis(findings, masks, lungs, prior)
+
+
+def read_earlier(
+    folder: Path, now: ScanFacts, outliner: str, interval_days: int | None, trust: bool
+) -> Earlier:
+    findings = read_findings(folder)
+    images = read_prior_images(folder, findings)
+    return as_earlier(findings, images, now, outliner, interval_days, trust)
+
+
+def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
+    """A result's own CT and outlines, for a later scan to be compared with."""
+    if not (folder / LUNGS_FILE).exists() and not (folder / CT_FILE).exists():
+        raise InputError(
+            f"{folder} can't be a prior: no lungs were found in its scan, as in a crop around a "
+            "nodule, so there is nothing to align"
+        )
+    return PriorImages(read_ct(folder / CT_FILE), _nodule_masks(folder, findings))
+
+
+def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:
+    """The same, of an analysis that is not stored."""
+    if not analysis.lungs:
+        raise InputError("No lungs were found in the earlier CT, so there is nothing to align")
+    masks = {one.id: analysis.masks[one.id] for one in analysis.findings.nodules}
+    return PriorImages(_chest(scan.volume, analysis), masks)
+
+
+def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
+    findings, grid = analysis.findings, scan.volume.grid
+    write_seg_nrrd(folder / NODULES_FILE, nodule_segments(findings.nodules, analysis.masks), grid)
+    _write_cropped(folder / REJECTED_FILE, nodule_segments(findings.rejected, analysis.masks))
+    if lungs := lung_segments(analysis):
+        _write_cropped(folder / LUNGS_FILE, lungs)
+        write_ct(folder / CT_FILE, _chest(scan.volume, analysis))
+    if findings.prior and analysis.prior:
+        write_ct(folder / PRIOR_CT_FILE, analysis.prior.volume)
+        segments = nodule_segments(findings.prior.nodules, analysis.prior.masks)
+        _write_cropped(folder / PRIOR_NODULES_FILE, segments)
+
+
+def _write_cropped(path: Path, segments: Sequence[Segment]) -> None:
+    if grids := [segment.mask.grid for segment in segments]:
+        write_seg_nrrd(path, segments, covering(grids[0], grids))
+
+
+def _chest(volume: Volume, analysis: Analysis) -> Volume:
+    masks = [*analysis.lungs.values(), *analysis.masks.values()]
+    corners = np.concatenate([mask.trimmed().grid.corners_lps_mm() for mask in masks])
+    return volume.cropped(volume.grid.box_around(corners, _CT_MARGIN_MM)).reoriented()
+
+
+def _nodule_masks(folder: Path, findings: Findings) -> dict[str, Mask]:
+    path = folder / NODULES_FILE
+    masks = _read_masks(path) if findings.nodules else {}
+    for nodule in findings.nodules:
+        if nodule.id not in masks:
+            raise InputError(f"{path} is missing, or has no outline for {nodule.id}")
+    return {nodule.id: masks[nodule.id] for nodule in findings.nodules}
+
+
+def _read_masks(path: Path) -> dict[str, Mask]:
+    contours = read_contours(path) if path.exists() else []
+    return {one.key: one.mask for one in contours if not one.mask.is_empty}

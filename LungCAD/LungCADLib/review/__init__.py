@@ -1,0 +1,1 @@
+"""A clinician's steps on an analysis, without any window or scene."""

@@ -1,0 +1,259 @@
+"""What a clinician does to an analysis. Each step gives a new one, with all that follows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from LungCADLib.analysis.assessment import Assessor, id_at, next_id
+from LungCADLib.analysis.pipeline import require_inside, scan_facts, weak_mark
+from LungCADLib.analysis.settings import Models, check_threshold
+from LungCADLib.anatomy.lobes import Anatomy, Lobes
+from LungCADLib.detection.classifiers import Mark
+from LungCADLib.errors import InputError
+from LungCADLib.findings.decisions import Decision, changed
+from LungCADLib.findings.interpretation import interpret
+from LungCADLib.findings.types import Analysis, Nodule, WeakMark
+from LungCADLib.followup.comparison import Comparison, Earlier, remeasured
+from LungCADLib.geometry.volume import Mask
+from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.nodules.outlining import outline_nodule
+from LungCADLib.nodules.presence import is_clear
+
+_MEASURED_AGAIN = {"long_axis_mm", "short_axis_mm", "density", "side", "lobe"}
+
+
+class Review:
+    """For one scan. It keeps the alignment with a prior, which takes seconds to make."""
+
+    def __init__(self, scan: Scan, models: Models, lobes: Lobes | None = None) -> None:
+        self.scan, self.models, self._lobes = scan, models, lobes
+        self._comparison: Comparison | None = None
+
+    def add_at(self, analysis: Analysis, point_lps_mm: ArrayLike) -> tuple[Analysis, str]:
+        """Outline and accept the nodule at a point.
+
+        One that is there already is only accepted. A rejected one is outlined anew, unless its
+        outline was the clinician's.
+        """
+        point = np.asarray(point_lps_mm, dtype=float)
+        require_inside([point.tolist()], self.scan.volume)
+        for nodule in analysis.findings.nodules:
+            if analysis.masks[nodule.id].covers(point):
+                return self.decide(analysis, nodule.id, state="accepted"), nodule.id
+        outline = outline_nodule(self.scan.volume, point, self.models.outliner)
+        if not is_clear(outline, self.scan.volume):
+            raise InputError(
+                "There is no clear nodule at that point; click its middle, or paint it"
+            )
+        id = id_at(analysis, outline.mask)
+        decision = analysis.findings.nodule(id).decision if id else Decision()
+        if (
+            id
+            and id in analysis.masks
+            and (decision.state != "rejected" or decision.outline_edited)
+        ):
+            return self.decide(analysis, id, state="accepted"), id
+        id = id or next_id(analysis)
+        decision = changed(decision, {"state": "accepted", "outline_edited": False})
+        analysis = self._assessor(analysis).put(analysis, outline.mask, id, "given", 1, decision)
+        return self.finish(analysis), id
+
+    def add_drawn(self, analysis: Analysis, mask: Mask, name: str = "") -> tuple[Analysis, str]:
+        if mask.is_empty:
+            raise InputError("The segment is empty")
+        require_inside([mask.center_lps_mm.tolist()], self.scan.volume)
+        if (same := id_at(analysis, mask)) in {one.id for one in analysis.findings.nodules}:
+            raise InputError(f"That is {same}; edit its segment, or reject it first")
+        id, decision = next_id(analysis), Decision(state="accepted", outline_edited=True, name=name)
+        return self.finish(
+            self._assessor(analysis).put(analysis, mask, id, "drawn", 1, decision)
+        ), id
+
+    def set_outlines(self, analysis: Analysis, outlines: Mapping[str, Mask]) -> Analysis:
+        """A nodule that is left with an empty outline is rejected."""
+        for id, mask in outlines.items():
+            nodule = analysis.findings.nodule(id)
+            if mask.is_empty:
+                decision = changed(nodule.decision, {"state": "rejected"})
+                analysis = analysis.with_nodule(
+                    nodule.model_copy(update={"decision": decision}), None
+                )
+            else:
+                decision = changed(nodule.decision, {"outline_edited": True})
+                if id not in analysis.masks:  # Its deletion was undone.
+                    decision = changed(decision, {"state": "proposed"})
+                analysis = self.reassess(analysis, nodule, mask, decision)
+        return self.finish(analysis)
+
+    def decide(self, analysis: Analysis, id: str, **changes: Any) -> Analysis:
+        """Set fields of a nodule's `Decision`. None takes a correction back."""
+        nodule = analysis.findings.nodule(id)
+        decision = changed(nodule.decision, changes)
+        if id not in analysis.masks:
+            if decision.state != "rejected":
+                raise InputError(f"{id} has no outline any more; click it to add it again")
+        elif _MEASURED_AGAIN & set(changes):
+            analysis = self.reassess(analysis, nodule, analysis.masks[id], decision)
+            analysis = analysis.with_fields(id, in_prior=nodule.in_prior)
+        return self.finish(analysis.with_fields(id, decision=decision))
+
+    def set_facts(self, analysis: Analysis, **changes: Any) -> Analysis:
+        """Set fields of the `Patient` and the `Exam`."""
+        patient = {name: changes.pop(name) for name in Patient.model_fields if name in changes}
+        exam: Exam = changed(analysis.findings.exam, changes)
+        return self.finish(
+            analysis.updated(patient=changed(analysis.findings.patient, patient), exam=exam)
+        )
+
+    def set_threshold(self, analysis: Analysis, threshold: float) -> Analysis:
+        """Outline the weak marks that now count, and put back the untouched that no longer do."""
+        check_threshold(threshold)
+        findings = analysis.findings
+        if findings.operating_point is None:
+            raise InputError("The scan has not been searched, so there are no marks to choose from")
+        below = [
+            one
+            for one in findings.nodules
+            if is_untouched(one) and one.confidence < threshold and not one.prior_id
+        ]
+        weak = [one for one in findings.weak_marks if one.confidence < threshold]
+        weak += map(_as_weak_mark, below)
+        analysis = analysis.with_nodules([one for one in findings.every_nodule if one not in below])
+        for mark in findings.weak_marks:
+            if mark.confidence >= threshold:
+                analysis = self._promote(analysis, mark)
+        weak.sort(key=lambda mark: -mark.confidence)
+        return self.finish(analysis.updated(operating_point=threshold, weak_marks=tuple(weak)))
+
+    def compare(self, analysis: Analysis, earlier: Earlier) -> Analysis:
+        """Matches that were made with an earlier choice of prior are dropped."""
+        analysis = replace(self.drop_prior(analysis), prior=earlier.images)
+        return self.finish(self._compared(analysis).start(analysis, earlier))
+
+    def drop_prior(self, analysis: Analysis) -> Analysis:
+        for one in analysis.findings.every_nodule:
+            decision = changed(one.decision, {"match": None})
+            analysis = analysis.with_fields(one.id, in_prior=None, decision=decision)
+        return self.finish(replace(analysis.updated(prior=None), prior=None))
+
+    def set_match(self, analysis: Analysis, id: str, prior_id: str | None) -> Analysis:
+        """Pair a nodule with one of the prior's or, with None, confirm that it is new."""
+        if prior_id is None:
+            return self.decide(analysis, id, match=None, history="new")
+        _require_prior_nodule(analysis, prior_id)
+        for other in analysis.findings.every_nodule:
+            if other.decision.match == prior_id:
+                analysis = self.decide(analysis, other.id, match=None)
+        return self.decide(analysis, id, match=prior_id, history=None)
+
+    def settle(self, analysis: Analysis, prior_id: str, settled: bool = True) -> Analysis:
+        """Confirm that a nodule of the prior is gone, or never was one."""
+        _require_prior_nodule(analysis, prior_id)
+        return self.finish(_with_prior_fields(analysis, prior_id, settled=settled))
+
+    def set_prior_outline(self, analysis: Analysis, prior_id: str, mask: Mask) -> Analysis:
+        """Measure a nodule of the prior again."""
+        prior, images = analysis.findings.prior, analysis.prior
+        assert prior
+        assert images
+        before = remeasured(prior.nodule(prior_id), images.volume, mask)
+        analysis = _with_prior_fields(analysis, prior_id, **dict(before))
+        images = replace(images, masks=images.masks | {prior_id: mask})
+        return self.finish(replace(analysis, prior=images))
+
+    def reassess(
+        self, analysis: Analysis, nodule: Nodule, mask: Mask, decision: Decision
+    ) -> Analysis:
+        """Measure and score again. It needs `finish`."""
+        lobes = self._lobes
+        if not lobes and nodule.lobe_source == "segmentation" and nodule.side and nodule.lobe:
+            lobes = {(nodule.side, nodule.lobe): mask}  # The file of lobes is not kept.
+        assessor = self._assessor(analysis, lobes)
+        analysis = assessor.put(
+            analysis, mask, nodule.id, nodule.origin, nodule.confidence, decision
+        )
+        return analysis.with_fields(nodule.id, clear=nodule.clear or decision.outline_edited)
+
+    def with_source(self, analysis: Analysis) -> Analysis:
+        """An analysis of the voxels alone gains the scan's date, patient and image numbers."""
+        facts = scan_facts(self.scan, analysis.findings.scan.whole_lungs)
+        return self.finish(self._reassess_all(analysis.updated(scan=facts)))
+
+    def follow(self, analysis: Analysis) -> Analysis:
+        """After a new search, look again for the prior's nodules. It needs `finish`."""
+        if analysis.prior is None:
+            return analysis
+        comparison = self._compared(analysis)
+        return comparison.follow(comparison.look_back(analysis))
+
+    def finish(self, analysis: Analysis) -> Analysis:
+        """Work out what follows: places in the prior, changes, categories and advice."""
+        analysis = self._one_scorer(analysis)
+        if analysis.prior:
+            analysis = self._compared(analysis).look_back(analysis)
+        return replace(analysis, findings=interpret(analysis.findings))
+
+    def _one_scorer(self, analysis: Analysis) -> Analysis:
+        """Scores of two models can't be compared, so another model scores every nodule again."""
+        version, findings = self.models.versions["suspicion"], analysis.findings
+        if findings.versions.get("suspicion") == version:
+            return analysis
+        return self._reassess_all(analysis).updated(
+            versions=findings.versions | {"suspicion": version}
+        )
+
+    def _reassess_all(self, analysis: Analysis) -> Analysis:
+        for one in analysis.findings.every_nodule:
+            if one.id in analysis.masks:
+                analysis = self.reassess(analysis, one, analysis.masks[one.id], one.decision)
+                analysis = analysis.with_fields(one.id, in_prior=one.in_prior)
+        return analysis
+
+    def _promote(self, analysis: Analysis, mark: WeakMark) -> Analysis:
+        center = np.array(mark.center_lps_mm)
+        if any(mask.covers(center) for mask in analysis.masks.values()):
+            return analysis
+        mask = outline_nodule(self.scan.volume, center, self.models.outliner, mark.diameter_mm).mask
+        if id_at(analysis, mask):
+            return analysis
+        assessor = self._assessor(analysis)
+        return assessor.put(analysis, mask, next_id(analysis), "detected", mark.confidence)
+
+    def _assessor(self, analysis: Analysis, lobes: Lobes | None = None) -> Assessor:
+        anatomy = Anatomy(analysis.lungs, analysis.findings.scan.whole_lungs, lobes or self._lobes)
+        return Assessor(self.scan, anatomy, self.models)
+
+    def _compared(self, analysis: Analysis) -> Comparison:
+        assert analysis.prior is not None
+        if self._comparison is None or self._comparison.volume is not analysis.prior.volume:
+            self._comparison = Comparison(self._assessor(analysis), analysis.prior.volume)
+        return self._comparison
+
+
+def is_untouched(nodule: Nodule) -> bool:
+    """Whether it is the software's alone, and so may be replaced."""
+    return nodule.origin in ("detected", "followed") and nodule.decision == Decision()
+
+
+def _as_weak_mark(nodule: Nodule) -> WeakMark:
+    center = np.array(nodule.center_lps_mm)
+    return weak_mark(Mark(center, nodule.equivalent_diameter_mm, nodule.confidence))
+
+
+def _require_prior_nodule(analysis: Analysis, prior_id: str) -> None:
+    prior = analysis.findings.prior
+    if prior is None or prior_id not in {one.id for one in prior.nodules}:
+        raise InputError(f"There is no prior with a nodule {prior_id}")
+
+
+def _with_prior_fields(analysis: Analysis, prior_id: str, **fields: Any) -> Analysis:
+    prior = analysis.findings.prior
+    assert prior is not None
+    nodules = tuple(
+        one.model_copy(update=fields) if one.id == prior_id else one for one in prior.nodules
+    )
+    return analysis.updated(prior=prior.model_copy(update={"nodules": nodules}))

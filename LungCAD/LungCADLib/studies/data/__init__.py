@@ -1,0 +1,1 @@
+"""The scans, annotations and outlines that models learn from and are scored on."""

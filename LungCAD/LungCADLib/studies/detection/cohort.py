@@ -1,0 +1,223 @@
+"""All scans' candidates as one table, in folds by patient."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.errors import InputError
+from LungCADLib.studies.cache import Arrays, digest, file_stamps
+from LungCADLib.studies.classification.cases import assign_folds
+from LungCADLib.studies.detection.reference import Reading, Reference, from_rows, read_references
+from LungCADLib.studies.detection.scans import LeftOut, Source, find_scans, patient_code
+from LungCADLib.studies.detection.settings import Study
+from LungCADLib.studies.detection.steps import Runner, Step
+from LungCADLib.studies.detection.survey import STAGES, survey_implants, survey_scan
+from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.training.detector.examples import NEGATIVE
+from LungCADLib.studies.training.work import step_rng
+from LungCADLib.tables import Row
+from LungCADLib.workflows.cohort import read_cohort
+
+# Donors are drawn by their readers' agreement, so a scan needs more to choose from than it takes.
+DONORS_PER_IMPLANT = 1.5
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A scan and its table, from `survey_scan`."""
+
+    source: Source
+    table: Arrays
+
+    @property
+    def nodules(self) -> list[Annotation]:
+        return from_rows(self.source.uid, self.table["nodules"])
+
+    @property
+    def excluded(self) -> list[Annotation]:
+        return from_rows(self.source.uid, self.table["excluded"])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Candidates. One on an excluded finding, or a second one on a nodule, is of no kind."""
+
+    features: np.ndarray
+    is_nodule: np.ndarray
+    is_negative: np.ndarray
+    is_implant: np.ndarray
+    fold: np.ndarray
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`folds` and `implants` have an entry per scan; the latter holds features."""
+
+    scans: list[Surveyed]
+    folds: np.ndarray
+    implants: list[np.ndarray]
+    implanted: int
+    left_out: list[LeftOut]
+    notes: list[str]
+
+    @cached_property
+    def rows(self) -> Rows:
+        """Each scan's own candidates in turn, then the implants."""
+        parts = [*(scan.table["features"] for scan in self.scans), *self.implants]
+        labels = np.concatenate([scan.table["labels"] for scan in self.scans])
+        padding = (0, sum(map(len, self.implants)))
+        return Rows(
+            np.concatenate(parts),
+            np.pad(labels >= 0, padding),
+            np.pad(labels == NEGATIVE, padding),
+            np.repeat([False, True], [len(labels), padding[1]]),
+            np.repeat(np.tile(self.folds, 2), list(map(len, parts))),
+        )
+
+    def by_scan(self, values: np.ndarray) -> list[np.ndarray]:
+        """A value for each of `rows`, split among the scans. The implants' are dropped."""
+        return np.split(values, np.cumsum([len(scan.table["labels"]) for scan in self.scans]))[:-1]
+
+
+def build_cohort(study: Study, runner: Runner, say: Callable[[str], None]) -> Cohort:
+    """Whatever can be refused from tables and headers is, before any scan is searched."""
+    references = read_references(study.data)
+    donors = read_cohort(study.implants.donors, ["patient"]) if study.implants else []
+    sources, left_out = find_scans(study.data, runner)
+    notes = _check_annotated(study, sources, references)
+    if study.data.lidc_xml:
+        unread = [one for one in sources if one.uid not in references]
+        left_out += [LeftOut(one.name, one.uid, "no XML file reads it") for one in unread]
+        sources = [one for one in sources if one.uid in references]
+    pools = donor_pools(study, donors, sources) if donors else []
+
+    say(f"Searching {len(sources)} scans; finished steps are kept in {runner.cache.folder}")
+    steps = [_survey_step(one, references.get(one.uid, Reference())) for one in sources]
+    scans = []
+    for source, table in zip(sources, runner.attempt(steps, "Searching scans"), strict=True):
+        if isinstance(table, str):
+            left_out.append(LeftOut(source.name, source.uid, table))
+        else:
+            scans.append(Surveyed(source, table))
+    folds = scan_folds(study, scans, left_out)
+
+    implants, implanted = [np.zeros((0, len(FEATURE_NAMES)), np.float32)] * len(scans), 0
+    if pools:
+        say("Implanting nodules")
+        steps = [_implant_step(study, scan, pools[k]) for scan, k in zip(scans, folds, strict=True)]
+        failures = []
+        for number, table in enumerate(runner.attempt(steps, "Implanting")):
+            if isinstance(table, str):
+                failures.append(table)
+            else:
+                implants[number], implanted = table["features"], implanted + int(table["implanted"])
+        if len(set(folds[[len(one) > 0 for one in implants]])) < study.folds:
+            cause = failures[0] if failures else "none became a candidate; implant more"
+            raise InputError(f"A fold has no implants: {cause}")
+        if failures:
+            notes.append(f"{len(failures)} scan(s) took no implants, and count without them.")
+    return Cohort(scans, folds, implants, implanted, left_out, notes)
+
+
+def _check_annotated(
+    study: Study, sources: Sequence[Source], references: Mapping[str, Reference | Reading]
+) -> list[str]:
+    """Refuses annotations that cannot fill the folds. Returns notes on those that fit in part."""
+    marked = {uid for uid, one in references.items() if isinstance(one, Reading) or one.nodules}
+    patients = {_patient(one) for one in sources if one.uid in marked}
+    if not patients:
+        raise InputError(
+            f"{study.data.reference or study.data.lidc_xml} has no nodule on the scans found, "
+            f"such as {sources[0].uid!r}. It must name a scan by its series UID, or by its "
+            "file's name without the ending"
+        )
+    _require_patients(len(patients), study.folds, "a nodule")
+    if study.data.listed:
+        return []
+    notes = []
+    if absent := marked - {one.uid for one in sources}:
+        notes.append(f"{len(absent)} annotated scan(s) were not found, and do not count.")
+    if study.data.reference and (unnamed := sum(one.uid not in references for one in sources)):
+        notes.append(
+            f"The annotations do not name {unnamed} scan(s), which count as having no nodule. "
+            "If nobody read them, name the scans that were read in data.listed."
+        )
+    return notes
+
+
+def _survey_step(source: Source, annotations: Reference | Reading) -> Step:
+    key = digest("survey", source.uid, source.stamp, annotations, STAGES, FEATURE_NAMES)
+    return Step(key, partial(survey_scan, source, annotations))
+
+
+def scan_folds(study: Study, scans: Sequence[Surveyed], left_out: Sequence[LeftOut]) -> np.ndarray:
+    """Each scan's fold. Every fold gets a patient with a nodule among the candidates."""
+    patients = [_patient(scan.source) for scan in scans]
+    owners = [
+        patient
+        for patient, scan in zip(patients, scans, strict=True)
+        for _ in np.flatnonzero(scan.table["labels"] >= 0)
+    ]
+    hint = ". Check that the annotations' positions are LPS mm"
+    if left_out:
+        name, cause = left_out[-1].name or left_out[-1].uid, left_out[-1].cause
+        hint = f". {len(left_out)} scan(s) were left out, such as {name}: {cause}"
+    _require_patients(len(set(owners)), study.folds, "a nodule among the candidates", hint)
+    labels = np.repeat([0, 1], [len(patients), len(owners)])
+    return assign_folds(labels, np.array(patients + owners), study.folds, study.seed)[: len(scans)]
+
+
+def _require_patients(count: int, folds: int, what: str, hint: str = "") -> None:
+    if count < folds:
+        raise InputError(f"{folds} folds need {folds} patients with {what}, not {count}{hint}")
+
+
+def _patient(source: Source) -> str:
+    return source.patient or source.uid
+
+
+def donor_pools(study: Study, rows: Sequence[Row], sources: Sequence[Source]) -> list[list[Row]]:
+    """Each fold's donors. None is a scanned patient, and no donor serves two folds."""
+    if unknown := sum(not source.patient for source in sources):
+        raise InputError(
+            f"{unknown} scan(s) do not say whose they are, so their own nodules could be among the "
+            "donors. Give data.patients, a table of seriesuid and patient, spelled like theirs"
+        )
+    scanned = {source.patient for source in sources}
+    scanned |= {patient_code(part) for one in sources for part in PurePosixPath(one.name).parts}
+    codes = [patient_code(row.text("patient")) for row in rows]
+    others = Counter(code for code in codes if code not in scanned)
+    if len(others) < study.folds:
+        raise InputError(
+            f"{rows[0].source} has {len(others)} patient(s) besides the scanned ones, and each of "
+            f"the {study.folds} folds needs its own"
+        )
+    fold = {code: rank % study.folds for rank, (code, _) in enumerate(others.most_common())}
+    return [
+        [row for row, code in zip(rows, codes, strict=True) if fold.get(code) == number]
+        for number in range(study.folds)
+    ]
+
+
+def _implant_step(study: Study, scan: Surveyed, pool: Sequence[Row]) -> Step:
+    settings = study.implants
+    assert settings
+    source, findings = scan.source, [*scan.nodules, *scan.excluded]
+    order = step_rng(study.seed, f"{source.uid}/donors").permutation(len(pool))
+    rows = [pool[n] for n in order[: round(DONORS_PER_IMPLANT * settings.nodules)]]
+    recipe = settings.nodules, settings.masses, study.seed, list(map(_donor_stamp, rows))
+    key = digest("implants", source.uid, source.stamp, findings, recipe, STAGES, FEATURE_NAMES)
+    return Step(key, partial(survey_implants, source, findings, rows, settings, study.seed))
+
+
+def _donor_stamp(row: Row) -> object:
+    try:
+        columns = [name for name in row.cells if name in ("image", "mask") or "mask_" in name]
+        return row.cells, [file_stamps(row.path(name)) for name in columns if row.get(name)]
+    except InputError:  # Loading the row will say what is wrong with it.
+        return row.cells

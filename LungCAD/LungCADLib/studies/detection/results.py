@@ -1,0 +1,122 @@
+"""The forests compared, the validation curves, and the detector to save."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib import __version__
+from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.models.card import ModelCard
+from LungCADLib.studies.detection.cohort import Cohort
+from LungCADLib.studies.detection.forest import Recipe
+from LungCADLib.studies.detection.marks import PerScan, per_scan
+from LungCADLib.studies.detection.settings import Method, Study
+from LungCADLib.studies.detection.validation import Validated, Validator, balanced_figures
+from LungCADLib.studies.training.export import write_model
+
+REAL, IMPLANTED = "real", "implanted"
+
+
+@dataclass(frozen=True)
+class ForestResult:
+    """`balanced` has each fold's figures, on the real nodules and on any implanted ones."""
+
+    validated: Validated
+    balanced: dict[str, dict[str, np.ndarray]]
+    per_scan: PerScan
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The plain forest's accuracy in each fold, with one hyperparameter changed."""
+
+    hyperparameter: str
+    value: int
+    accuracy: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Results:
+    study: Study
+    cohort: Cohort
+    forests: dict[Method, ForestResult]
+    curves: list[CurvePoint]
+
+    @property
+    def chosen(self) -> Method:
+        cpm = {method: one.per_scan.figures["cpm"] for method, one in self.forests.items()}
+        return self.study.save or max(cpm, key=cpm.__getitem__)
+
+
+def positives(cohort: Cohort) -> dict[str, np.ndarray]:
+    kinds = {REAL: cohort.rows.is_nodule, IMPLANTED: cohort.rows.is_implant}
+    return {kind: rows for kind, rows in kinds.items() if rows.any()}
+
+
+def compare_forests(
+    study: Study, cohort: Cohort, validator: Validator
+) -> dict[Method, ForestResult]:
+    recipes = [_recipe(study, method) for method in study.forests]
+    return {
+        method: ForestResult(one, _balanced(cohort, one), per_scan(cohort, one.scores, study.seed))
+        for method, one in zip(
+            study.forests, validator.cross_validate(recipes, "Growing forests"), strict=True
+        )
+    }
+
+
+def validation_curves(study: Study, cohort: Cohort, validator: Validator) -> list[CurvePoint]:
+    """They are only shown. A value picked from them would have seen the held-out folds."""
+    points = [(name, value) for name, values in study.curves for value in sorted(set(values))]
+    recipes = [_recipe(study, "plain", **{name: value}) for name, value in points]
+    return [
+        CurvePoint(
+            *point, {kind: each["accuracy"] for kind, each in _balanced(cohort, one).items()}
+        )
+        for point, one in zip(
+            points, validator.cross_validate(recipes, "Validation curves"), strict=True
+        )
+    ]
+
+
+def save_detector(folder: Path, results: Results, validator: Validator) -> None:
+    """The chosen forest, grown again on every scan. Its card names no scan and no patient."""
+    study, cohort, result = results.study, results.cohort, results.forests[results.chosen]
+    recipe = _recipe(study, results.chosen)
+    balanced = {
+        kind: {name: float(folds.mean()) for name, folds in figures.items()}
+        for kind, figures in result.balanced.items()
+    }
+    card = ModelCard(
+        task="detector",
+        name=f"{study.name} ({results.chosen})",
+        files={"forest": "forest.onnx.gz"},
+        feature_names=FEATURE_NAMES,
+        thresholds={"forest": result.per_scan.figures["threshold"]},
+        training={
+            "method": results.chosen,
+            "hyperparameters": dict(recipe.hyperparameters),
+            "search": recipe.search and dict(recipe.search),
+            "scans": len(cohort.scans),
+            "nodules": {kind: int(rows.sum()) for kind, rows in positives(cohort).items()},
+            "folds": study.folds,
+            "seed": study.seed,
+            "versions": {"lungcad": __version__},
+            "credit": study.credit,
+        },
+        figures={"forest": result.per_scan.figures, "balanced": balanced},
+    )
+    write_model(folder, card, {"forest": validator.refit(recipe)})
+
+
+def _recipe(study: Study, method: Method, **changed: int) -> Recipe:
+    search = None if method == "plain" else study.search
+    return Recipe(method, study.hyperparameters.model_copy(update=changed), search, study.seed)
+
+
+def _balanced(cohort: Cohort, validated: Validated) -> dict[str, dict[str, np.ndarray]]:
+    return {
+        kind: balanced_figures(cohort.rows, rows, validated.scores)
+        for kind, rows in positives(cohort).items()
+    }

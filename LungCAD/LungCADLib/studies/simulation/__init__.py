@@ -1,0 +1,1 @@
+"""Disease and scanners, simulated on real scans."""

@@ -1,0 +1,171 @@
+"""How well nodules are matched and their change is called, on simulated pairs of real scans.
+
+python Testing/benchmarks/growth_figures.py --scans DIR --reference FILE --nodules COHORT.csv
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LungCADLib.findings.types import Findings, Nodule
+from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
+from LungCADLib.studies.simulation.implants import Donors, Implant
+from LungCADLib.studies.simulation.scan_pairs import Course, Fate, Pair, simulate_pair
+from LungCADLib.studies.training.work import step_rng
+from LungCADLib.tables import write_table
+from LungCADLib.workflows.job import Request, run_request
+
+COUNTS: dict[Fate, int] = {"unchanged": 12, "doubled": 7, "new": 4, "gone": 2}
+INTERVAL_DAYS = 180
+# With given points, one in so many of the prior's nodules is left unmarked.
+UNMARKED_ONE_IN = 5
+
+
+@dataclass(frozen=True)
+class Call:
+    """What was said of one implant. `marked` is whether the prior's own analysis had it."""
+
+    fate: Fate
+    diameter_mm: float
+    density: str
+    attachment: str
+    marked: bool
+    reported: bool
+    matched: bool
+    change: str | None = None
+    volume_percent: float | None = None
+    doubling_days: float | None = None
+    place_error_mm: float | None = None
+
+
+def follow_pair(pair: Pair, detect: bool, rng: np.random.Generator) -> list[Call]:
+    """Both visits go through result folders, as with `lungcad analyze --prior`."""
+
+    def analyse(volume: Volume, out: Path, implants: list[Implant], **options: Any) -> Findings:
+        clicks = [tuple(one.center_lps_mm + rng.uniform(-1, 1, 3)) for one in implants]
+        request = Request(
+            scan=out, out=out, points_lps_mm=() if detect else tuple(clicks), **options
+        )
+        return run_request(request, scan=Scan(volume, out.name, float(volume.grid.spacing_mm[0])))
+
+    marked = [
+        one.before for at, one in enumerate(pair.courses, 1) if one.before and at % UNMARKED_ONE_IN
+    ]
+    present = [one.after for one in pair.courses if one.after]
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = Path(folder, "before"), Path(folder, "after")
+        before = analyse(pair.before, first, marked)
+        after = analyse(pair.after, second, present, prior=first, interval_days=INTERVAL_DAYS)
+    return [_call(course, before, after) for course in pair.courses]
+
+
+def summary(calls: Sequence[Call]) -> Iterator[str]:
+    def line(title: str, among: list[Call], is_right: Callable[[Call], bool]) -> str:
+        right = sum(map(is_right, among))
+        return f"{title}: {right} of {len(among)} ({right / max(len(among), 1):.1%})"
+
+    def reported(*fates: Fate) -> list[Call]:
+        return [one for one in calls if one.fate in fates and one.reported]
+
+    both, unchanged = reported("unchanged", "doubled"), reported("unchanged")
+    yield line(
+        "In the later scan, reported", [c for c in calls if c.fate != "gone"], lambda c: c.reported
+    )
+    yield line("Matched", both, lambda c: c.matched)
+    yield line(
+        "  of those unmarked in the prior", [c for c in both if not c.marked], lambda c: c.matched
+    )
+    for words, large in (("6 mm or more", True), ("under 6 mm", False)):
+        among = [one for one in unchanged if (one.diameter_mm >= 6) == large]
+        yield line(f"Unchanged, {words}, called stable", among, lambda c: c.change == "stable")
+    yield line("Doubled, called growing", reported("doubled"), lambda c: c.change == "growing")
+    yield line("New, called new", reported("new"), lambda c: c.change == "new")
+    gone = [one for one in calls if one.fate == "gone" and one.marked]
+    yield line("Gone, listed as not found", gone, lambda c: not c.reported)
+    for title, values in (
+        ("Volume change of the unchanged, %", [one.volume_percent for one in unchanged]),
+        (
+            f"Doubling time, truly {INTERVAL_DAYS} days",
+            [one.doubling_days for one in reported("doubled")],
+        ),
+        ("Error of the place in the prior, mm", [one.place_error_mm for one in calls]),
+    ):
+        low, median, high = np.percentile([one for one in values if one is not None], (5, 50, 95))
+        yield f"{title}: median {median:.1f}, 5th to 95th percentile {low:.1f} to {high:.1f}"
+
+
+def _call(course: Course, before: Findings, after: Findings) -> Call:
+    first = course.before or course.after
+    assert first is not None
+    assert after.prior is not None
+    earlier = _nodule_at(before, course.before)
+    facts = (
+        course.fate,
+        round(first.diameter_mm, 1),
+        first.density,
+        first.attachment,
+        bool(earlier),
+    )
+    if course.after is None:
+        return Call(
+            *facts,
+            reported=bool(earlier and earlier.id not in after.prior.not_found),
+            matched=False,
+        )
+    now = _nodule_at(after, course.after)
+    if now is None or now.in_prior is None:
+        return Call(*facts, reported=False, matched=False)
+    partner = after.prior.nodule(now.prior_id) if now.prior_id else None
+    # The outline's centre is not quite the implant's, in either scan.
+    place = course.place_lps_mm + now.center_lps_mm - course.after.center_lps_mm
+    return Call(
+        *facts,
+        reported=True,
+        matched=bool(partner and course.before and _is_on(partner.center_lps_mm, course.before)),
+        change=now.change,
+        volume_percent=now.growth.volume_percent if now.growth else None,
+        doubling_days=now.doubling_days,
+        place_error_mm=round(float(np.linalg.norm(now.in_prior.center_lps_mm - place)), 2),
+    )
+
+
+def _nodule_at(findings: Findings, implant: Implant | None) -> Nodule | None:
+    near = [one for one in findings.nodules if implant and _is_on(one.center_lps_mm, implant)]
+    return max(near, key=lambda one: one.volume_mm3, default=None)
+
+
+def _is_on(lps_mm: Sequence[float], implant: Implant) -> bool:
+    return bool(np.linalg.norm(lps_mm - implant.center_lps_mm) < max(implant.diameter_mm / 2, 3))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description="Score matching and growth on simulated pairs.")
+    parser.add_argument("--scans", type=Path, required=True, help="a subfolder or file per scan")
+    parser.add_argument("--reference", type=Path, required=True, help="their own nodules")
+    parser.add_argument("--nodules", type=Path, required=True, help="the outliner's cohort table")
+    parser.add_argument("--detect", action="store_true", help="search, instead of giving points")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth scan")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--calls", type=Path, help="a table to write, with a row per implant")
+    arguments = parser.parse_args(argv)
+    scans = annotated_scans(arguments.scans, arguments.reference, None)
+    donors = Donors(outlined_nodules(arguments.nodules, scans)[1])  # Unseen by the outliner.
+    scans, calls = scans[:: arguments.every], list[Call]()
+    for scan in scans:
+        rng = step_rng(arguments.seed, scan.name)
+        pair = simulate_pair(scan.read(), scan.nodules, donors, COUNTS, rng)
+        calls += follow_pair(pair, arguments.detect, rng)
+        if arguments.calls:
+            write_table(arguments.calls, map(asdict, calls))
+    print(f"{len(scans)} pairs", *summary(calls), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+import shutil
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pytest
+import slicer
+
+from drawing import ball
+from drawn_results import drawn_scan
+from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.cli.main import main
+from LungCADLib.errors import InputError
+from LungCADLib.findings.stored_ct import read_ct, write_ct
+from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.imaging.phantom import NoduleSpec, chest_phantom
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.results.folder import read_analysis, read_earlier, read_findings
+from LungCADLib.review.steps import Review
+from LungCADLib.scene import nodes
+from LungCADLib.scene.review import ReviewLogic
+from LungCADLib.workflows.job import Request, run_request
+from scene_files import open_bundle
+
+SPACING_MM, SHIFT_MM = (2, 1.2, 1.2), np.array([14, -9, 120])
+# Each nodule's place, and its diameter before and now.
+COURSES = {
+    "stable": ((-78, -10, 62), 10, 10),
+    "growing": ((74, 10, 66), 8, 11),
+    "missed": ((-85, 45, -35), 9, 9),
+    "gone": ((90, 30, -30), 9, 0),
+    "new": ((-85, -25, 5), 0, 7),
+}
+
+
+def visit(number, seed=0):
+    """The CT, and each nodule's centre."""
+    specs = {name: NoduleSpec(one[0], one[number]) for name, one in COURSES.items() if one[number]}
+    phantom = chest_phantom(seed, list(specs.values()), SPACING_MM, noise_hu=10 + 10 * number)
+    return phantom.volume, dict(
+        zip(specs, (one.center_lps_mm for one in phantom.nodules), strict=True)
+    )
+
+
+def at(centers, names, shift_mm=0):
+    return ["--at={},{},{}".format(*centers[name] + shift_mm) for name in names]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """With the results `before`, whose scan is gone, and `now`."""
+    folder, (before, was), (now, centers) = tmp_path_factory.mktemp("visits"), visit(1), visit(2)
+    write_volume(before, folder / "before.nii")
+    moved = replace(now.grid, origin_lps_mm=now.grid.origin_lps_mm + SHIFT_MM)
+    write_volume(Volume(now.voxels, moved), folder / "now.nii")
+    first = ["analyze", str(folder / "before.nii"), "--out", str(folder / "before")]
+    assert main([*first, *at(was, ["gone", "growing", "stable"])]) == 0
+    (folder / "before.nii").unlink()
+    second = ["analyze", str(folder / "now.nii"), "--out", str(folder / "now")]
+    second += ["--prior", str(folder / "before"), "--interval-days", "200"]
+    assert main([*second, *at(centers, ["stable", "growing", "missed", "new"], SHIFT_MM)]) == 0
+    return folder
+
+
+def test_each_course_is_told(folder):
+    findings = read_findings(folder / "now")
+    assert [(one.change, one.prior_id, one.lung_rads) for one in findings.nodules] == [
+        ("stable", "N3", "4A"),
+        ("growing", "N2", "4B"),
+        ("stable", "U1", "4A"),
+        ("new", None, "4A"),
+    ]
+    assert [one.doubling_days for one in findings.nodules] == [
+        None,
+        pytest.approx(145, rel=0.3),
+        None,
+        None,
+    ]
+    assert findings.prior.not_found == ("N1",)
+    assert "N1" in findings.assumptions[-1]
+    page = (folder / "now" / "report.html").read_text(encoding="utf-8")
+    assert page.count("<figure>") == 10
+
+
+def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
+    analysis = read_analysis(folder / "now").updated(operating_point=0.5)
+    analysis = analysis.with_nodules([one for one in analysis.findings.nodules if one.id != "N2"])
+    review = Review(read_scan(folder / "now.nii"), Models(Settings(), search=False))
+    findings = review.finish(review.follow(analysis)).findings
+    followed = findings.nodules[-1]
+    assert (followed.origin, followed.prior_id, followed.change) == ("followed", "N2", "growing")
+    assert findings.prior.not_found == ("N1",)
+
+
+def test_matches_are_corrected_in_the_scene_and_saved_with_it(folder, tmp_path):
+    logic = ReviewLogic.open_folder(slicer.vtkMRMLScene(), folder / "now")
+    assert logic.set_match("N4", "N1").prior.not_found == ()
+    assert logic.set_match("N2", None).nodule("N2").change == "new"
+    findings = logic.settle("N2")
+    assert not any("not found" in one or "as new" in one for one in findings.assumptions)
+    assert logic.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+
+    scene = open_bundle(tmp_path / "scene.mrb", tmp_path / "cache")
+    logic = ReviewLogic(scene, scene.GetFirstNodeByName("now"))
+    assert logic.update() == findings
+    prior = logic.results.prior_segmentation
+    nodes.set_segment(
+        prior,
+        ball(
+            findings.prior.nodule("N3").center_lps_mm,
+            3,
+            nodes.grid_from_node(logic.results.prior_volume),
+        ),
+        "N3",
+    )
+    assert logic.export(tmp_path / "out").nodule("N1").change == "growing"
+    scene.RemoveNode(logic.results.prior_volume)
+    without_images = ReviewLogic(scene, logic.volume).export(tmp_path / "out")
+    assert without_images.nodule("N1").change == "growing"
+
+
+def test_another_persons_lungs_are_refused_though_no_file_says_so(folder, tmp_path):
+    request = Request(
+        scan="other",
+        out=tmp_path / "out",
+        points_lps_mm=[COURSES["stable"][0]],
+        prior=folder / "before",
+        interval_days=200,
+    )
+    with pytest.raises(InputError, match="do not line up"):
+        run_request(request, scan=Scan(visit(2, seed=1)[0], "other", 2))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def dated(folder, tmp_path):
+    """Reads the prior, as if it were DICOM, for a scan with these facts."""
+    shutil.copytree(folder / "before", tmp_path / "prior")
+    findings = read_findings(tmp_path / "prior")
+    facts = findings.scan.model_copy(update={"study_date": date(2024, 3, 5), "patient_key": "a"})
+    text = findings.model_copy(update={"scan": facts}).model_dump_json()
+    (tmp_path / "prior" / "findings.json").write_text(text, encoding="utf-8")
+
+    def read(days=None, trust=False, **changes):
+        now = facts.model_copy(update={"study_date": date(2025, 3, 5), "signature": "b"} | changes)
+        return read_earlier(
+            tmp_path / "prior", now, findings.versions["outliner"], days, trust
+        ).prior
+
+    return read
+
+
+def test_the_interval_comes_from_the_dates_unless_it_is_given(dated):
+    assert (dated().interval_days, dated().warnings) == (365, ())
+    assert (dated(100).interval_days, "365 days apart" in dated(100).warnings[0]) == (100, True)
+    for unknown in (None, date(2024, 3, 5)):
+        assert dated(90, study_date=unknown).warnings == ()
+        with pytest.raises(InputError, match="--interval-days"):
+            dated(study_date=unknown)
+    with pytest.raises(InputError, match="at least 1 day"):
+        dated(0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"patient_key": "b"}, "another patient"), ({"study_date": date(2023, 1, 1)}, "later date")],
+)
+def test_a_doubtful_prior_is_refused_unless_trusted(dated, changes, words):
+    with pytest.raises(InputError, match=words):
+        dated(90, **changes)
+    assert words in dated(90, trust=True, **changes).warnings[0]
+
+
+def test_another_slice_thickness_is_warned_of(dated):
+    assert "2 mm in the prior and 2.5 mm now" in dated(slice_thickness_mm=2.5).warnings[0]
+
+
+def test_what_cannot_be_a_prior_is_refused(folder, tmp_path, capsys):
+    write_volume(drawn_scan()[0].volume, tmp_path / "crop.nrrd")
+    crop = ["analyze", str(tmp_path / "crop.nrrd"), "--at=-18,0,-8", "--out"]
+    assert main([*crop, str(tmp_path / "crop")]) == 0
+    shutil.copytree(folder / "before", tmp_path / "damaged")
+    (tmp_path / "damaged" / "chest.zip").write_bytes(b"PK")
+    for prior, words in (
+        (tmp_path / "crop", "no lungs were found in its scan"),
+        (folder / "before", "can't be aligned"),
+        (tmp_path / "damaged", "damaged"),
+        (tmp_path / "crop.nrrd", "not a result folder"),
+        (tmp_path / "out", "its own prior"),
+    ):
+        assert main([*crop, str(tmp_path / "out"), "--prior", str(prior), "--interval-days=9"]) == 2
+        assert words in capsys.readouterr().err
+
+
+def test_the_stored_ct_keeps_its_place_and_loses_less_than_the_noise(tmp_path):
+    volume = drawn_scan()[0].volume
+    write_ct(tmp_path / "ct.zip", volume)
+    stored = read_ct(tmp_path / "ct.zip")
+    error_hu = stored.voxels - volume.voxels
+    assert stored.grid.matches(volume.grid)
+    assert (abs(error_hu.mean()) < 1, error_hu.std() < 12) == (True, True)
