@@ -24,7 +24,13 @@ class Assessor:
     models: Models
 
     def assess(
-        self, mask: Mask, id: str, origin: Origin, confidence: float, decision: Decision
+        self,
+        mask: Mask,
+        id: str,
+        origin: Origin,
+        confidence: float,
+        decision: Decision,
+        source: str | None = None,
     ) -> Nodule:
         """Measure, place and score, with the clinician's corrections."""
         measured = measure_nodule(self.scan.volume, mask, decision.density)
@@ -32,6 +38,7 @@ class Assessor:
         return Nodule(
             id=id,
             origin=origin,
+            source=source,
             confidence=round(confidence, 4),
             decision=decision,
             suspicion=round(score.suspicion, 4),
@@ -58,9 +65,15 @@ class Assessor:
         origin: Origin,
         confidence: float,
         decision: Decision | None = None,
+        source: str | None = None,
     ) -> Analysis:
-        """`analysis` with this nodule added, or in place of the one with its id."""
-        nodule = self.assess(mask, id, origin, confidence, decision or Decision())
+        """`analysis` with this nodule added, or in place of the one with its id.
+
+        A nodule that is measured again keeps its `source`.
+        """
+        sources = {nodule.id: nodule.source for nodule in analysis.findings.every_nodule}
+        decision, source = decision or Decision(), source or sources.get(id)
+        nodule = self.assess(mask, id, origin, confidence, decision, source)
         return analysis.with_nodule(nodule, mask)
 
     def _locate(self, measured: Measurements, decision: Decision) -> Location:

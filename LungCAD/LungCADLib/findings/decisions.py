@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.measures import Lobe, Side
-from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts
+from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts, Trait
 
 State = Literal["proposed", "accepted", "rejected"]
 Length = Annotated[float, Field(ge=0.1, le=500)]
@@ -16,9 +16,10 @@ _Facts = TypeVar("_Facts", bound=Frozen)
 
 
 class Decision(NoduleFacts):
-    """A value that is None leaves the measured one.
+    """A clinician's decisions on one nodule. A value that is None leaves the measured one.
 
     `solid_part_mm` is a mean diameter. `match` is the id of the same nodule in the prior.
+    `dismissed` are the proposed traits that the clinician turned down.
     """
 
     state: State = "proposed"
@@ -31,6 +32,7 @@ class Decision(NoduleFacts):
     side: Side | None = None
     lobe: Lobe | None = None
     match: str | None = None
+    dismissed: tuple[Trait, ...] = ()
 
     @property
     def corrects_axes(self) -> bool:

@@ -56,7 +56,7 @@ class Location(Frozen):
 
     side: Side | None = None
     lobe: Lobe | None = None
-    lobe_source: Literal["position", "segmentation", "reader"] | None = None
+    lobe_source: Literal["position", "fissures", "segmentation", "reader"] | None = None
     series_number: int | None = None
     image_number: int | None = None
 

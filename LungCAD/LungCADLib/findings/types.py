@@ -1,15 +1,15 @@
 """What an analysis found. The scene, the tables and the stored files are all drawn from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.findings.measures import Calipers, Location, Measurements, Point, Side
+from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient
+from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient, Trait
 from LungCADLib.guidelines.facts import Density as Density
 from LungCADLib.guidelines.growth import Change, Growth
 from LungCADLib.guidelines.size import Size
@@ -66,14 +66,44 @@ class Place(Frozen):
     sure: bool
 
 
+class Visit(Frozen):
+    """One nodule as it was measured at one exam, `days_ago` days before the present one."""
+
+    days_ago: int
+    study_date: date | None = None
+    density: Density
+    long_axis_mm: float
+    short_axis_mm: float
+    mean_diameter_mm: float
+    solid_part_mm: float
+    volume_mm3: float
+    lung_rads: Category | None = None
+
+
+class Opacity(Frozen):
+    """A region of lung without air that is no marked nodule. Ids are O1, O2 and so on."""
+
+    id: str
+    side: Side
+    volume_ml: float
+    center_lps_mm: Point
+
+
 class Nodule(Outlined):
-    """`confidence` is the detector's: the prior's for one that was followed from there, and 1 for
-    one that the user gave or drew. It is not `clear` where the outliner saw no nodule at a given
-    point. The fields from `mean_diameter_mm` on are `interpret`'s.
+    """A nodule of the present exam, with its scores and ratings.
+
+    `confidence` is the detector's: the prior's for one that was followed from there, and 1 for
+    one that the user gave or drew. `source` names another detector whose mark it is. It is not
+    `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
+    software sees. `timeline` has an entry for each visit, the present one last.
+
+    The fields from `mean_diameter_mm` on are set by `interpret`.
     """
 
     origin: Origin
+    source: str | None = None
     clear: bool = True
+    proposed: tuple[Trait, ...] = ()
     suspicion: float
     reasons: tuple[Reason, ...] = ()
     score_flags: tuple[str, ...] = ()
@@ -86,10 +116,13 @@ class Nodule(Outlined):
     growth: Growth | None = None
     grown_by_lung_rads: bool | None = None
     lung_rads: Category | None = None
+    likely_lung_rads: Category | None = None
     fleischner: str | None = None
+    bts: str | None = None
     rule: str = ""
     brock: float | None = None
     brock_rule: str = ""
+    timeline: tuple[Visit, ...] = ()
 
 
 class PriorNodule(Outlined):
@@ -110,10 +143,15 @@ class WeakMark(Frozen):
     center_lps_mm: Point
     diameter_mm: float
     confidence: float
+    source: str | None = None
 
 
 class ScanFacts(Frozen):
-    """`patient_key` tells patients apart without naming them, and `signature` scans."""
+    """What the scan's own files say of it.
+
+    `patient_key` tells patients apart without naming them, and `signature` tells scans apart.
+    `age_years` and `sex` count where the clinician gave none.
+    """
 
     name: str
     signature: str
@@ -122,6 +160,8 @@ class ScanFacts(Frozen):
     series_uid: str | None = None
     study_date: date | None = None
     patient_key: str | None = None
+    age_years: float | None = None
+    sex: Literal["female", "male"] | None = None
     whole_lungs: bool = False
 
 
@@ -139,12 +179,20 @@ class Prior(Frozen):
 
 
 class Conclusion(Frozen):
-    """The exam as a whole. `lung_rads` is None for an incidental exam, and where nothing is
-    marked and no reader has confirmed that.
+    """The category and the advice for the exam as a whole.
+
+    `lung_rads` is the highest category of all that is shown. `likely_lung_rads` is what the
+    accepted and the confident marks give, with the proposals. Both are None under another
+    guideline, and where nothing is marked and no reader has confirmed that. `look_at` names the
+    marks and opacities that a reader must settle before there is advice. Every view shows
+    `headline` and `advice` as they are.
     """
 
-    guideline: Literal["Lung-RADS v2022", "Fleischner 2017"] = "Lung-RADS v2022"
+    guideline: Literal["Lung-RADS v2022", "Fleischner 2017", "BTS 2015"] = "Lung-RADS v2022"
     lung_rads: str | None = None
+    likely_lung_rads: str | None = None
+    look_at: tuple[str, ...] = ()
+    headline: str = ""
     meaning: str = ""
     advice: str = ""
     rule: str = ""
@@ -169,6 +217,7 @@ class Findings(Frozen):
     assumptions: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...]
     rejected: tuple[Nodule, ...] = ()
+    opacities: tuple[Opacity, ...] = ()
     weak_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None
     reviewed: bool = False
@@ -201,7 +250,7 @@ class PriorImages:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Findings with their images: a mask by each nodule's id, and one by side for each lung.
+    """Findings with their images: the masks of nodules and opacities by id, lungs and lobes.
 
     A rejected nodule whose segment was deleted has no mask.
     """
@@ -210,6 +259,8 @@ class Analysis:
     masks: dict[str, Mask]
     lungs: dict[Side, Mask]
     prior: PriorImages | None = None
+    opacity_masks: dict[str, Mask] = field(default_factory=dict)
+    lobes: dict[tuple[Side, Lobe], Mask] = field(default_factory=dict)
 
     def updated(self, **fields: Any) -> "Analysis":
         """With these fields of the findings replaced."""

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Density = Literal["solid", "part-solid", "non-solid"]
 Category = Literal["0", "1", "2", "3", "4A", "4B", "4X"]
+Trait = Literal["calcified", "fat", "perifissural", "spiculated", "cavity"]
 
 
 class Frozen(BaseModel):
@@ -25,9 +26,14 @@ class Patient(Frozen):
 
 
 class Exam(Frozen):
-    """`incomplete` makes the exam Lung-RADS 0, and `other_finding` adds the S."""
+    """Facts about one exam.
+
+    `guideline` replaces the one that its `purpose` calls for. `incomplete` makes the exam
+    Lung-RADS 0, and `other_finding` adds the S.
+    """
 
     purpose: Literal["screening", "incidental"] | None = None
+    guideline: Literal["bts"] | None = None
     round: Literal["baseline", "follow-up"] | None = None
     prior_category: Category | None = None
     incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
@@ -48,6 +54,7 @@ class NoduleFacts(Frozen):
     juxtapleural: bool = False
     airway: Literal["subsegmental", "segmental"] | None = None
     cyst_category: Literal["3", "4A", "4B"] | None = None
+    cavity: bool = False
     suspicious: bool = False
     slow_growth: bool = False
     history: Literal["new", "stable", "growing"] | None = None
