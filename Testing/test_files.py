@@ -1,11 +1,14 @@
+import json
+import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from LungCADLib import files
-from LungCADLib.errors import InputError
-from LungCADLib.results.manifest import result_folder
+from LungCADLib.errors import EditedResultError, InputError
+from LungCADLib.results.manifest import result_folder, revision
 
 
 def write(folder, text, overwrite=False):
@@ -16,6 +19,7 @@ def write(folder, text, overwrite=False):
 def test_an_untouched_result_is_replaced(tmp_path):
     write(tmp_path / "out", "first")
     (tmp_path / "out" / ".DS_Store").touch()
+    (tmp_path / "out" / "._result.txt").touch()
     write(tmp_path / "out", "second")
     assert (tmp_path / "out" / "result.txt").read_text() == "second"
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -82,3 +86,69 @@ def test_a_run_that_is_alive_keeps_its_folder(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="Another run"):
             write(tmp_path / "out", "second")
     assert (tmp_path / "out" / "result.txt").read_text() == "first"
+
+
+def test_a_saved_review_is_replaced_only_by_its_continuation_or_on_request(tmp_path):
+    def save(category, reviewed=True, **options):
+        with result_folder(out, **options) as folder:
+            findings = {"reviewed": reviewed, "lung_rads": category}
+            (folder / "findings.json").write_text(json.dumps(findings))
+        return revision(out)
+
+    out = tmp_path / "out"
+    save("4A", reviewed=False)
+    first = save("3")
+    with pytest.raises(EditedResultError, match="review"):
+        save("4A", reviewed=False)
+    second = save("2", continues=[first])
+    with pytest.raises(EditedResultError, match="review"):  # A second reader, from the first.
+        save("4B", continues=[first])
+    assert revision(out) == second
+    assert save("4A", reviewed=False, overwrite=True) != second
+
+
+@pytest.fixture
+def refusals(monkeypatch):
+    """Each True in the list refuses one rename of a folder, as Windows does while it is read."""
+    rename, refusals = Path.rename, []
+
+    def refusing(path, target):
+        if refusals and refusals.pop(0):
+            raise PermissionError(13, "Access is denied")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", refusing)
+    return refusals
+
+
+def test_a_refused_rename_is_tried_again(tmp_path, refusals):
+    write(tmp_path / "out", "first")
+    refusals += [True, False, True, True]
+    write(tmp_path / "out", "second")
+    assert (tmp_path / "out" / "result.txt").read_text() == "second"
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("refused", [[True], [False, True]], ids=["old", "new"])
+def test_a_result_that_cannot_be_moved_is_kept_beside(tmp_path, refusals, refused, monkeypatch):
+    monkeypatch.setattr(files, "RENAME_WAIT_SECONDS", 0)
+    write(tmp_path / "out", "first")
+    refusals += refused
+    with pytest.raises(PermissionError, match=r"kept as .*out\.new-1"):
+        write(tmp_path / "out", "second")
+    held = {path.name: (path / "result.txt").read_text() for path in tmp_path.iterdir()}
+    assert held == {"out": "first", "out.new-1": "second"}
+
+
+def test_a_read_only_file_blocks_no_later_run(tmp_path):
+    for text in ("first", "second", "third"):
+        write(tmp_path / "out", text)
+        (tmp_path / "out" / "result.txt").chmod(stat.S_IREAD)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_file_that_cannot_be_removed_blocks_no_later_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(files.shutil, "rmtree", lambda *_, **__: None)
+    for text in ("first", "second", "third"):
+        write(tmp_path / "out", text)
+    assert (tmp_path / "out" / "result.txt").read_text() == "third"

@@ -27,4 +27,4 @@ class UnknownIntervalError(NeedsOptionError):
 
 
 class EditedResultError(NeedsOptionError):
-    remedy = "; choose a new folder, or give --overwrite to discard the change"
+    remedy = "; choose a new folder, or give --overwrite to discard it"

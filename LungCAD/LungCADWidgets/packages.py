@@ -9,14 +9,17 @@ import slicer
 
 # A test holds these equal to pyproject.toml's.
 REQUIREMENTS = (
+    "cloudpickle>=3",
     "contourpy>=1.2",
-    "highdicom>=0.22",
+    "filelock>=3.24.3",
+    "highdicom>=0.27",
     "jinja2>=3.1",
     "numpy>=1.26",
     "onnxruntime>=1.19",
     "pillow>=10.1",
+    "psutil>=5.9",
     "pydantic>=2.7",
-    "pydicom>=2.4.4",
+    "pydicom>=3",
     "scikit-image>=0.24",
     "scipy>=1.13",
     "SimpleITK>=2.5",

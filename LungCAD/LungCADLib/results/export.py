@@ -1,6 +1,7 @@
 """Writing a review out, as a result folder."""
 
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from LungCADLib.errors import InputError
@@ -22,14 +23,18 @@ def export_review(
     analysis: Analysis,
     source: tuple[Path, str | None] | None = None,
     overwrite: bool = False,
+    continues: Collection[str] = (),
 ) -> Findings:
-    """It may replace a result of the same scan, whose other files, such as a scene, stay."""
+    """Save an analysis, reviewed or not. `continues` is as for `result_folder`.
+
+    It may replace a result of the same scan, whose other files, such as a scene, stay.
+    """
     same_scan = False
     if (folder / FINDINGS_FILE).exists():
         same_scan = read_findings(folder).scan.signature == analysis.findings.scan.signature
         if not same_scan and not overwrite:
             raise InputError(f"{folder} holds the result of another scan; choose a new folder")
-    with result_folder(folder, overwrite) as partial:
+    with result_folder(folder, overwrite, continues) as partial:
         for path in folder_entries(folder) if same_scan else ():
             if path.name not in OWN_FILES:
                 shutil.copy2(path, partial)

@@ -6,15 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
+from typing import get_args
 
 import numpy as np
 from pydantic import ValidationError
 
 from LungCADLib.analysis.pipeline import MAX_MARKS
 from LungCADLib.errors import InputError
-from LungCADLib.findings.measures import Side
+from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.findings.stored_ct import read_ct, write_ct
-from LungCADLib.findings.terminology import lung_segments, nodule_segments
+from LungCADLib.findings.terminology import (
+    lobe_segments,
+    lung_segments,
+    nodule_segments,
+    opacity_segments,
+)
 from LungCADLib.findings.types import Analysis, Findings, PriorImages, ScanFacts
 from LungCADLib.followup.comparison import Earlier, as_earlier
 from LungCADLib.geometry.overlay import covering
@@ -25,23 +31,28 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, mark_rows, nodule_rows
 from LungCADLib.reports.page import render_page
 from LungCADLib.reports.wording import plain_text
+from LungCADLib.results.manifest import FINDINGS_FILE
 from LungCADLib.tables import write_table
 
-FINDINGS_FILE, REPORT_FILE, TEXT_FILE = "findings.json", "report.html", "report.txt"
+REPORT_FILE, TEXT_FILE = "report.html", "report.txt"
 TABLE_FILE, MARKS_FILE, SOURCE_FILE = "nodules.csv", "marks.csv", "source.json"
 NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd", "lungs.seg.nrrd"
 CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
+LOBES_FILE, OPACITIES_FILE = "lobes.seg.nrrd", "opacities.seg.nrrd"
 SEG_FILE, SR_FILE = "seg.dcm", "sr.dcm"
 OWN_FILES = {
     *(FINDINGS_FILE, REPORT_FILE, TEXT_FILE, TABLE_FILE, MARKS_FILE, SEG_FILE, SR_FILE),
     *(NODULES_FILE, REJECTED_FILE, LUNGS_FILE, CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE),
+    *(LOBES_FILE, OPACITIES_FILE),
 }
 # Enough for the outliner to see the wall beside a nodule, and for the report's pictures.
 _CT_MARGIN_MM = 20
 
 
 def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
-    """Returns the findings as written, with a warning if no DICOM objects could be made."""
+    """Fill a result folder. It gives the findings as written: with a warning, if the DICOM
+    objects could not be made.
+    """
     with ThreadPoolExecutor(1) as pool:
         # Compression leaves the interpreter free for the rest.
         images = pool.submit(_write_images, folder, scan, analysis)
@@ -67,12 +78,12 @@ def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
 
 
 def import_dicom_writer_meanwhile() -> None:
-    """Its import takes as long as its work, and another core can do that during the analysis."""
+    """Import highdicom on another core during the analysis. That takes as long as its work."""
     Thread(target=import_module, args=["highdicom"]).start()
 
 
 def write_source(folder: Path, path: Path, series: str | None) -> None:
-    """Where the scan was, so that the folder can be opened for review by itself."""
+    """Note where the scan is, so that the folder can be opened for review by itself."""
     source = {"format": 1, "path": str(path.resolve()), "series": series}
     (folder / SOURCE_FILE).write_text(json.dumps(source, indent=2) + "\n", encoding="utf-8")
 
@@ -105,25 +116,23 @@ def read_findings(folder: Path) -> Findings:
         ) from error
 
 
-def is_reviewed(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / FINDINGS_FILE).read_bytes())["reviewed"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
-
-
 def read_analysis(folder: Path) -> Analysis:
     findings = read_findings(folder)
     masks = _read_masks(folder / REJECTED_FILE) | _nodule_masks(folder, findings)
-    by_name = _read_masks(folder / LUNGS_FILE)
-    sides: tuple[Side, ...] = ("right", "left")
-    lungs = {side: by_name[f"{side}-lung"] for side in sides if f"{side}-lung" in by_name}
+    parts = _read_masks(folder / LUNGS_FILE) | _read_masks(folder / LOBES_FILE)
+    lungs = {side: parts[key] for side in get_args(Side) if (key := f"{side}-lung") in parts}
+    lobes = {
+        (side, lobe): parts[key]
+        for side in get_args(Side)
+        for lobe in get_args(Lobe)
+        if (key := f"{side}-{lobe}-lobe") in parts
+    }
     prior = None
     if (folder / PRIOR_CT_FILE).exists():
         prior = PriorImages(
             read_ct(folder / PRIOR_CT_FILE), _read_masks(folder / PRIOR_NODULES_FILE)
         )
-    return Analysis(findings, masks, lungs, prior)
+    return Analysis(findings, masks, lungs, prior, _read_masks(folder / OPACITIES_FILE), lobes)
 
 
 def read_earlier(
@@ -145,10 +154,10 @@ def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
 
 
 def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:
-    """The same, of an analysis that is not stored."""
+    """The CT around the lungs and the outlines, for an analysis in memory to serve as a prior."""
     if not analysis.lungs:
         raise InputError("No lungs were found in the earlier CT, so there is nothing to align")
-    masks = {one.id: analysis.masks[one.id] for one in analysis.findings.nodules}
+    masks = {nodule.id: analysis.masks[nodule.id] for nodule in analysis.findings.nodules}
     return PriorImages(_chest(scan.volume, analysis), masks)
 
 
@@ -156,6 +165,8 @@ def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
     findings, grid = analysis.findings, scan.volume.grid
     write_seg_nrrd(folder / NODULES_FILE, nodule_segments(findings.nodules, analysis.masks), grid)
     _write_cropped(folder / REJECTED_FILE, nodule_segments(findings.rejected, analysis.masks))
+    _write_cropped(folder / OPACITIES_FILE, opacity_segments(analysis))
+    _write_cropped(folder / LOBES_FILE, lobe_segments(analysis))
     if lungs := lung_segments(analysis):
         _write_cropped(folder / LUNGS_FILE, lungs)
         write_ct(folder / CT_FILE, _chest(scan.volume, analysis))
@@ -187,4 +198,4 @@ def _nodule_masks(folder: Path, findings: Findings) -> dict[str, Mask]:
 
 def _read_masks(path: Path) -> dict[str, Mask]:
     contours = read_contours(path) if path.exists() else []
-    return {one.key: one.mask for one in contours if not one.mask.is_empty}
+    return {contour.key: contour.mask for contour in contours}

@@ -1,27 +1,44 @@
-"""Telling an untouched result, which may be replaced, from a folder with someone's work in it."""
+"""The one guard on result folders: an untouched result may be replaced, but nobody's work."""
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from LungCADLib.errors import EditedResultError, InputError
-from LungCADLib.files import whole_file, whole_folder
+from LungCADLib.files import is_litter, whole_file, whole_folder
 
-MANIFEST_FILE = ".lungcad.json"
-# File managers leave these in any folder that was looked at.
-LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+MANIFEST_FILE, FINDINGS_FILE = ".lungcad.json", "findings.json"
 
 
 @contextmanager
-def result_folder(target: Path, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a folder to fill, which then takes the place of `target`, whole or not at all."""
-    _check_replaceable(target, overwrite)
+def result_folder(
+    target: Path, overwrite: bool = False, continues: Collection[str] = ()
+) -> Iterator[Path]:
+    """Yield a folder to fill, which then takes the place of `target`, whole or not at all.
+
+    A saved review is replaced only with `overwrite`, or by its own continuation: `continues` has
+    the `revision` of each folder that the new result was opened from or saved as.
+    """
+    _check_replaceable(target, overwrite, continues)
     with whole_folder(target) as partial:
         yield partial
         _write_manifest(partial, {path.name: file_digest(path) for path in folder_entries(partial)})
-        _check_replaceable(target, overwrite)  # Someone may have saved there in the meantime.
+        # Someone may have saved there in the meantime.
+        _check_replaceable(target, overwrite, continues)
+
+
+def revision(folder: Path) -> str:
+    """A digest that changes whenever the findings in a result folder do."""
+    return file_digest(folder / FINDINGS_FILE)
+
+
+def is_reviewed(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / FINDINGS_FILE).read_bytes())["reviewed"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def is_whole(folder: Path) -> bool:
@@ -49,8 +66,8 @@ def _write_manifest(folder: Path, digests: dict[str, str]) -> None:
         partial.write_text(text + "\n", encoding="utf-8")
 
 
-def _check_replaceable(folder: Path, overwrite: bool) -> None:
-    """Refuse a folder with files that LungCAD did not write or, unless `overwrite`, edited ones."""
+def _check_replaceable(folder: Path, overwrite: bool, continues: Collection[str]) -> None:
+    """Refuse a folder with others' files or, unless `overwrite`, with edits or a review."""
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -65,10 +82,13 @@ def _check_replaceable(folder: Path, overwrite: bool) -> None:
             )
         if not overwrite and written[path.name] != file_digest(path):
             raise EditedResultError(f"{path} was changed since it was written")
+    if not overwrite and is_reviewed(folder) and revision(folder) not in continues:
+        raise EditedResultError(f"{folder} holds a clinician's review")
 
 
 def folder_entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.name not in {*LITTER, MANIFEST_FILE})
+    paths = sorted(folder.iterdir())
+    return [path for path in paths if path.name != MANIFEST_FILE and not is_litter(path.name)]
 
 
 def file_digest(path: Path) -> str:

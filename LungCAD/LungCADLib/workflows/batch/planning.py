@@ -7,8 +7,8 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, write_file_list
-from LungCADLib.results.folder import FINDINGS_FILE, is_reviewed, read_findings
-from LungCADLib.results.manifest import file_digest, folder_entries, is_whole
+from LungCADLib.results.folder import read_findings
+from LungCADLib.results.manifest import folder_entries, is_reviewed, is_whole, revision
 from LungCADLib.workflows.batch.entries import Entry, Outcome, digest
 from LungCADLib.workflows.batch.finding import files_of
 from LungCADLib.workflows.batch.history import Histories
@@ -75,8 +75,7 @@ class Plan:
 
         wanted = Receipt(stamp=stamp)
         if request.prior:
-            reviewed = is_reviewed(request.prior)
-            review = file_digest(request.prior / FINDINGS_FILE) if reviewed else ""
+            review = revision(request.prior) if is_reviewed(request.prior) else ""
             wanted = Receipt(stamp=stamp, prior=request.prior.name, prior_review=review)
         if entry.file_keys:  # Also for a result that stands, whose scan may have been moved.
             write_file_list(request.scan, files_of(entry.file_keys, self._ledger))

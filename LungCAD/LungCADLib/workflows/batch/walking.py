@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.sources import is_finder_file
+from LungCADLib.files import is_litter
 from LungCADLib.imaging.image_files import image_suffix
 from LungCADLib.imaging.image_storage import TextHeader
-from LungCADLib.results.manifest import LITTER
 from LungCADLib.workflows.batch.ledger import STATE_FOLDER
 
 # A flat folder of a whole archive is read in parts, so that all cores share it.
@@ -49,7 +48,7 @@ def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Folder]:
     if STATE_FOLDER in is_folder:
         yield Folder(skipped={path: "the results of a batch"})
         return
-    names = sorted(name for name in is_folder if name not in LITTER and not is_finder_file(name))
+    names = sorted(name for name in is_folder if not is_litter(name))
     yield _sorted_out([path / name for name in names if not is_folder[name]])
     for name in filter(is_folder.get, names):
         if name.startswith("."):  # Such as a file server's snapshots, which repeat everything.
