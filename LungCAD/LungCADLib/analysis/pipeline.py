@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -40,7 +39,8 @@ def analyze(
     settings, stages = settings or Settings(), stages or Stages()
     chain, models = chain or Chain(scan.volume), models or Models(settings)
     require_inside(settings.points_lps_mm, scan.volume)
-    anatomy, warnings = _find_anatomy(chain, settings, stages, models.detector is not None)
+    lobes = read_lobes(settings, scan)
+    anatomy, warnings = _find_anatomy(chain, lobes, stages, models.detector is not None)
 
     weak: list[Mark] = []
     given: list[Outline] = []
@@ -78,7 +78,7 @@ def analyze(
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The lungs and no nodules, for a clinician to add to without a search."""
-    found = _find_anatomy(Chain(scan.volume), settings, Stages(), searching=False)
+    found = _find_anatomy(Chain(scan.volume), read_lobes(settings, scan), Stages(), searching=False)
     return _empty(scan, settings, models, *found)
 
 
@@ -106,8 +106,9 @@ def weak_mark(mark: Mark) -> WeakMark:
     )
 
 
-def read_lobes(path: Path, scan: Scan) -> Lobes:
-    return identify_lobes(read_contours(path, scan))
+def read_lobes(settings: Settings, scan: Scan) -> Lobes | None:
+    """The user's own segmentation of the lobes, if the settings have one."""
+    return None if settings.lobes is None else identify_lobes(read_contours(settings.lobes, scan))
 
 
 def _repeats(masks: Sequence[Mask]) -> list[str]:
@@ -119,7 +120,7 @@ def _repeats(masks: Sequence[Mask]) -> list[str]:
 
 
 def _find_anatomy(
-    chain: Chain, settings: Settings, stages: Stages, searching: bool
+    chain: Chain, lobes: Lobes | None, stages: Stages, searching: bool
 ) -> tuple[Anatomy, list[str]]:
     try:
         with stages("lungs"):
@@ -128,12 +129,12 @@ def _find_anatomy(
         if searching:
             raise
         # A crop around a nodule can still be measured.
-        return Anatomy({}, lobes=settings.lobes), ["No lungs were found, so the side is unknown."]
+        return Anatomy({}, lobes=lobes), ["No lungs were found, so the side is unknown."]
     with stages("border"):
         if searching:
             chain.prepare_search()
         sides = {side: mask for side, mask in chain.repaired.by_side.items() if not mask.is_empty}
-    return Anatomy(sides, lungs.are_whole, settings.lobes), lung_warnings(lungs)
+    return Anatomy(sides, lungs.are_whole, lobes), lung_warnings(lungs)
 
 
 def require_inside(points_lps_mm: Sequence[Sequence[float]], volume: Volume) -> None:

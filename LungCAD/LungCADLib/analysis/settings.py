@@ -1,40 +1,83 @@
 """What an analysis is told, and the models that this calls for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast, get_args
+from typing import Annotated, Any, Self, cast, get_args
+
+import SimpleITK as sitk
+from pydantic import FiniteFloat, InstanceOf, ValidationError, field_validator
 
 from LungCADLib import __version__
-from LungCADLib.anatomy.lobes import Lobes
 from LungCADLib.detection.classifiers import Classifier
 from LungCADLib.errors import InputError
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.guidelines.facts import Exam, Frozen, Patient
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
 
+FileOrImage = Path | Annotated[sitk.Image, InstanceOf()]
+# The command's options that are not named like their fields.
+FIELD_OF_OPTION = {
+    "at": "points_lps_mm",
+    "model": "suspicion_model",
+    "age": "age_years",
+    "exam": "purpose",
+}
 
-@dataclass(frozen=True)
-class Settings:
-    """Models left out are the shipped ones, and `threshold` is the detector's own unless set.
 
+class Settings(Frozen):
+    """The options of one analysis, for the command, the button and the library alike.
+
+    Models left out are the shipped ones, and `threshold` is the detector's own unless set.
     `classifier` is, unless set, the first that the detector's card has a threshold for. With
-    `points_lps_mm`, those are outlined and nothing is searched for.
+    `points_lps_mm`, those are outlined and nothing is searched for. `marks` are another
+    detector's, to be rated beside ours. `spiculated` names every nodule that is, if that is known.
     """
 
     classifier: Classifier | None = None
     threshold: float | None = None
-    points_lps_mm: Sequence[Sequence[float]] = ()
-    lobes: Lobes | None = None
+    points_lps_mm: tuple[tuple[FiniteFloat, FiniteFloat, FiniteFloat], ...] = ()
+    marks: FileOrImage | None = None
+    lobes: FileOrImage | None = None
     detector: Path | None = None
     outliner: Path | None = None
     suspicion_model: Path | None = None
-    patient: Patient = field(default_factory=Patient)
-    exam: Exam = field(default_factory=Exam)
+    patient: Patient = Patient()
+    exam: Exam = Exam()
+    spiculated: tuple[str, ...] | None = None
 
-    def __post_init__(self) -> None:
-        if self.threshold is not None:
-            check_threshold(self.threshold)
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            names = [name for name in problem["loc"][:2] if str(name).isidentifier()]
+            cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                cause = "there is no such setting"
+            raise InputError(f"{names[-1]}: {cause}") from None
+
+    @classmethod
+    def from_options(cls, **options: Any) -> Self:
+        """Settings from flat keywords, named like the command's options or like the fields."""
+        fields: dict[str, Any] = {"patient": {}, "exam": {}}
+        for option, value in options.items():
+            if option in ("patient", "exam") and not isinstance(value, str):
+                fields[option] |= dict(value or {})
+                continue
+            name = FIELD_OF_OPTION.get(option, option)
+            if name in Patient.model_fields:
+                fields["patient"][name] = value
+            elif name in Exam.model_fields:
+                fields["exam"][name] = value
+            else:
+                fields[name] = value
+        return cls(**fields)
+
+    @field_validator("threshold")
+    @classmethod
+    def _is_a_confidence(cls, threshold: float | None) -> float | None:
+        if threshold is not None:
+            check_threshold(threshold)
+        return threshold
 
 
 class Models:

@@ -5,8 +5,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from LungCADLib.errors import InputError
-
 if TYPE_CHECKING:
     from LungCADLib.findings.types import Findings
     from LungCADLib.workflows.job import Request
@@ -25,6 +23,12 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold", type=float, metavar="T", help="least confidence (default: the detector's)"
     )
+    parser.add_argument(
+        "--marks",
+        type=Path,
+        metavar="FILE",
+        help="also rate another detector's marks: LUNA16's columns, or a label map",
+    )
     parser.add_argument("--detector", type=Path, metavar="DIR", help="your own detector")
     parser.add_argument("--outliner", type=Path, metavar="DIR", help="your own outliner")
     parser.add_argument(
@@ -39,6 +43,12 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=("screening", "incidental"),
         help="Lung-RADS for screening, Fleischner for incidental (default: screening is assumed)",
+    )
+    parser.add_argument(
+        "--guideline",
+        type=str.lower,
+        choices=("bts",),
+        help="advice by volume and doubling time, in place of the exam's usual guideline",
     )
     parser.add_argument(
         "--round", type=str.lower, choices=("baseline", "follow-up"), help="which exam this is"
@@ -82,23 +92,12 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
 
 def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
     """A request from the options that the command has. `fields`, such as `scan`, come first."""
-    from pydantic import ValidationError
-
     from LungCADLib.guidelines.facts import Exam, Patient
     from LungCADLib.workflows.job import Request
 
-    def given(model: Any) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(arguments).items() if name in model.model_fields
-        }
-
-    try:
-        facts = {"patient": Patient(**given(Patient)), "exam": Exam(**given(Exam))}
-        return Request.model_validate(given(Request) | facts | fields)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = "".join(f"{name}: " for name in problem["loc"][:1])
-        raise InputError(where + problem["msg"].removeprefix("Value error, ")) from error
+    known = {*Request.model_fields, *Patient.model_fields, *Exam.model_fields}
+    options = {name: value for name, value in vars(arguments).items() if name in known}
+    return Request.from_options(**options | fields)
 
 
 def show_progress(stage: str, share: float) -> None:

@@ -51,7 +51,7 @@ def _run(job_file: Path) -> None:
 
     job = json.loads(job_file.read_bytes())
 
-    def add_files(folder: Path, *_: object) -> None:
+    def add_files(folder: Path) -> None:
         for name, text in job["extra_files"].items():
             (folder / name).write_text(text, encoding="utf-8")
 
