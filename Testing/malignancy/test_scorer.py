@@ -88,7 +88,7 @@ def test_the_window_clips_and_the_mosaic_reads_like_a_page():
 
 
 def test_a_patch_without_resampling_holds_the_scans_own_voxels():
-    patch = nodule_patch(CT, NODULE, 0)
+    patch = nodule_patch(CT, NODULE, 0, 100)
     at = GRID.nearest_voxel(patch.grid.to_lps([4, 32, 32]))
     assert NODULE.voxels[at]
     row = CT.voxels[at[0], at[1], at[2] - 20 : at[2] + 20]

@@ -43,6 +43,14 @@ def room_around(volume: Volume, mask: Mask) -> CropRule:
     return CropRule(in_plane_mm=float(room_mm[1:].min()), across_mm=float(room_mm[0]))
 
 
+def room_from_center(volume: Volume, mask: Mask) -> CropRule:
+    """How far the image reaches on every side of the mask's centre."""
+    grid = volume.reoriented().grid
+    center = grid.to_index(mask.center_lps_mm) + 0.5
+    room_mm = (grid.spacing_mm * np.minimum(center, grid.shape - center)).clip(min=0)
+    return CropRule(in_plane_mm=float(room_mm[1:].min()), across_mm=float(room_mm[0]))
+
+
 def _nodule_box(volume: Volume, mask: Mask) -> Box:
     if mask.is_empty:
         raise InputError("The mask is empty")

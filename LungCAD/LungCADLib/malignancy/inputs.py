@@ -56,14 +56,16 @@ class TraitsInput(Frozen):
 
 class PatchInput(Frozen):
     """The network takes a batch of 9 × 64 × 64 grey levels. Its second output is its activation
-    map: over the mosaic if that has two axes, over the patch if three.
+    map: over the mosaic if that has two axes, over the patch if three. See `nodule_patch`.
     """
 
     kind: Literal["patch"] = "patch"
     spacing_mm: NonNegativeFloat
+    field_mm: PositiveFloat | None = None
+    spread: bool = False
 
     def patch(self, crop: Volume, mask: Mask) -> Volume:
-        return nodule_patch(crop, mask, self.spacing_mm)
+        return nodule_patch(crop, mask, self.spacing_mm, self.field_mm, self.spread)
 
 
 class Scaling(Frozen):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.malignancy.cropping import room_around
+from LungCADLib.malignancy.cropping import room_around, room_from_center
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TraitsInput
 from LungCADLib.malignancy.ranges import (
@@ -81,7 +81,9 @@ class Scorer:
         steps = self.preprocessing
         crop, inside = steps.crop.apply(volume, mask)
         flags = fact_flags(plain_facts(crop, inside), steps.ranges)
-        flags += room_flags(room_around(volume, mask), steps.crop)
+        is_framed = isinstance(steps.input, PatchInput) and steps.input.field_mm
+        room = room_from_center(volume, mask) if is_framed else room_around(volume, mask)
+        flags += room_flags(room, steps.crop)
         if isinstance(steps.input, PatchInput):
             patch = steps.input.patch(crop, inside)
             scores, activations = self.model.run(SCORER, patch.voxels[None])

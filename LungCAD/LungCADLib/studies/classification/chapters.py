@@ -190,9 +190,9 @@ def _network(setup: Setup, result: RouteResult) -> Chapter:
     epochs = ", ".join(f"{fit.facts.best_epoch} of {fit.facts.epochs}" for fit in fits)
     return Chapter(
         f"{name}: Grad-CAM",
-        "Each mosaic holds nine slices, the lowest first; black lies beyond the crop. Warm colours "
-        "raised the score. Each map is from the fold that did not train on that patient. "
-        f"The best epoch in each fold: {epochs}.",
+        "Each mosaic holds nine slices, the lowest first; any black frame is the same for all. "
+        "Warm colours raised the score. Each map is from the fold that did not train on that "
+        f"patient. The best epoch in each fold: {epochs}.",
         pictures=pictures,
     )
 

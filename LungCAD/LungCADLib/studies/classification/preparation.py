@@ -8,9 +8,7 @@ from typing import cast
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.malignancy.cropping import CropRule
-from LungCADLib.malignancy.inputs import Fusion, TraitsInput
-from LungCADLib.malignancy.ranges import room_flags
+from LungCADLib.malignancy.inputs import Fusion, PatchInput, TraitsInput
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.studies.classification.cases import Cases, numbers_in, read_cases
@@ -23,10 +21,10 @@ from LungCADLib.studies.classification.views import (
     Outline,
     Reader,
     Reading,
+    SharedRoom,
     Survey,
     View,
-    crop_for,
-    shared_room,
+    is_tight,
 )
 
 _MOST_NAMED = 10
@@ -40,14 +38,13 @@ class Setup:
     routes: list[Route]
     cohort: Cases
     external: Cases | None
-    room: CropRule
+    room: SharedRoom
     reader: Reader
     validator: Validator
     notes: list[str]
 
     def view(self, source: Input, outline: Outline | None = None) -> View:
-        outline = self.study.fusion if outline is None else outline
-        return View(outline, source, crop_for(source, self.room))
+        return self.room.view(source, self.study.fusion if outline is None else outline)
 
     def main_view(self, route: Route) -> View:
         return self.view(route.input(self.study.spacing_mm))
@@ -80,15 +77,16 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
     if study.shuffle_labels:
         notes.append("The labels are shuffled, so every AUC should be near 0.5. No model is saved.")
     surveys = reader.read(cohort.rows, survey)
-    room = study.crop or shared_room(surveys)
-    views = [crop_for(route.input(study.spacing_mm), room) for route in routes]
+    room = SharedRoom.of(surveys, study.crop)
+    views = [room.view(route.input(study.spacing_mm), study.fusion) for route in routes]
+    if study.network:
+        notes += _field_notes(views[-1], surveys)
     cohort = _usable(cohort, surveys, views, notes)
     cohort.require_folds(study.folds, "Without its empty outlines, the cohort")
     if external:
         external = _usable(external, reader.read(external.rows, survey), views, notes)
         external.require_patients(1, "Without its empty outlines, the external cohort")
-    traits = View(study.fusion, TraitsInput(), crop_for(TraitsInput(), room))
-    rated = _rated(unlabelled, reader, traits, notes)
+    rated = _rated(unlabelled, reader, room.view(TraitsInput(), study.fusion), notes)
     validator = Validator(cache, study.folds, study.seed, rated)
     return Setup(study, routes, cohort, external, room, reader, validator, notes)
 
@@ -138,15 +136,14 @@ def _routes(study: Study) -> list[Route]:
 
 
 def _usable(
-    cases: Cases, surveys: Sequence[Arrays], crops: Sequence[CropRule], notes: list[str]
+    cases: Cases, surveys: Sequence[Arrays], views: Sequence[View], notes: list[str]
 ) -> Cases:
     """The nodules that have a fused outline. Whatever is odd about any is added to `notes`."""
     has_outline = np.array(["long_axis_mm" in survey for survey in surveys])
-    rooms = [CropRule(in_plane_mm=s["room_mm"][0], across_mm=s["room_mm"][1]) for s in surveys]
-    is_tight = [any(room_flags(room, crop) for crop in crops) for room in rooms]
+    tight = np.array([any(is_tight(survey, view) for view in views) for survey in surveys])
     oddities = {
         "Left out, as the fusion leaves nothing of them": ~has_outline,
-        "Kept, though their image ends inside the crop rule's margins": np.array(is_tight),
+        "Kept, though their image ends inside the crop rule's margins": tight,
     }
     for warning in dict.fromkeys(str(survey["warnings"]) for survey in surveys):
         if warning:
@@ -154,6 +151,23 @@ def _usable(
     for words, chosen in oddities.items():
         _note(notes, words, cases[chosen])
     return cases[has_outline]
+
+
+def _field_notes(view: View, surveys: Sequence[Arrays]) -> list[str]:
+    """What a cohort of crops costs the networks."""
+    patch = cast(PatchInput, view.input)
+    notes = []
+    if wider := sum(survey.get("long_axis_mm", 0) > patch.field_mm for survey in surveys):
+        notes.append(
+            f"The images end so close to their nodules that the networks see a square of only "
+            f"{patch.field_mm:g} mm, which cuts {wider} nodules. Use wider crops or whole scans."
+        )
+    if patch.spread:
+        notes.append(
+            "The images have too few slices for the paper's patch, so the networks' nine slices "
+            "are spread over each nodule's own height, and the voxel size applies within them."
+        )
+    return notes
 
 
 def _note(notes: list[str], words: str, cases: Cases) -> None:

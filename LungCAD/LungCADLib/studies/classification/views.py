@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from LungCADLib.fusion import fuse_masks
 from LungCADLib.geometry.axes import axes_in_plane
 from LungCADLib.geometry.overlay import unite
 from LungCADLib.geometry.volume import Mask
-from LungCADLib.malignancy.cropping import CropRule, room_around
+from LungCADLib.malignancy.cropping import CropRule, room_around, room_from_center
 from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, TraitsInput
 from LungCADLib.malignancy.patches import PATCH_SHAPE
-from LungCADLib.malignancy.ranges import plain_facts
+from LungCADLib.malignancy.ranges import plain_facts, room_flags
 from LungCADLib.malignancy.traits import MARGIN_MM
 from LungCADLib.studies.cache import Arrays, Cache, digest, file_stamps
 from LungCADLib.tables import Row
@@ -46,12 +46,15 @@ class Survey:
     """Sizes and margins, which decide the crop rule and the size baseline."""
 
     outline: Fusion
+    version: int = 2  # Part of the cache's key.
 
     def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays:
-        room = room_around(nodule.volume, unite(nodule.readers))
+        drawn = unite(nodule.readers)
+        room, reach = (of(nodule.volume, drawn) for of in (room_around, room_from_center))
         found: Arrays = {
             "readers": len(nodule.readers),
             "room_mm": [room.in_plane_mm, room.across_mm],
+            "reach_mm": [reach.in_plane_mm, reach.across_mm],
             "warnings": "; ".join(nodule.warnings),
         }
         if mask := _mask(nodule, self.outline):
@@ -83,23 +86,47 @@ class View:
         return done[key]
 
 
-def shared_room(surveys: Sequence[Arrays]) -> CropRule:
-    """The margins that nearly every image of the cohort has, rounded down to half a millimetre."""
-    rooms_mm = [survey["room_mm"] for survey in surveys]
-    least_mm = np.quantile(rooms_mm, _TIGHT_SHARE, axis=0, method="lower")
+@dataclass(frozen=True)
+class SharedRoom:
+    """How much image nearly every nodule of a cohort has, `around` its mask and from its centre."""
+
+    around: CropRule
+    from_center: CropRule
+
+    @classmethod
+    def of(cls, surveys: Sequence[Arrays], around: CropRule | None) -> Self:
+        return cls(around or _least(surveys, "room_mm"), _least(surveys, "reach_mm"))
+
+    def view(self, source: Input, outline: Outline) -> View:
+        """What this input may see, so that the end of an image tells it nothing."""
+        if isinstance(source, TraitsInput):
+            return View(outline, source, _within(self.around, MARGIN_MM, 0))
+        if isinstance(source, RadiomicsInput):
+            margin_mm = source.settings.margin_mm
+            return View(outline, source, _within(self.around, margin_mm, margin_mm))
+        voxel_mm = [source.spacing_mm or own_mm for own_mm in _LARGEST_OWN_VOXEL_MM]
+        across_mm, in_plane_mm = np.multiply(PATCH_SHAPE[:2], voxel_mm) / 2
+        spread = bool(self.from_center.across_mm < across_mm)
+        field_mm = max(2 * self.from_center.in_plane_mm, 1.0)
+        framed = PatchInput(spacing_mm=source.spacing_mm, field_mm=field_mm, spread=spread)
+        crop = _within(self.from_center, in_plane_mm, 0 if spread else across_mm)
+        return View(outline, framed, crop)
+
+
+def is_tight(survey: Arrays, view: View) -> bool:
+    """Whether this nodule's image ends inside what the view takes."""
+    in_plane_mm, across_mm = survey["reach_mm" if isinstance(view.input, PatchInput) else "room_mm"]
+    return bool(room_flags(CropRule(in_plane_mm=in_plane_mm, across_mm=across_mm), view.crop))
+
+
+def _least(surveys: Sequence[Arrays], key: str) -> CropRule:
+    """The margins that nearly every image has, rounded down to half a millimetre."""
+    least_mm = np.quantile([survey[key] for survey in surveys], _TIGHT_SHARE, 0, method="lower")
     in_plane_mm, across_mm = (math.floor(2 * mm + 1e-3) / 2 for mm in least_mm)
     return CropRule(in_plane_mm=in_plane_mm, across_mm=across_mm)
 
 
-def crop_for(source: Input, room: CropRule) -> CropRule:
-    """As much of `room` as this input can see."""
-    if isinstance(source, PatchInput):
-        voxel_mm = [source.spacing_mm or own_mm for own_mm in _LARGEST_OWN_VOXEL_MM]
-        across_mm, in_plane_mm = np.multiply(PATCH_SHAPE[:2], voxel_mm) / 2
-    elif isinstance(source, TraitsInput):
-        across_mm, in_plane_mm = 0, MARGIN_MM
-    else:
-        across_mm = in_plane_mm = source.settings.margin_mm
+def _within(room: CropRule, in_plane_mm: float, across_mm: float) -> CropRule:
     return CropRule(
         in_plane_mm=min(room.in_plane_mm, in_plane_mm), across_mm=min(room.across_mm, across_mm)
     )
