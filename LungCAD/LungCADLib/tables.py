@@ -21,6 +21,10 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
+class MissingColumnError(InputError):
+    """No line of the file is the header that was asked for."""
+
+
 @dataclass(frozen=True)
 class Row:
     """One line of a table. Columns are found whatever their letter case."""
@@ -79,11 +83,11 @@ def column_key(name: str) -> str:
 def read_table(
     path: Path, required_columns: Sequence[str], one_of: Sequence[str] = ()
 ) -> list[Row]:
-    """The rows under the header, without blank ones.
+    """Read the rows under a table's header, without the blank ones.
 
     The header is the first line that names all of `required_columns`, and any of `one_of`.
     """
-    text = _read_text(path)
+    text = read_text(path)
     try:
         delimiter, header_line, header = _find_header(path, text, required_columns, one_of)
         records = [record for record in _records(text, delimiter) if record[0] > header_line]
@@ -108,9 +112,9 @@ def read_table(
 
 
 def read_lines(path: Path, column: str) -> list[Row]:
-    """A file without a header, each of whose lines is one cell."""
-    lines = enumerate(_read_text(path).split("\n"), 1)
-    return [Row(path, line, {column: text.strip()}) for line, text in lines if text.strip()]
+    """Read a list without a header: each line that is not blank is one cell of `column`."""
+    cells = (text.strip(f' "{_DELIMITERS}') for text in read_text(path).split("\n"))
+    return [Row(path, line, {column: cell}) for line, cell in enumerate(cells, 1) if cell]
 
 
 def write_table(
@@ -133,13 +137,14 @@ def write_table(
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path, remedy: str = 'save it as "CSV UTF-8"') -> str:
+    """Read a file that a user typed or saved. `remedy` is the advice if it is not UTF-8."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist") from error
     except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
+        raise InputError(f"{path} is not UTF-8 text; {remedy}") from error
 
 
 def _cell(value: object) -> str:
@@ -193,17 +198,17 @@ def _find_header(
         candidates, key=lambda row: (len(required.intersection(row[2])), -row[1], len(row[2]))
     )
     if missing := [column for column in required_columns if column_key(column) not in header]:
-        raise InputError(
+        raise MissingColumnError(
             f"{path.name} has no column {', '.join(missing)}; "
             f"its header must name {', '.join(required_columns)}"
         )
     if one_of and not set(map(column_key, one_of)).intersection(header):
-        raise InputError(f"{path.name} has no column named {' or '.join(one_of)}")
+        raise MissingColumnError(f"{path.name} has no column named {' or '.join(one_of)}")
     return delimiter, line, header
 
 
 def _decimal_marks(cells: Iterable[str], delimiter: str) -> str:
-    """The mark that a value such as 1,234 or 1.234 has for decimals, by the table's other cells."""
+    """Tell from a table's other numbers which mark in 1,234 or 1.234 is the decimal one."""
     seen = {
         mark
         for cell in cells

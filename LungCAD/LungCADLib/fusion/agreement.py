@@ -29,7 +29,7 @@ AGREEMENT_COLUMNS = (
 
 @dataclass(frozen=True)
 class Agreement:
-    """The distances are between the centres of surface voxels, taken both ways."""
+    """How well two masks agree. Distances are between surface voxels, taken both ways."""
 
     dice: float
     mean_surface_mm: float

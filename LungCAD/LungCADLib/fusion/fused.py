@@ -1,4 +1,4 @@
-"""A scan's contours into fused nodules. The command and the Slicer module both come here."""
+"""Fusing a scan's contours into nodules. The command and the Slicer module both come here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _ONE_READER_COLOR = (0.6, 0.6, 0.95)
 
 @dataclass(frozen=True)
 class FusedNodule:
-    """`mask` is None where the method left nothing. `notes` are for the user to see."""
+    """A nodule's readers, their fusion (None if it is empty), and notes for the user."""
 
     number: int
     readers: tuple[Contour, ...]

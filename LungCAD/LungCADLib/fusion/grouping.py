@@ -31,7 +31,7 @@ _Links = dict[frozenset[Contour], float]
 
 @dataclass(frozen=True)
 class DrawnNodule:
-    """`readers` has one contour for each reader who drew it; `parts` are what they came from."""
+    """A nodule as drawn: one contour for each of its `readers`, and the `parts` that make them."""
 
     readers: tuple[Contour, ...]
     parts: tuple[Contour, ...]

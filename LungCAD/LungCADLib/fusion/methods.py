@@ -1,4 +1,4 @@
-"""One nodule's readers into one mask.
+"""Fusing one nodule's readers into one mask.
 
 Each method takes the readers as a stack of axial boolean arrays with a clear border.
 """

@@ -27,7 +27,7 @@ def fuse_outlines(stack: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
 
 
 def _fuse_slice(readers: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
-    """Islands that overlap are one shape. Its holes are fused as a slice of their own."""
+    """Fuse each group of islands that overlap, and then their holes in the same way."""
     fused = np.zeros(readers.shape[1:], dtype=bool)
     regions = [region for n, pixels in enumerate(readers) for region in _regions(n, pixels)]
     for group in _overlapping(regions):
@@ -63,7 +63,7 @@ def _overlapping(regions: list[_Region]) -> list[list[_Region]]:
 
 
 def _mean_outline(islands: list[np.ndarray], pixel_mm: np.ndarray, share: float) -> np.ndarray:
-    """`share` of the readers drew the shape; for the others it counts as an area of zero."""
+    """Average the islands' outlines, and scale the area by the `share` of readers who drew it."""
     spectra = [_spectrum(island, pixel_mm) for island in sorted(islands, key=_largest_first)]
     mean = spectra[0]
     for _ in range(2):
@@ -92,6 +92,6 @@ def _spectrum(island: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
 
 
 def _started_like(spectrum: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The same outline, from the starting point that brings it nearest to the reference."""
+    """Move an outline's starting point to where it best matches the reference."""
     shift = np.argmax(fft.ifft(spectrum * reference.conj()).real)
     return spectrum * np.exp(2j * np.pi * fft.fftfreq(_SAMPLES) * shift)

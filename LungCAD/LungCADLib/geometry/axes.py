@@ -16,7 +16,7 @@ _LEVEL_MARGIN = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """Each pair of end points is a 2 × 3 array."""
+    """A long and a short axis: their lengths, and their end points as 2 × 3 arrays."""
 
     long_mm: float
     short_mm: float

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,12 @@ class Grid:
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
         for name in ("spacing_mm", "origin_lps_mm", "direction"):
             object.__setattr__(self, name, np.array(getattr(self, name), dtype=float))
+
+    @classmethod
+    def from_sitk(cls, image: Any) -> Self:
+        """The grid of a three-dimensional SimpleITK image."""
+        direction = np.reshape(image.GetDirection(), (3, 3))[:, ::-1]
+        return cls(image.GetSize()[::-1], image.GetSpacing()[::-1], image.GetOrigin(), direction)
 
     @property
     def voxel_mm3(self) -> float:

@@ -1,4 +1,4 @@
-"""From a point on a maximum-intensity view to the depth of what it shows."""
+"""Finding the depth of what a click on a maximum-intensity view points at."""
 
 import numpy as np
 

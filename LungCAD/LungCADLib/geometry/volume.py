@@ -23,9 +23,7 @@ class Volume:
 
     @classmethod
     def from_sitk(cls, image: sitk.Image) -> Self:
-        direction = np.reshape(image.GetDirection(), (3, 3))[:, ::-1]
-        grid = Grid(image.GetSize()[::-1], image.GetSpacing()[::-1], image.GetOrigin(), direction)
-        return cls(sitk.GetArrayFromImage(image), grid)
+        return cls(sitk.GetArrayFromImage(image), Grid.from_sitk(image))
 
     def to_sitk(self) -> sitk.Image:
         voxels = self.voxels.astype(np.uint8) if self.voxels.dtype == bool else self.voxels
@@ -36,7 +34,7 @@ class Volume:
         return image
 
     def cropped(self, box: Box) -> Self:
-        """A view of the same voxels."""
+        """The part within `box`, as a view of the same voxels."""
         return type(self)(self.voxels[box], self.grid.cropped(box))
 
     def reoriented(self, direction: np.ndarray = AXIAL) -> Self:

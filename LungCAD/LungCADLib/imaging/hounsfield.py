@@ -29,6 +29,8 @@ def as_hounsfield(volume: Volume, *, overwrite: bool = False) -> Volume:
     corners = source[np.ix_([0, -1], [0, -1], [0, -1])]
     padding = corners.max() if corners.min() == corners.max() > HIGH_PADDING_HU else None
     reuse = overwrite and source.dtype == np.int16
+    if reuse and padding is None and source.min() >= AIR_HU:
+        return volume
     voxels = source if reuse else np.empty(source.shape, dtype=np.int16)
     for plane, target in zip(source, voxels, strict=True):
         if padding is not None:

@@ -33,7 +33,7 @@ def image_suffix(path: Path) -> str:
 
 
 def read_image(path: Path) -> sitk.Image:
-    """Any image, also one with layers, with its metadata."""
+    """Read any image, also one with layers, and check that the file is whole."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     image_io = _IMAGE_IO.get(image_suffix(path), "")
@@ -66,16 +66,14 @@ def read_image(path: Path) -> sitk.Image:
 
 
 def read_volume(path: Path) -> Volume:
-    """A three-dimensional image with one value per voxel."""
+    """Read a three-dimensional image with one value per voxel."""
     image = read_image(path)
     if image.GetNumberOfComponentsPerPixel() > 1 or max(image.GetSize()[3:], default=1) > 1:
         raise InputError(f"{path} holds several values per voxel (colours, phases or layers)")
     if image.GetDimension() < 3:
         raise InputError(f"{path} holds a single slice, not a volume")
-    size, dimension = image.GetSize()[2::-1], image.GetDimension()
-    direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, 2::-1]
-    grid = Grid(size, image.GetSpacing()[2::-1], image.GetOrigin()[:3], direction)
-    return Volume(np.asarray(_Buffer(image)).reshape(size), grid)
+    image = image[:, :, :, 0] if image.GetDimension() > 3 else image
+    return Volume(np.asarray(_Buffer(image)), Grid.from_sitk(image))
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
@@ -99,27 +97,10 @@ def write_volume(volume: Volume, path: Path) -> None:
 
 
 def write_uncompressed(volume: Volume, path: Path) -> None:
-    """A NRRD for another process to read at once, in a tenth of `write_volume`'s time."""
-    grid, voxels = volume.grid, volume.voxels
-    kind = "short" if voxels.dtype == np.int16 else "float"
-
-    def vector(values: np.ndarray) -> str:
-        return f"({','.join(map(repr, values.tolist()))})"
-
-    header = f"""NRRD0004
-type: {kind}
-dimension: 3
-space: left-posterior-superior
-sizes: {" ".join(map(str, grid.shape[::-1]))}
-space directions: {" ".join(map(vector, grid.steps_lps_mm.T[::-1]))}
-space origin: {vector(grid.origin_lps_mm)}
-endian: little
-encoding: raw
-
-"""
-    with path.open("wb") as file:
-        file.write(header.encode("ascii"))
-        file.write(np.ascontiguousarray(voxels, "<i2" if kind == "short" else "<f4").data)
+    """Write an image for another process to read at once, in a tenth of `write_volume`'s time."""
+    with scratch_folder() as folder:
+        sitk.WriteImage(volume.to_sitk(), folder / path.name)
+        shutil.move(folder / path.name, path)
 
 
 class _Buffer:

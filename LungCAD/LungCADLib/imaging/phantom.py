@@ -44,7 +44,7 @@ _BLUR_MM = 0.55
 
 @dataclass(frozen=True)
 class Phantom:
-    """`volume` is int16 HU. `lungs` is all inside the pleura, with vessels and nodules."""
+    """A generated CT in int16 HU, its nodules, and all that lies inside the pleura (`lungs`)."""
 
     volume: Volume
     nodules: tuple[PhantomNodule, ...]
@@ -57,7 +57,7 @@ def chest_phantom(
     spacing_mm: float | Sequence[float] = (1.5, 1.0, 1.0),
     noise_hu: float = 18.0,
 ) -> Phantom:
-    """The seed sets the vessels and the noise. `spacing_mm` is (slice, row, column)."""
+    """Generate a chest. The seed sets vessels and noise; `spacing_mm` is (slice, row, column)."""
     tree_random, texture_random, nodule_random, noise_random = np.random.default_rng(seed).spawn(4)
     torso = build_torso()
     grid = torso.lungs_mm.grid.with_spacing(spacing_mm)
@@ -120,7 +120,7 @@ def _add_lungs(
 
 
 def _scanned(chest: Volume, noise_hu: float, random: np.random.Generator) -> Volume:
-    """Blurred with its noise, which makes the noise grainy as a reconstruction does."""
+    """Add noise and then blur, which makes the noise grainy as a reconstruction does."""
     impulse = np.zeros((15, 15, 15), dtype=np.float32)
     impulse[7, 7, 7] = 1
     response = smooth(Volume(impulse, Grid(impulse.shape, chest.grid.spacing_mm)), _BLUR_MM)

@@ -49,7 +49,8 @@ def _read_dicom(path: Path, wanted: str | None) -> Scan:
     if path.is_file() and path.suffix.lower() != ".zip":
         if not inventory.series and not inventory.strays:
             raise InputError(f"{path} is not a DICOM, NRRD, NIfTI or MetaImage file")
-        if [len(one.slices) for one in inventory.series] == [1]:  # One slice stands for its series.
+        # One slice stands for its series.
+        if [len(found.slices) for found in inventory.series] == [1]:
             wanted = wanted or inventory.series[0].header.uid
             inventory = series_in(files_beside(path))
     return load_series(choose_series(inventory, wanted, path))
@@ -70,7 +71,7 @@ def _read_image_file(path: Path) -> Scan:
 
 
 def _rectangular(volume: Volume, path: Path) -> tuple[Volume, list[str]]:
-    """NRRD and MetaImage can keep a gantry tilt, as axes that are not at right angles."""
+    """Resample a volume whose axes are sheared, as a gantry tilt leaves them."""
     skew = np.abs(volume.grid.direction.T @ volume.grid.direction - np.eye(3))
     if skew.max() < 1e-3:
         return volume, []

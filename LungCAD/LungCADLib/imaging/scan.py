@@ -29,7 +29,7 @@ class DicomSeries:
 
 @dataclass(frozen=True)
 class Scan:
-    """`volume` is in HU on the source's own grid. `name` is the series UID or the file's stem.
+    """A CT in HU on its source's own grid. `name` is the series UID or the file's stem.
 
     Only DICOM records `slice_thickness_mm`; other formats give the slice spacing. So it is for
     display: a finding that rested on it would depend on the format.

@@ -1,4 +1,4 @@
-"""Parallel slices into one volume, also where they are tilted or unevenly spaced."""
+"""Stacking parallel slices into one volume, also where they are tilted or unevenly spaced."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ POSITION_TOLERANCE_MM = 0.101
 
 
 def plane_grid(shape: tuple[int, ...], pixel_mm: np.ndarray, axes: np.ndarray) -> Grid:
-    """One slice at the origin, on which a position's first index is its height in mm.
+    """The grid of one slice at the origin, on which a position's first index is its height in mm.
 
     The two columns of `axes` point to the next row and to the next column.
     """
@@ -33,7 +33,7 @@ def is_evenly_spaced(heights_mm: np.ndarray) -> bool:
 def stack_slices(
     slices_hu: np.ndarray, origins_lps_mm: np.ndarray, plane: Grid
 ) -> tuple[Volume, list[str]]:
-    """The volume of int16 slices in rising order, and a warning for each resampling it took."""
+    """Stack int16 slices, given in rising order. Each resampling that it takes gives a warning."""
     index = plane.to_index(origins_lps_mm)
     heights_mm, shifts = index[:, 0], index[:, 1:] - index[0, 1:]
     origin_lps_mm, warnings = origins_lps_mm[0], []
@@ -62,7 +62,7 @@ def stack_slices(
 
 
 def _aligned(slices_hu: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Each slice moved within its own plane, on a canvas that holds them all."""
+    """Move each slice within its own plane, on a canvas that holds them all."""
     count, rows, columns = slices_hu.shape
     whole = np.floor(shifts + 1e-3).astype(int)
     shape = (count, *(whole.max(axis=0) + np.array([rows, columns])))

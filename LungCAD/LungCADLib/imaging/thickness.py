@@ -1,4 +1,4 @@
-"""What thick or distant slices mean for the findings."""
+"""Warnings for slices that are thick or far apart."""
 
 THICK_SLICE_MM = 3.0
 _ROUNDING_MM = 0.05

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from LungCADLib.errors import InputError
+from LungCADLib.tables import read_text
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -27,11 +28,7 @@ class Section(BaseModel):
 
 def read_study_file(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        return tomllib.loads(read_text(path, "save it as UTF-8"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path.name} is not valid TOML: {error}. Text goes in straight quotes, and a path "
@@ -40,7 +37,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
 
 
 def validated(kind: type[Settings], given: dict[str, Any], path: Path) -> Settings:
-    """The settings of the file at `path`, from whose folder relative paths start."""
+    """Check a study file's values as settings of one kind. Paths start from its folder."""
     try:
         return kind.model_validate(given, context={"folder": path.parent})
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Files of contours into one file of fused nodules, and a table of agreement."""
+"""Fusing files of contours into one file of nodules, with a table of agreement."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -118,7 +118,7 @@ def _common_grid(contours: Sequence[Contour]) -> Grid:
 
 
 def _label_map(nodules: Sequence[FusedNodule], grid: Grid, warn: Callable[[str], None]) -> Volume:
-    """Labels are the nodules' numbers. Where two overlap, the smaller keeps its voxels."""
+    """Label each nodule with its number. Where two overlap, the smaller keeps its voxels."""
     labels = np.zeros(grid.shape, np.min_scalar_type(len(nodules)))
     masks = {nodule.number: nodule.mask for nodule in nodules if nodule.mask}
     for number in sorted(masks, key=lambda number: -masks[number].volume_mm3):

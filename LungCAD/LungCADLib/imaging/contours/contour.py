@@ -41,7 +41,10 @@ class Contour:
 
 
 def compact(voxels: np.ndarray, grid: Grid) -> Mask:
-    """A trimmed copy, which lets go of the large array. An empty mask has one voxel."""
+    """A mask of these voxels, trimmed and copied to free the large array.
+
+    An empty mask has one voxel.
+    """
     mask = Mask(voxels, grid)
     if mask.is_empty:
         return empty_mask(grid)
@@ -54,7 +57,7 @@ def empty_mask(grid: Grid) -> Mask:
 
 
 def layered(contours: Sequence[Contour]) -> list[Contour]:
-    """For a source without layers: contours that overlap are by different readers."""
+    """Give layers to a source that has none, so that contours which overlap lie in two."""
     layers = assign_layers([contour.mask for contour in contours])
     return [replace(contour, layer=layer) for contour, layer in zip(contours, layers, strict=True)]
 

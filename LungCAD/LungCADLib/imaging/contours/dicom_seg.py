@@ -1,33 +1,39 @@
-"""DICOM Segmentation objects: binary, fractional and label map."""
+"""DICOM Segmentation objects: binary, fractional and label map.
+
+highdicom places each frame. Its `Segmentation.get_volume` is not used, since it refuses real
+files: uneven slices, a source image that is listed twice, segments that are not a dimension.
+"""
 
 from pathlib import Path
 
 import numpy as np
+from highdicom.spatial import PixelToReferenceTransformer
 from pydicom import Dataset
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.contours.contour import Contour, layered
 from LungCADLib.imaging.contours.planes import stack_planes
+from LungCADLib.imaging.dicom.pixels import decode_frames
 from LungCADLib.imaging.limits import check_voxel_count
 
 
 def dicom_seg_contours(dataset: Dataset, path: Path) -> list[Contour]:
-    """The frames carry their own positions, so no CT is needed."""
-    frames = range(int(dataset.NumberOfFrames))
-    positions = np.array(
-        [_group(dataset, frame, "PlanePositionSequence").ImagePositionPatient for frame in frames],
-        dtype=float,
+    """Read each segment. The frames carry their own positions, so no CT is needed."""
+    frame_uid = str(dataset.setdefault("FrameOfReferenceUID", "").value)
+    frames = range(len(dataset.PerFrameFunctionalGroupsSequence))
+    affines = np.array(
+        [PixelToReferenceTransformer.for_image(dataset, n + 1).affine for n in frames]
     )
-    grid = _frame_grid(dataset, positions)
-    index = grid.to_index(positions)
+    grid = _frame_grid(dataset, affines)
+    index = grid.to_index(affines[:, :3, 3])
     if np.abs(index[:, 1:]).max() > 0.5:
         raise InputError(
             f"The frames of {path} are not stacked squarely, as with a tilted gantry. "
             "Load it in Slicer, and save it as .seg.nrrd"
         )
     check_voxel_count((max(len(frames), grid.shape[0]), *grid.shape[1:]), path)
-    pixels = dataset.pixel_array.reshape(len(frames), *grid.shape[1:])
+    pixels = decode_frames(dataset, path)
     contours = []
     for segment in dataset.SegmentSequence:
         number = int(segment.SegmentNumber)
@@ -37,7 +43,6 @@ def dicom_seg_contours(dataset: Dataset, path: Path) -> list[Contour]:
         heights = index[used, 0]
         mask = stack_planes(heights, planes.__getitem__, _reach(heights), grid)
         name = str(segment.get("SegmentLabel") or f"Segment {number}")
-        frame_uid = str(dataset.get("FrameOfReferenceUID") or "")
         contours.append(Contour(name, mask, str(path), 0, str(number), grid, frame_uid))
     return layered(contours)
 
@@ -61,25 +66,21 @@ def _segment_planes(
     return used, pixels[used] >= (int(full) + 1) // 2
 
 
-def _frame_grid(dataset: Dataset, positions: np.ndarray) -> Grid:
-    cosines = _group(dataset, 0, "PlaneOrientationSequence").ImageOrientationPatient
-    along_row, along_column = np.array(cosines, dtype=float).reshape(2, 3)
-    normal = np.cross(along_row, along_column)
-    measures = _group(dataset, 0, "PixelMeasuresSequence")
-    heights_mm = positions @ normal
-    span_mm = np.ptp(heights_mm)
-    step_mm = _slice_step_mm(measures, heights_mm)
-    steps = round(span_mm / step_mm)
-    return Grid(
-        (steps + 1, dataset.Rows, dataset.Columns),
-        np.array([span_mm / steps if steps else step_mm, *measures.PixelSpacing], dtype=float),
-        positions[heights_mm.argmin()],
-        np.column_stack([normal, along_column, along_row]),
-    )
+def _frame_grid(dataset: Dataset, affines: np.ndarray) -> Grid:
+    """The grid that holds all frames. Each affine takes (column, row, slice) to LPS mm."""
+    steps_lps_mm, positions = affines[0, :3, 2::-1], affines[:, :3, 3]
+    spacing_mm = np.linalg.norm(steps_lps_mm, axis=0)
+    direction = steps_lps_mm / spacing_mm
+    heights_mm = positions @ direction[:, 0]
+    step_mm = _slice_step_mm(_group(dataset, 0, "PixelMeasuresSequence"), heights_mm)
+    steps = round(np.ptp(heights_mm) / step_mm)
+    spacing_mm[0] = np.ptp(heights_mm) / steps if steps else step_mm
+    shape = (steps + 1, dataset.Rows, dataset.Columns)
+    return Grid(shape, spacing_mm, positions[heights_mm.argmin()], direction)
 
 
 def _slice_step_mm(measures: Dataset, heights_mm: np.ndarray) -> float:
-    """Empty frames may be left out, so the gaps alone do not give the slices' spacing."""
+    """The slices' spacing. Empty frames may be left out, so the gaps alone do not give it."""
     spacing_mm = abs(float(measures.get("SpacingBetweenSlices") or 0))
     stated_mm = spacing_mm or float(measures.get("SliceThickness") or 0)
     gaps_mm = np.diff(np.sort(heights_mm))
@@ -95,5 +96,5 @@ def _slice_step_mm(measures: Dataset, heights_mm: np.ndarray) -> float:
 
 
 def _reach(heights: np.ndarray) -> float:
-    """Where slices are uneven, a frame also fills the lattice up to its neighbour."""
+    """How many slices a frame fills to each side: more where they are uneven, to leave no hole."""
     return 0.5 if np.allclose(heights, np.rint(heights), atol=0.1) else 0.75

@@ -50,7 +50,7 @@ def _is_outline(roi: ElementTree.Element) -> bool:
 
 
 def _fill(outlines: list[ElementTree.Element], grid: Grid) -> Mask:
-    """LIDC's readers traced the first pixels outside the nodule, also around a hole."""
+    """Fill a nodule's outlines, which run through the first pixels outside it, also at a hole."""
     indices = [_slice_of(roi, grid) for roi in outlines]
     first, last = min(indices), max(indices)
     kept, removed = np.zeros((2, last - first + 1, *_SLICE_SHAPE), dtype=bool)

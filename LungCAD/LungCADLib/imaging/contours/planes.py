@@ -28,7 +28,7 @@ def fill_polygon(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 def stack_planes(
     heights: np.ndarray, draw: Callable[[int], np.ndarray], reach: float, grid: Grid
 ) -> Mask:
-    """Each slice of `grid` takes the nearest plane, if that is within `reach`.
+    """Build a mask in which each slice of `grid` takes the nearest plane within `reach`.
 
     `heights` and `reach` are in slices, and `draw` gives the pixels of the nth plane.
     """

@@ -1,4 +1,4 @@
-"""What one DICOM file says of itself and of its slices, without its pixels."""
+"""Reading a DICOM file's header: its series, and the place and encoding of its slices."""
 
 import hashlib
 import re
@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from math import isfinite
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.uid import UID, ImplicitVRLittleEndian
+from pydicom.uid import UID, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.limits import check_voxel_count
 
 _CT_IMAGE_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "2.2"))
-_DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
 _FUNCTIONAL_GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -60,6 +59,16 @@ class SeriesHeader:
     body_part: str
 
 
+class PixelEncoding(NamedTuple):
+    """How a file stores its pixels, under the names that pydicom's decoders take."""
+
+    transfer_syntax_uid: UID
+    bits_allocated: int
+    bits_stored: int
+    pixel_representation: int
+    photometric_interpretation: str
+
+
 @dataclass(frozen=True, slots=True)
 class Slice:
     """A classic image, or one frame of an enhanced one. Missing geometry is an empty tuple."""
@@ -77,16 +86,15 @@ class Slice:
     slope: float
     intercept: float
     padding: int | None
-    bits_stored: int
-    signed: bool
+    encoding: PixelEncoding
     lossy: bool
-    # Where the file's pixels start, if they are plain little-endian 16-bit numbers.
+    # Where the file's pixels start, if they are not compressed.
     pixel_offset: int | None
 
 
 @dataclass(frozen=True)
 class FileHeader:
-    """`problem` says why a file cannot be used. `series` is None if even that is unreadable."""
+    """A file's series and slices, or the `problem` with it. `series` is None if unreadable."""
 
     series: SeriesHeader | None
     slices: tuple[Slice, ...] = ()
@@ -94,40 +102,33 @@ class FileHeader:
 
 
 def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
-    """None for a file that is not DICOM, or that is only an index of others."""
-    damaged = f"{file} is truncated or damaged"
+    """Read a file's series and slices. None if it is not DICOM, or only an index of others."""
     series = None
     try:
-        with quiet_pydicom(), opener.open(file) as stream:
-            if not _starts_as_dicom(stream):
-                named_so = file.location.suffix.lower() in (".dcm", ".ima", ".zip")
-                return FileHeader(None, problem=damaged) if named_so else None
+        with reporting_damage(file), opener.open(file) as stream:
+            if not starts_as_dicom(stream):
+                if file.location.suffix.lower() in (".dcm", ".ima", ".zip"):
+                    raise EOFError
+                return None
             dataset = read_dataset(stream, pixels=False)
-            sop_class = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get(
-                "SOPClassUID"
-            )
-            if sop_class == _DIRECTORY_CLASS:
+            meta = dataset.file_meta
+            sop_class = meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+            if sop_class == MediaStorageDirectoryStorage:
                 return None
             is_ct_image = sop_class in _CT_IMAGE_CLASSES
             # A file that ends this early may have half a series UID.
             if not _text(dataset, "SeriesInstanceUID") or (is_ct_image and "Rows" not in dataset):
-                return FileHeader(None, problem=damaged)
+                raise EOFError
             series = _series_header(dataset, is_ct_image)
-            if series.modality != "CT":
+            if series.modality != "CT" or "Rows" not in dataset:
                 return FileHeader(series)
-            pixel_offset = _pixel_offset(dataset, stream) if "Rows" in dataset else None
-            slices = tuple(_slices(file, dataset, pixel_offset))
-            return FileHeader(series, slices, damaged if is_ct_image and not slices else None)
+            return FileHeader(series, tuple(_slices(file, dataset, stream)))
     except InputError as error:
         return FileHeader(series, problem=str(error))
-    except PermissionError:
-        return FileHeader(None, problem=f"{file} may not be read (permission denied)")
-    except Exception:  # pydicom and zipfile raise a dozen kinds of error on damaged bytes.
-        return FileHeader(series, problem=damaged + (", or encrypted" if file.member else ""))
 
 
 def read_source_datasets(files: Iterable[SourceFile]) -> list[Dataset]:
-    """The whole header of each file, patient details included, for DICOM objects and reports.
+    """Read the whole header of each file, patient details included, for DICOM objects and reports.
 
     There is one entry per file given. A file that is named again gives the same object.
     """
@@ -141,7 +142,7 @@ def read_source_datasets(files: Iterable[SourceFile]) -> list[Dataset]:
 
 
 def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
-    """Also reads old files that have no preamble, and so no transfer syntax."""
+    """Parse a DICOM file, also an old one that has no preamble and so no transfer syntax."""
     dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
@@ -150,13 +151,28 @@ def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
 
 @contextmanager
 def quiet_pydicom() -> Iterator[None]:
-    """pydicom warns of each value that bends the standard, and quotes it, a patient's name too."""
+    """Silence pydicom's warnings, which quote each odd value, a patient's name too."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 
 
-def _starts_as_dicom(stream: IO[bytes]) -> bool:
+@contextmanager
+def reporting_damage(file: SourceFile) -> Iterator[None]:
+    """Turn the dozen kinds of error that pydicom and zipfile raise on bad bytes into one."""
+    try:
+        with quiet_pydicom():
+            yield
+    except (InputError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise InputError(f"{file} may not be read (permission denied)") from error
+    except Exception as error:
+        cause = "truncated or damaged" + (", or encrypted" if file.member else "")
+        raise InputError(f"{file} is {cause}") from error
+
+
+def starts_as_dicom(stream: IO[bytes]) -> bool:
     start = stream.read(132)
     stream.seek(0)
     # Without a preamble, a file starts with an early element of group 2 or 8.
@@ -200,15 +216,19 @@ def _pixel_offset(dataset: Dataset, stream: IO[bytes]) -> int | None:
         raise EOFError("The file ends before its pixels")
     if syntax.is_compressed:
         return None
-    if element[:4] != b"\xe0\x7f\x10\0" or dataset.get("BitsAllocated") != 16:
-        return None
     return stream.tell() + (4 if element[4:] in (b"OW\0\0", b"OB\0\0") else 0)
 
 
-def _slices(file: SourceFile, dataset: Dataset, pixel_offset: int | None) -> Iterator[Slice]:
-    if not dataset.get("Rows") or not dataset.get("Columns"):
-        return
+def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[Slice]:
     shape = (int(dataset.Rows), int(dataset.Columns))
+    pixel_offset = _pixel_offset(dataset, stream)
+    encoding = PixelEncoding(
+        UID(dataset.file_meta.TransferSyntaxUID),
+        dataset.BitsAllocated,
+        dataset.get("BitsStored") or dataset.BitsAllocated,
+        dataset.get("PixelRepresentation") or 0,
+        _text(dataset, "PhotometricInterpretation") or "MONOCHROME2",
+    )
     frame_count = _integer(dataset, "NumberOfFrames") or 1
     check_voxel_count((frame_count, *shape), file)
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
@@ -234,8 +254,7 @@ def _slices(file: SourceFile, dataset: Dataset, pixel_offset: int | None) -> Ite
             slope=float(_text(view, "RescaleSlope") or 1),
             intercept=float(_text(view, "RescaleIntercept") or 0),
             padding=_padding(dataset),
-            bits_stored=int(dataset.get("BitsStored") or 16),
-            signed=dataset.get("PixelRepresentation") == 1,
+            encoding=encoding,
             lossy=_text(dataset, "LossyImageCompression") == "01",
             pixel_offset=pixel_offset,
         )

@@ -1,4 +1,4 @@
-"""One series into a scan, after checking that its slices make a whole volume."""
+"""Loading a DICOM series, after checking that its slices make a whole volume."""
 
 from collections.abc import Iterator
 from itertools import compress
@@ -20,7 +20,7 @@ _PAIRS_AT_ONCE = 32
 
 
 def load_series(series: Series) -> Scan:
-    """The scan in HU, with slices in rising order along their normal."""
+    """Read a series as a scan in HU, with slices in rising order along their normal."""
     if series.problems or not series.readable:
         raise InputError(next(iter(series.problems), f"The series is {series.passed_over}"))
     slices, warnings = _one_per_position(series)
@@ -62,7 +62,7 @@ def _one_per_position(series: Series) -> tuple[list[Slice], list[str]]:
     kept, repeats = [], []
     for group in np.split(order, starts):
         first, *others = sorted(
-            (series.slices[at] for at in group), key=lambda one: one.image_number or 0
+            (series.slices[at] for at in group), key=lambda image: image.image_number or 0
         )
         kept.append(first)
         repeats += [(first, other) for other in others]

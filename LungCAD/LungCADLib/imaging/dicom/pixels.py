@@ -1,104 +1,87 @@
-"""Decoding slices into Hounsfield units, one file at a time."""
+"""Decoding a DICOM file's pixels, and turning a CT's into Hounsfield units."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom.dataset import Dataset, FileDataset, FileMetaDataset
-from pydicom.uid import UID, MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.pixels import get_decoder
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.headers import Slice, quiet_pydicom, read_dataset
+from LungCADLib.imaging.dicom.headers import Slice, read_dataset, reporting_damage
 from LungCADLib.imaging.dicom.sources import FileOpener
 from LungCADLib.imaging.hounsfield import AIR_HU, HIGH_PADDING_HU, store_hounsfield
 from LungCADLib.imaging.itk_paths import scratch_folder
 
-_PIXEL_KEYWORDS = (
-    "SamplesPerPixel",
-    "NumberOfFrames",
-    "Rows",
-    "Columns",
-    "BitsAllocated",
-    "BitsStored",
-    "HighBit",
-    "PixelRepresentation",
-    "PixelData",
-)
-
 
 def read_slices_hu(slices: Sequence[Slice]) -> np.ndarray:
-    """The slices, which share a shape, as one int16 array in the order given."""
+    """Read slices of one shape into an int16 array of HU, in the order given."""
     result = np.empty((len(slices), *slices[0].shape), dtype=np.int16)
     order = sorted(range(len(slices)), key=lambda at: (slices[at].file, slices[at].frame))
-    with quiet_pydicom(), FileOpener() as opener:
+    with FileOpener() as opener:
         for file, group in groupby(order, key=lambda at: slices[at].file):
             places = list(group)
-            images = [slices[at] for at in places]
-            decode = _decoded_frames if images[0].pixel_offset is None else _plain_frames
-            try:
-                with opener.open(file) as stream:
-                    for at, stored in zip(places, decode(stream, images), strict=True):
-                        _rescale(stored, slices[at], result[at])
-                    if file.member:
-                        stream.read()  # An archive's checksum is tested at the member's end.
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:  # The decoders raise many kinds on damaged bytes.
-                raise InputError(f"{file} is truncated or damaged") from error
+            with reporting_damage(file), opener.open(file) as stream:
+                frames = _stored_frames(stream, [slices[at] for at in places])
+                for at, stored in zip(places, frames, strict=True):
+                    _rescale(stored, slices[at], result[at])
+                if file.member:
+                    stream.read()  # An archive's checksum is tested at the member's end.
     return result
 
 
-def _plain_frames(stream: IO[bytes], images: list[Slice]) -> Iterator[np.ndarray]:
-    """Read in place: no header is parsed twice, and no multi-frame file is held whole."""
+def decode_frames(dataset: Dataset, source: object) -> np.ndarray:
+    """Decode all of a dataset's stored values, as (frame, row, column)."""
+    syntax = uid.UID(dataset.file_meta.TransferSyntaxUID)
+    try:
+        frames = dataset.pixel_array if _pydicom_decodes(syntax) else _decoded_by_itk(dataset)
+    except RuntimeError as error:
+        raise InputError(
+            f"The pixels of {source} cannot be decoded from their compression ({syntax.name}). "
+            "Export the series again, uncompressed."
+        ) from error
+    return frames.reshape(dataset.get("NumberOfFrames") or 1, dataset.Rows, dataset.Columns)
+
+
+def _stored_frames(stream: IO[bytes], images: list[Slice]) -> Iterator[np.ndarray]:
+    first = images[0]
+    if first.pixel_offset is None:
+        frames = decode_frames(read_dataset(stream, pixels=True), first.file)
+        yield from (frames[image.frame] for image in images)
+        return
+    # Read in place: no header is parsed twice, and no multi-frame file is held whole.
+    rows, columns = first.shape
+    options = first.encoding._asdict() | {"rows": rows, "columns": columns}
+    options |= {"number_of_frames": 1, "samples_per_pixel": 1, "pixel_keyword": "PixelData"}
+    decoder = get_decoder(first.encoding.transfer_syntax_uid)
+    size = rows * columns * first.encoding.bits_allocated // 8
     for image in images:
-        size = 2 * image.shape[0] * image.shape[1]
-        stream.seek((image.pixel_offset or 0) + image.frame * size)
-        stored = np.frombuffer(stream.read(size), "<i2" if image.signed else "<u2")
-        unused = 16 - image.bits_stored  # These bits may hold an overlay, or lack the sign.
-        yield ((stored << unused) >> unused if unused else stored).reshape(image.shape)
+        stream.seek(first.pixel_offset + image.frame * size)
+        yield decoder.as_array(stream.read(size), raw=True, **options)[0]
 
 
-def _decoded_frames(stream: IO[bytes], images: list[Slice]) -> Iterator[np.ndarray]:
-    dataset = read_dataset(stream, pixels=True)
-    syntax = UID(dataset.file_meta.TransferSyntaxUID)
-    if syntax.is_transfer_syntax and not syntax.is_compressed:
-        frames = dataset.pixel_array
-    else:
-        with scratch_folder() as folder:
-            _write_pixels_alone(dataset, folder / "pixels.dcm")
-            try:
-                decoded = sitk.ReadImage(folder / "pixels.dcm", imageIO="GDCMImageIO")
-            except RuntimeError as error:
-                raise InputError(
-                    f"{images[0].file} is damaged, or its compression ({syntax.name}) cannot "
-                    "be decoded. Export the series again, uncompressed."
-                ) from error
-        frames = sitk.GetArrayViewFromImage(decoded)
-    frames = frames.reshape(-1, *images[0].shape)
-    for image in images:
-        yield frames[image.frame].copy()  # The view dies with `decoded`.
+def _pydicom_decodes(syntax: uid.UID) -> bool:
+    # Its plug-ins for plain JPEG stop at 8 bits, or are not in Slicer.
+    if syntax not in uid.AllTransferSyntaxes or syntax in uid.JPEGTransferSyntaxes:
+        return False
+    return get_decoder(syntax).is_available
 
 
-def _write_pixels_alone(dataset: Dataset, path: Path) -> None:
-    """A file for ITK, whose codecs cover what pydicom needs plug-ins for.
-
-    With no rescale in it, ITK returns stored values; it would apply one frame's rescale to all.
-    """
-    meta = FileMetaDataset()
-    meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    bare = FileDataset(path, {}, preamble=bytes(128), file_meta=meta, is_implicit_VR=False)
-    bare.SOPClassUID = MultiFrameGrayscaleWordSecondaryCaptureImageStorage
-    meta.MediaStorageSOPClassUID = bare.SOPClassUID
+def _decoded_by_itk(dataset: Dataset) -> np.ndarray:
+    """ITK gets the pixels without their rescale, since it would apply one frame's to all."""
+    bare = Dataset(dataset["SamplesPerPixel":"SmallestImagePixelValue"])
+    bare.add(dataset["PixelData"])
     bare.PhotometricInterpretation = "MONOCHROME2"
-    for keyword in _PIXEL_KEYWORDS:
-        if keyword in dataset:
-            bare.add(dataset[keyword])
-    if "PixelData" not in bare:
-        raise EOFError("The pixels are missing")
-    bare.save_as(path)
+    bare.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    bare.SOPInstanceUID = uid.generate_uid()
+    bare.ensure_file_meta()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    with scratch_folder() as folder:
+        bare.save_as(folder / "pixels.dcm", enforce_file_format=True)
+        return sitk.GetArrayFromImage(sitk.ReadImage(folder / "pixels.dcm", imageIO="GDCMImageIO"))
 
 
 def _rescale(stored: np.ndarray, image: Slice, target: np.ndarray) -> None:

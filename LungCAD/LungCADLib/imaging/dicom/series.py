@@ -51,12 +51,12 @@ class Series:
 
     @property
     def short_key(self) -> str:
-        """The same by series number, which another study may use too."""
+        """A shorter name, by series number. Another study in the tree may share it."""
         return self.key if self.header.number is None else f"{self.header.number}{self._suffix}"
 
     @property
     def names(self) -> set[str]:
-        """All that `--series` takes for it."""
+        """Every name by which a user may ask for this series."""
         return {self.key, self.short_key, self.header.uid, self.short_key.partition(":")[0]}
 
     @property
@@ -64,7 +64,7 @@ class Series:
         return f":{self.part}" if self.part else ""
 
     def describe(self) -> str:
-        """One line, without patient details."""
+        """Describe the series in one line, without patient details."""
         thickness_mm = self.slices[0].thickness_mm if self.slices else None
         count = f"{len(self.slices)} image{'s' * (len(self.slices) != 1)}"
         facts = [
@@ -78,7 +78,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Inventory:
-    """`strays` has a message for each file that is too damaged to tell its series."""
+    """The series found, and a message for each file that is too damaged to tell its series."""
 
     series: tuple[Series, ...]
     strays: tuple[str, ...]
@@ -95,7 +95,7 @@ def series_in(files: Iterable[SourceFile]) -> Inventory:
 
 
 def series_of(read: Iterable[tuple[SourceFile, FileHeader | None]]) -> Inventory:
-    """The series that some files make, from their headers."""
+    """Sort files into series by their headers."""
     headers: dict[str, SeriesHeader] = {}
     slices: dict[str, list[Slice]] = defaultdict(list)
     problems: dict[str, list[str]] = defaultdict(list)
@@ -121,7 +121,7 @@ def series_of(read: Iterable[tuple[SourceFile, FileHeader | None]]) -> Inventory
         beside = [stray for folder in sorted(folders[uid]) for stray in strays.get(folder, [])]
         whole = Series(header, (), problems=tuple(problems[uid]), strays=tuple(beside))
         series += _parts(whole, slices[uid])
-    series.sort(key=lambda one: (one.header.number or 0, one.header.uid, one.part or 0))
+    series.sort(key=lambda part: (part.header.number or 0, part.header.uid, part.part or 0))
     return Inventory(tuple(series), tuple(stray for some in strays.values() for stray in some))
 
 
@@ -146,7 +146,7 @@ def _parts(whole: Series, slices: list[Slice]) -> list[Series]:
         for detail, stack in _by_pass(same_plane)
     ]
     # An order that the files' names do not change, as the parts are selected by number.
-    parts.sort(key=lambda one: (not one.readable, min(s.image_number or 0 for s in one.slices)))
+    parts.sort(key=lambda part: (not part.readable, min(s.image_number or 0 for s in part.slices)))
     for fault in sorted(by_fault, key=str):
         parts.append(
             replace(whole, slices=tuple(by_fault[fault]), passed_over=fault, readable=False)
@@ -157,7 +157,7 @@ def _parts(whole: Series, slices: list[Slice]) -> list[Series]:
         return [replace(whole, passed_over=next(iter(whole.problems), reason), readable=False)]
     if len(parts) == 1:
         return parts
-    return [replace(one, part=number) for number, one in enumerate(parts, start=1)]
+    return [replace(stack, part=number) for number, stack in enumerate(parts, start=1)]
 
 
 def _why_not_a_slice(image: Slice) -> str | None:
@@ -170,13 +170,13 @@ def _why_not_a_slice(image: Slice) -> str | None:
     along, down = image.orientation[:3], image.orientation[3:]
     skew = sum(a * b for a, b in zip(along, down, strict=True))
     lengths = [sum(value**2 for value in axis) for axis in (along, down)]
-    if min(image.pixel_mm) <= 0 or max(abs(skew), *(abs(one - 1) for one in lengths)) > 0.02:
+    if min(image.pixel_mm) <= 0 or max(abs(skew), *(abs(length - 1) for length in lengths)) > 0.02:
         return "an impossible orientation or pixel spacing"
     return None
 
 
 def _by_plane(slices: list[Slice]) -> list[list[Slice]]:
-    """Groups with one matrix, pixel size and orientation, to within rounding."""
+    """Group the slices that have one matrix, pixel size and orientation, to within rounding."""
     groups: list[list[Slice]] = []
     for image in slices:
         group = next((group for group in groups if _same_plane(group[0], image)), None)

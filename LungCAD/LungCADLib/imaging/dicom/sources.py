@@ -1,4 +1,4 @@
-"""The files under a folder or in a zip archive, opened in one way."""
+"""The files under a folder or in a zip archive, and how to open either."""
 
 import json
 import os
@@ -82,7 +82,7 @@ def files_beside(path: Path) -> list[SourceFile]:
 
 
 def write_file_list(path: Path, files: Iterable[SourceFile]) -> None:
-    """A file that stands for these, wherever they lie, and that `read_scan` takes."""
+    """Write a list of a series' files, which `read_scan` takes in place of a folder."""
     listed = {"format": 1, "files": [[str(file.path), file.member] for file in files]}
     with whole_file(path) as partial:
         partial.write_text(json.dumps(listed), encoding="utf-8")
@@ -108,5 +108,5 @@ def _file_or_members(path: Path) -> list[SourceFile]:
 
 
 def is_finder_file(name: str) -> bool:
-    """macOS leaves a "._" twin beside each file on a foreign disk or in an archive."""
+    """Whether this is the "._" twin that macOS adds on a foreign disk or in an archive."""
     return name.rpartition("/")[2].startswith("._")

@@ -23,7 +23,9 @@ class Tubes:
 
     @classmethod
     def joined(cls, parts: list["Tubes"]) -> "Tubes":
-        return cls(np.vstack([one.starts for one in parts]), np.vstack([one.ends for one in parts]))
+        return cls(
+            np.vstack([part.starts for part in parts]), np.vstack([part.ends for part in parts])
+        )
 
     def where(self, chosen: np.ndarray) -> "Tubes":
         return Tubes(self.starts[chosen], self.ends[chosen])
