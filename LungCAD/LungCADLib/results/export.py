@@ -14,7 +14,10 @@ from LungCADLib.results.folder import (
     write_files,
     write_source,
 )
-from LungCADLib.results.manifest import folder_entries, result_folder
+from LungCADLib.results.manifest import folder_entries, result_folder, untouched_files
+
+# Slicer adds these to a result. They show its findings, so a new export outdates them.
+_DERIVED_FILES = {"scene.mrb", "report.pdf", "pdf.dcm"}
 
 
 def export_review(
@@ -27,16 +30,17 @@ def export_review(
 ) -> Findings:
     """Save an analysis, reviewed or not. `continues` is as for `result_folder`.
 
-    It may replace a result of the same scan, whose other files, such as a scene, stay.
+    It may replace a result of the same scan, whose other files, such as a batch's receipt, stay.
     """
     same_scan = False
     if (folder / FINDINGS_FILE).exists():
         same_scan = read_findings(folder).scan.signature == analysis.findings.scan.signature
         if not same_scan and not overwrite:
             raise InputError(f"{folder} holds the result of another scan; choose a new folder")
+    outdated = untouched_files(folder) & _DERIVED_FILES
     with result_folder(folder, overwrite, continues) as partial:
         for path in folder_entries(folder) if same_scan else ():
-            if path.name not in OWN_FILES:
+            if path.name not in OWN_FILES | outdated:
                 shutil.copy2(path, partial)
         if source:
             write_source(partial, *source)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from LungCADLib.errors import EditedResultError, InputError
-from LungCADLib.files import is_litter, whole_file, whole_folder
+from LungCADLib.files import is_litter, move_patiently, whole_file, whole_folder
 
 MANIFEST_FILE, FINDINGS_FILE = ".lungcad.json", "findings.json"
 
@@ -47,10 +47,18 @@ def is_whole(folder: Path) -> bool:
     return bool(written) and all((folder / name).is_file() for name in written)
 
 
+def untouched_files(folder: Path) -> set[str]:
+    """The names of a result's files that are still as LungCAD wrote them."""
+    present = {
+        name: digest for name, digest in _written(folder).items() if (folder / name).is_file()
+    }
+    return {name for name, digest in present.items() if file_digest(folder / name) == digest}
+
+
 def add_to_result(folder: Path, file: Path) -> None:
     """Move a finished file into a result, as one of LungCAD's own."""
     _write_manifest(folder, _written(folder) | {file.name: file_digest(file)})
-    file.replace(folder / file.name)
+    move_patiently(file.replace, folder / file.name)
 
 
 def _written(folder: Path) -> dict[str, str]:
