@@ -8,12 +8,13 @@ import pytest
 from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
+from LungCADLib.errors import explain
 from LungCADLib.imaging.dicom.sources import read_file_list
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
-from LungCADLib.workflows.batch import running, task
+from LungCADLib.workflows import runner
+from LungCADLib.workflows.batch import running
 from LungCADLib.workflows.batch.ledger import open_ledger
-from LungCADLib.workflows.worker import explain
 from LungCADLib.workflows.worker_process import Failure
 
 
@@ -46,12 +47,18 @@ class Bench:
     def folder(self, scan):
         return self.out / self.row(scan)["folder"]
 
-    def worker(self, request, launch, extra_files):
-        self.job = request, extra_files
+    def worker(self, launch):
+        self.launch, self.result = launch, None
         return self
 
+    def start(self, task):
+        self.task = task
+
+    def cancel(self):
+        pass
+
     def wait(self, is_cancelled):
-        request, extra_files = self.job
+        request = self.task.request
         name = read_file_list(request.scan)[0].path.parent.name
         self.calls.append((name, request))
         changes = {"nodules": (), "warnings": ("One.", "=Two.")} if name == "clear" else {}
@@ -60,8 +67,9 @@ class Bench:
             if failure := self.fault(name, request):
                 return failure
             with result_folder(request.out, request.overwrite) as folder:
-                for file, content in {"findings.json": text, "page": "", **extra_files}.items():
+                for file, content in {"findings.json": text, "page": ""}.items():
                     (folder / file).write_text(content, encoding="utf-8")
+                self.task.write_receipt(folder)
         except ValueError as error:
             return Failure(*explain(error))
         return None
@@ -70,7 +78,7 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, monkeypatch, phantom_analysis):
     bench = Bench(tmp_path, phantom_analysis.findings)
-    monkeypatch.setattr(task, "Worker", bench.worker)
+    monkeypatch.setattr(runner, "WorkerProcess", bench.worker)
     return bench
 
 

@@ -1,5 +1,6 @@
 """Real worker processes, here and on a Dask cluster on loopback. Each measures one point."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -14,16 +15,20 @@ import pytest
 
 from dask_cluster import Dask, has_ended, until
 from drawing import ball
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.cli.main import main
+from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import read_table
 from LungCADLib.workflows import cluster
 from LungCADLib.workflows.batch.running import Options, run_batch
-from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.worker_process import Launch, Worker
+from LungCADLib.workflows.job import Request, analyze_scan
+from LungCADLib.workflows.runner import map_in_workers
+from LungCADLib.workflows.worker_process import Launch, ScanWorker, Worker
 
 NODULE = ball((0, 0, 0), 5, Grid((30, 30, 30), (1, 1, 1), (-15, -15, -15)))
 NOISE_HU = np.random.default_rng(0).normal(0, 20, NODULE.grid.shape)
@@ -78,6 +83,53 @@ def test_a_window_can_follow_a_worker_without_waiting_for_it(tmp_path, launcher)
     assert sorted(path.name for path in folder.iterdir()) == ["in", "out"]
 
 
+def test_a_waiting_worker_takes_a_scan_whole_and_leaves_no_file(tmp_path):
+    scan = Scan(CROP, "Félix 肺", 2.5, warnings=("It is lossy.",))
+    settings = Settings(points_lps_mm=[(0, 0, 0)], patient={"age_years": 60})
+    worker = ScanWorker(Launch(scratch=tmp_path))
+    worker.analyze(scan, settings)
+    assert worker.wait() is None
+    here, there = analyze_scan(scan, settings), worker.result
+    assert there.updated(seconds={}).findings == here.updated(seconds={}).findings
+    assert "It is lossy." in there.findings.warnings
+    assert np.array_equal(there.masks["N1"].voxels, here.masks["N1"].voxels)
+    assert not list(tmp_path.iterdir())
+
+
+def test_workers_are_kept_take_closures_and_pass_on_errors(capsys):
+    offset = 10
+
+    def work(number):
+        print("working on", number)
+        if number == 3:
+            os._exit(7)
+        if number == 9:
+            raise InputError("Nine")
+        return number + offset, os.getpid()
+
+    results = list(map_in_workers(work, range(8), 2, lambda job: (None, None)))
+    assert [value for value, _ in results] == [10, 11, 12, None, 14, 15, 16, 17]
+    workers = {pid for _, pid in results if pid}
+    assert len(workers) <= 3
+    assert all(map(has_ended, workers))
+    assert "working on 7" in capsys.readouterr().err
+    with pytest.raises(InputError, match="Nine"):
+        list(map_in_workers(work, [1, 9], 2, str))
+
+
+@pytest.mark.parametrize(
+    ("module", "words"),
+    [("scipy", "could not be imported (Broken"), ("queue", "could not start")],
+)
+def test_a_worker_that_fails_on_import_says_so(tmp_path, monkeypatch, module, words):
+    (tmp_path / f"{module}.py").write_text(f"raise ImportError('Broken {module}')")
+    monkeypatch.syspath_prepend(tmp_path)
+    failure = Worker(request_for(tree_of(tmp_path, "ct") / "ct.nrrd", tmp_path / "out")).wait()
+    assert (failure.cause, failure.died) == ("system error", False)
+    assert words in failure.message
+    assert f"Broken {module}" in failure.message
+
+
 @pytest.mark.parametrize("cause", ["cancelled", "timeout"])
 def test_a_worker_that_hangs_is_killed_with_all_it_started(tmp_path, launcher, cause):
     launch = Launch(str(launcher), timeout_seconds=0.01 if cause == "timeout" else None)
@@ -115,7 +167,7 @@ def test_a_write_that_fails_spoils_no_earlier_result(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT", "SIGTERM"])
 def test_workers_end_with_their_batch_and_the_next_one_clears_up(tmp_path, phantom, stop):
     write_volume(phantom.volume, tmp_path / "in" / "ct.nii")
     command = ["batch", str(tmp_path / "in"), "--out", str(tmp_path / "out")]
@@ -126,10 +178,10 @@ def test_workers_end_with_their_batch_and_the_next_one_clears_up(tmp_path, phant
     ) as batch:
         until(lambda: list(tmp_path.glob("out/.partial-*")))
         (worker,) = batch.children()
-        batch.send_signal(stop)
+        batch.send_signal(getattr(signal, stop))
         assert b"Traceback" not in batch.stderr.read()
     until(lambda: has_ended(worker.pid))
-    assert not list(tmp_path.glob("out/scan-*"))
+    assert not list(tmp_path.glob("out/*scan-*"))
     assert "Not analysed yet" in summary(tmp_path / "out")["ct.nii"]["message"]
 
     (tmp_path / "in" / "ct.nii").unlink()

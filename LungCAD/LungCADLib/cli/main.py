@@ -4,13 +4,16 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import pkgutil
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from LungCADLib import __version__
 from LungCADLib.cli import commands
-from LungCADLib.errors import InputError
+from LungCADLib.errors import explain
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -29,12 +32,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Its `run` returns the exit code: 0, or 1 if some items failed."""
     gc.set_threshold(100_000)  # Imports and DICOM headers make many objects, and no garbage.
     atexit.register(gc.freeze)  # Or the interpreter spends half a second on them as it ends.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe has a narrow code page.
+            stream.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
-        return arguments.run(arguments)
-    except (InputError, OSError) as error:
-        print(f"lungcad: {error}", file=sys.stderr)
-        return BAD_INPUT
+        with _cleaning_up_when_stopped():
+            return arguments.run(arguments)
     except KeyboardInterrupt:
         print("lungcad: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except Exception as error:
+        cause, message = explain(error)
+        if cause == "crash":
+            raise
+        print(f"lungcad: {message}", file=sys.stderr)
+        return BAD_INPUT
+
+
+@contextmanager
+def _cleaning_up_when_stopped() -> Iterator[None]:
+    """Turn the signals that end a process into an exit, which removes unfinished results."""
+    with ExitStack() as stack:
+        for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+            number = getattr(signal, name, None)
+            # One that is ignored, as under nohup, stays so. Only the main thread may set them.
+            if number and signal.getsignal(number) == signal.SIG_DFL:
+                with suppress(ValueError):
+                    signal.signal(number, lambda number, _: sys.exit(128 + number))
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield

@@ -1,19 +1,18 @@
 """Doing one thing to every nodule of a cohort, on all cores. A bad row fails alone."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
 from tqdm import tqdm
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import explain
 from LungCADLib.tables import Row
-from LungCADLib.workflows.cluster import connect
 from LungCADLib.workflows.cohort import CohortNodule, Loading, load_image, load_nodule
-from LungCADLib.workflows.cohort_workers import map_in_workers, usable_cores
+from LungCADLib.workflows.runner import map_in_workers
 
 T = TypeVar("T")
 
@@ -38,11 +37,10 @@ def map_cohort(
 ) -> Iterator[Outcome[T]]:
     """Yield an outcome for each row, in order. Rows that share an image read it once.
 
-    With several workers, which is the default, `function` and its result must be picklable.
-    With a Dask `scheduler`, its workers do the work. The progress bar shows only on a terminal.
+    `function` may come from a notebook. With several workers, which is the default, its result
+    must be picklable. With a Dask `scheduler`, its workers do the work. The progress bar shows only
+    on a terminal.
     """
-    if workers is not None and workers < 1:
-        raise InputError(f"There must be at least one worker, not {workers}")
     by_image: dict[str, list[Row]] = {}
     for row in rows:
         # A cluster's workers have another current folder.
@@ -52,15 +50,12 @@ def map_cohort(
     work = partial(_work, function, loading or Loading())
     finished: dict[int, Outcome[T]] = {}
     waiting = deque(rows)
-    results: Iterator[list[Outcome[T]]]
-    with ExitStack() as stack:
-        if scheduler is None:
-            results = map_in_workers(work, jobs, workers or usable_cores(), _died)
-        else:
-            results = stack.enter_context(connect(scheduler)).map(work, jobs, _died)
-        bar = stack.enter_context(
-            tqdm(total=len(rows), unit="nodule", disable=None if progress else True)
-        )
+    results: Generator[list[Outcome[T]], None, None]
+    results = map_in_workers(work, jobs, workers, _died, scheduler)
+    with (
+        closing(results),
+        tqdm(total=len(rows), unit="nodule", disable=None if progress else True) as bar,
+    ):
         for outcomes in results:
             bar.update(len(outcomes))
             finished.update((outcome.row.line, outcome) for outcome in outcomes)
@@ -74,22 +69,18 @@ def _work(
     try:
         image = load_image(rows[0], loading)
     except Exception as error:
-        return [Outcome(row, error=_reason(error)) for row in rows]
+        return [Outcome(row, error=explain(error)[1]) for row in rows]
     outcomes: list[Outcome[T]] = []
     for row in rows:
         try:
             nodule = load_nodule(row, loading, image)
             outcomes.append(Outcome(row, function(nodule), warnings=nodule.warnings))
         except Exception as error:
-            outcomes.append(Outcome(row, error=_reason(error)))
+            outcomes.append(Outcome(row, error=explain(error)[1]))
     return outcomes
 
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, InputError | OSError):
-        return str(error)
-    return f"unexpected {type(error).__name__}: {error}"
-
-
 def _died(rows: list[Row]) -> list[Outcome[T]]:
-    return [Outcome(row, error="its worker died, perhaps out of memory") for row in rows]
+    return [
+        Outcome(row, error="its worker died, from a crash or for lack of memory") for row in rows
+    ]

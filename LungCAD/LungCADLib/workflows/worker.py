@@ -1,84 +1,99 @@
-"""The process that analyses one scan. `worker_process.Worker` starts it and reads its output.
+"""The process that does jobs. `worker_process.WorkerProcess` starts it and reads its output.
 
-    python -m LungCADLib.workflows.worker JOB.json
+    python -m LungCADLib.workflows.worker [JOB]
 
-The file holds `format` (1), a `request`, and `extra_files`: text to add to the result, by name.
-Each line out is JSON, with `stage` and `share`, or last with `cause` and `message` for a failure.
-The worker ends when its standard input closes, as it does when the caller dies.
+JOB is a file in a private folder, with a pickled function. Its result is pickled beside it. Each
+line on standard input names a further job. Lines out are JSON: `stage` and `share` for progress,
+then `done`, or `cause` and `message` for a failure. The worker ends when its standard input
+closes, as it does when the caller dies. Without JOB, it imports the pipeline while it waits.
+
+Only the standard library is imported here, so that the caller is watched during slow imports.
 """
 
-import errno
+import _thread
+import gc
 import json
 import os
+import pickle
+import signal
 import sys
+import tempfile
 import threading
-import traceback
+import time
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from queue import SimpleQueue
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import explain
 
-Cause = Literal["bad input", "disk full", "system error", "crash", "killed", "timeout", "cancelled"]
-
-
-def main(job_file: Path) -> int:
-    _exit_with_caller()
-    try:
-        _run(job_file)
-    except Exception as error:
-        cause, message = explain(error)
-        _send(cause=cause, message=message)
-        return 1
-    return 0
+RESULT_FILE = "result"
+# What sets our lines apart from those that a job or a library prints.
+LINE_START = "lungcad-worker "
+# Time to remove an unfinished result, once the caller is gone.
+_CLEAN_UP_SECONDS = 2
 
 
-def explain(error: Exception) -> tuple[Cause, str]:
-    if isinstance(error, InputError):
-        return "bad input", str(error)
-    if isinstance(error, OSError):
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return "disk full" if is_full else "system error", str(error)
-    if isinstance(error, MemoryError):
-        return "system error", "There is not enough memory; use fewer workers"
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{Path(place.filename).name}, line {place.lineno}"
-    return "crash", f"Unexpected {type(error).__name__} in {where}: {error}"
+def main(first_job: Path | None) -> None:
+    gc.set_threshold(100_000)  # Imports and DICOM headers make many objects, and no garbage.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    jobs: SimpleQueue[Path | None] = SimpleQueue()
+    if first_job:
+        jobs.put(first_job)
+    _listen(jobs)
+    report_progress("starting", 0)
+    if not first_job:
+        with suppress(Exception):  # The job will meet it again, and report it.
+            for module in ("LungCADLib.workflows.job", "onnxruntime", "cloudpickle"):
+                import_module(module)
+    while job := jobs.get():
+        try:
+            _do(job)
+        except Exception as error:
+            cause, message = explain(error)
+            _send(cause=cause, message=message)
+        else:
+            _send(done=True)
+        gc.collect(1)  # A scan's arrays must not wait in a cycle while the next is read.
 
 
-def _run(job_file: Path) -> None:
-    # Imported only now, so that the caller is watched during the slow imports.
-    from LungCADLib.workflows.job import Request, run_request
+def report_progress(stage: str, share: float) -> None:
+    """Within a job: tell the caller how far it is."""
+    _send(stage=stage, share=share)
 
-    job = json.loads(job_file.read_bytes())
 
-    def add_files(folder: Path) -> None:
-        for name, text in job["extra_files"].items():
-            (folder / name).write_text(text, encoding="utf-8")
+def _do(job: Path) -> None:
+    import cloudpickle
 
-    run_request(
-        Request.model_validate(job["request"]),
-        lambda stage, share: _send(stage=stage, share=share),
-        add_files=add_files,
-    )
+    tempfile.tempdir = str(job.parent)  # So that a killed worker's temporary files go too.
+    with job.open("rb") as file:
+        work = pickle.load(file)
+    job.unlink()
+    result = work()
+    with job.with_name(RESULT_FILE).open("wb") as file:
+        cloudpickle.dump(result, file)
 
 
 def _send(**fields: object) -> None:
     # A library may have left a line of its own unfinished.
-    print("\n" + json.dumps(fields), flush=True)
+    print(f"\n{LINE_START}{json.dumps(fields)}", flush=True)
 
 
-def _exit_with_caller() -> None:
+def _listen(jobs: SimpleQueue[Path | None]) -> None:
     # On Windows, loading a DLL can block while a thread reads standard input itself.
-    lifeline = os.dup(0)
+    lifeline = os.fdopen(os.dup(0), "rb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
-    def watch() -> None:
-        while os.read(lifeline, 1):
-            pass
+    def listen() -> None:
+        for line in lifeline:
+            jobs.put(Path(json.loads(line)))
+        jobs.put(None)
+        _thread.interrupt_main(signal.SIGTERM)
+        time.sleep(_CLEAN_UP_SECONDS)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    main(Path(sys.argv[1]) if sys.argv[1:] else None)

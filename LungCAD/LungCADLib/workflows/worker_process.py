@@ -1,81 +1,86 @@
-"""Starting, following and stopping a worker, for a batch or for Slicer's window."""
+"""Starting, following and stopping a worker, for a batch, a cohort or Slicer's window."""
 
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Self
+from queue import Empty, SimpleQueue
+from typing import IO, TYPE_CHECKING, Any, Self
+
+import cloudpickle
+import psutil
 
 import LungCADLib
-from LungCADLib.analysis.progress import Progress
+from LungCADLib.errors import Cause
 from LungCADLib.files import recover_folder
 from LungCADLib.workflows import worker
-from LungCADLib.workflows.cohort_workers import THREAD_SETTINGS
-from LungCADLib.workflows.job import Request
 
+if TYPE_CHECKING:
+    from LungCADLib.analysis.progress import Progress
+    from LungCADLib.analysis.settings import Settings
+    from LungCADLib.imaging.scan import Scan
+    from LungCADLib.workflows.job import Request
+
+THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
 _POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`message` may name the scan's files; `cause` is safe for a log."""
+    """Why a job gave no result. `message` may name the scan's files; `cause` is safe for a log.
 
-    cause: worker.Cause
+    `died` tells the end of the worker from an error that the job raised.
+    """
+
+    cause: Cause
     message: str
+    died: bool = False
 
 
 @dataclass(frozen=True)
 class Launch:
     """How a worker is started. In Slicer, `python` is PythonSlicer.
 
-    Without `threads` it uses all cores. `scratch` is where its temporary folder is made.
+    Without `threads` it uses all cores. `scratch` is where each job's temporary folder is made.
+    With `echo`, what a job prints goes to our standard error.
     """
 
     python: str | None = None
     threads: int | None = None
     timeout_seconds: float | None = None
     scratch: Path | None = None
+    echo: bool = False
 
 
-class Worker:
-    """One request, running in a process of its own from the moment that this is made.
+class WorkerProcess:
+    """A process that calls one function after another, and is started anew if it dies.
 
-    A window calls `poll` from a timer; a script calls `wait`. Once either says that it has ended,
-    `failure` is None if the result folder is in place.
+    After `start`, a window calls `poll` from a timer, and a script calls `wait`. Once either says
+    that the job has ended, there is a `failure` or a `result`.
     """
 
-    def __init__(
-        self,
-        request: Request,
-        launch: Launch | None = None,
-        progress: Progress | None = None,
-        extra_files: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, launch: Launch | None = None) -> None:
+        self.launch = launch or Launch()
         self.failure: Failure | None = None
-        self._request, self._launch, self._progress = request, launch or Launch(), progress
-        self._lines: SimpleQueue[bytes] = SimpleQueue()
-        self._stage, self._last_words, self._ended = "starting", "", False
-        self._started = time.monotonic()
-        with ExitStack() as stack:
-            scratch = tempfile.TemporaryDirectory(
-                prefix="lungcad-", dir=self._launch.scratch, ignore_cleanup_errors=True
-            )
-            job_file = Path(stack.enter_context(scratch), "job.json")
-            job = {"format": 1, "request": request.model_dump(), "extra_files": extra_files or {}}
-            job_file.write_text(json.dumps(job, default=str), encoding="utf-8")
-            self._process = stack.enter_context(_start(job_file, self._launch))
-            self._resources = stack.pop_all()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        self.result: Any = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._job: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -83,106 +88,200 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.cancel()
 
-    def poll(self) -> bool:
-        """Pass on any progress, without waiting. True once the worker has ended."""
-        if self._ended:
+    def start(self, work: Callable[[], object], progress: "Progress | None" = None) -> None:
+        """`work` may be a closure, or come from a notebook."""
+        self.failure, self.result, self._progress = None, None, progress
+        self._stage, self._last_words, self._started = "starting", "", time.monotonic()
+        with ExitStack() as stack:
+            scratch = tempfile.TemporaryDirectory(
+                prefix="lungcad-", dir=self.launch.scratch, ignore_cleanup_errors=True
+            )
+            job = Path(stack.enter_context(scratch), "job")
+            with job.open("wb") as file:
+                cloudpickle.dump(work, file)
+            if self._process and self._process.stdin and self._process.poll() is None:
+                with suppress(OSError):  # It has just died, which `poll` will find.
+                    os.write(self._process.stdin.fileno(), f"{json.dumps(str(job))}\n".encode())
+            else:
+                self._stop_process()
+                self._start_process(job)
+            self._job, self._scratch = job, stack.pop_all()
+
+    def poll(self, wait_seconds: float = 0) -> bool:
+        """Pass on any progress. True once the job has ended."""
+        if self._job is None or self._process is None:
             return True
-        self._take_lines()
-        limit = self._launch.timeout_seconds
-        if self._process.poll() is not None:
-            self._end(None)
-        elif limit and time.monotonic() - self._started > limit:
+        has_exited = self._process.poll() is not None
+        if has_exited:
+            self._stop_process()
+        self._take_lines(0 if has_exited else wait_seconds)
+        limit = self.launch.timeout_seconds
+        if self._job and has_exited:
+            self._end(self._death(self._process.returncode))
+        elif self._job and limit and time.monotonic() - self._started > limit:
             message = f"The worker timed out after {limit:g} s, at the stage '{self._stage}'"
-            self._end(Failure("timeout", message))
-        return self._ended
+            self._end(Failure("timeout", message, died=True))
+        return self._job is None
 
     def wait(self, is_cancelled: Callable[[], bool] = lambda: False) -> Failure | None:
-        with self:
-            while not self.poll() and not is_cancelled():
-                self._reader.join(_POLL_SECONDS)
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(0 if self._reader.is_alive() else _POLL_SECONDS)
+        try:
+            while not is_cancelled() and not self.poll(_POLL_SECONDS):
+                pass
+        finally:
+            if self._job:
+                self.cancel()
         return self.failure
 
     def cancel(self) -> None:
-        """Kill the worker with all that it started. An earlier result stays as it was."""
-        if not self._ended:
+        """Kill the worker with all that it started."""
+        self._stop_process()
+        if self._job:
             self._end(Failure("cancelled", "The analysis was cancelled"))
 
-    def _end(self, stopped_for: Failure | None) -> None:
-        self._ended = True
-        _kill_tree(self._process)
-        self._reader.join()
-        self._resources.close()
-        if code := self._process.returncode:
-            self._progress = None
-            recover_folder(self._request.out)
-        self._take_lines()
-        if code:
-            self.failure = stopped_for or self.failure or self._crash(code)
+    def _end(self, failure: Failure | None) -> None:
+        assert self._job
+        job, self._job, self.failure = self._job, None, failure
+        with self._scratch:
+            if failure is None:
+                with job.with_name(worker.RESULT_FILE).open("rb") as file:
+                    self.result = pickle.load(file)
+            elif failure.cause != "bad input":  # Its state can no longer be trusted.
+                self._stop_process()
 
-    def _crash(self, code: int) -> Failure:
-        how = f"exit code {code}" if code > 0 else signal.strsignal(-code)
-        message = f"The worker died ({how}) at the stage '{self._stage}'"
-        if -code in (9, signal.SIGTERM):  # Windows has no name for SIGKILL.
-            return Failure("killed", f"{message}, perhaps for lack of memory")
-        said = f". Its last output: {self._last_words}" if self._last_words else ""
-        return Failure("crash", message + said)
-
-    def _read(self) -> None:
-        for line in self._process.stdout or ():
-            self._lines.put(line)
-
-    def _take_lines(self) -> None:
-        while not self._lines.empty():
-            line = self._lines.get().decode(errors="replace").strip()
-            fields = None
-            with suppress(ValueError):
-                fields = json.loads(line)
-            match fields:
-                case {"cause": cause, "message": message}:
-                    self.failure = Failure(cause, message)
+    def _take_lines(self, wait_seconds: float) -> None:
+        while self._job:
+            try:
+                line = self._lines.get(timeout=wait_seconds).decode(errors="replace").strip()
+            except Empty:
+                return
+            wait_seconds = 0
+            if not line.startswith(worker.LINE_START):
+                self._last_words = line[:300] or self._last_words
+                if line and self.launch.echo:
+                    print(line, file=sys.stderr)
+                continue
+            match json.JSONDecoder().raw_decode(line, len(worker.LINE_START))[0]:
+                case {"stage": "starting"}:
+                    self._has_started = True
                 case {"stage": stage, "share": share}:
                     self._stage = stage
                     if self._progress:
                         self._progress(stage, share)
+                case {"cause": cause, "message": message}:
+                    self._end(Failure(cause, message))
                 case _:
-                    self._last_words = line[:300] or self._last_words
+                    self._end(None)
+
+    def _death(self, code: int) -> Failure:
+        how = f"exit code {code}" if code >= 0 else signal.strsignal(-code)
+        message = f"The worker died ({how}) at the stage '{self._stage}'"
+        said = f". Its last output: {self._last_words}" if self._last_words else ""
+        if code in (-9, -15, 128 + 15):  # SIGKILL and SIGTERM; Windows has no name for the first.
+            return Failure("killed", f"{message}, perhaps for lack of memory", died=True)
+        if code >= 0 and not self._has_started:
+            return Failure("system error", f"A worker could not start ({how}){said}")
+        return Failure("crash", message + said, died=True)
+
+    def _start_process(self, *job: Path) -> None:
+        self._process = subprocess.Popen(
+            [self.launch.python or sys.executable, "-P", "-m", worker.__name__, *job],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=_environment(self.launch),
+            process_group=None if sys.platform == "win32" else 0,  # Ctrl-C is the caller's.
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        self._has_started = False
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._reader = threading.Thread(
+            target=_read_lines, args=(self._process.stdout, self._lines), daemon=True
+        )
+        self._reader.start()
+
+    def _stop_process(self) -> None:
+        """PythonSlicer is only a launcher: killing it alone would leave the interpreter running."""
+        process = self._process
+        if process is None or process.stdin is None or process.stdin.closed:
+            return
+        if process.poll() is None:
+            with suppress(psutil.Error):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
+            process.kill()
+        process.stdin.close()  # This ends an interpreter whose launcher had already died.
+        process.wait()
+        self._reader.join(timeout=5)
 
 
-def _start(job_file: Path, launch: Launch) -> subprocess.Popen[bytes]:
-    # Slicer finds the package through its own sys.path, which a child does not inherit.
-    paths = [str(Path(LungCADLib.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {
+class _SingleJob(WorkerProcess):
+    """A worker that ends with its first job."""
+
+    def _end(self, failure: Failure | None) -> None:
+        self._stop_process()
+        super()._end(failure)
+
+
+class Worker(_SingleJob):
+    """One request, running in a process of its own from the moment that this is made.
+
+    If it ends without a `failure`, the result folder is in place. Otherwise an earlier result
+    stays as it was.
+    """
+
+    def __init__(
+        self, request: "Request", launch: Launch | None = None, progress: "Progress | None" = None
+    ) -> None:
+        from LungCADLib.workflows.job import run_request
+
+        super().__init__(launch)
+        self._out = request.out
+        self.start(partial(run_request, request, worker.report_progress), progress)
+
+    def _end(self, failure: Failure | None) -> None:
+        super()._end(failure)
+        recover_folder(self._out)
+
+
+class ScanWorker(_SingleJob):
+    """A worker for one scan that is already read. No folder is written: `result` is the analysis.
+
+    It does its imports as soon as it is made, so a window can have one ready before its button.
+    """
+
+    def __init__(self, launch: Launch | None = None) -> None:
+        super().__init__(launch)
+        self._start_process()
+
+    def analyze(
+        self, scan: "Scan", settings: "Settings", progress: "Progress | None" = None
+    ) -> None:
+        """Start the analysis, and return at once."""
+        from LungCADLib.analysis.progress import Stages
+        from LungCADLib.workflows.job import analyze_scan
+
+        self.start(partial(analyze_scan, scan, settings, Stages(worker.report_progress)), progress)
+
+
+def _environment(launch: Launch) -> dict[str, str]:
+    # A child inherits no sys.path, through which Slicer finds us and a script its own modules.
+    package = str(Path(LungCADLib.__file__).parents[1])
+    paths = [package, os.environ.get("PYTHONPATH", "")]
+    if launch.python is None:
+        paths = [*(str(Path(path).absolute()) for path in sys.path), package]
+    return {
+        # The stages have threads of their own, from which BLAS's would take the cores.
+        "OPENBLAS_NUM_THREADS": "1",
+        **os.environ,
+        **dict.fromkeys(THREAD_SETTINGS if launch.threads else (), str(launch.threads)),
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONUTF8": "1",
-        "TMPDIR": str(job_file.parent),  # So that a killed worker's temporary files go too.
     }
-    if launch.threads:
-        environment |= dict.fromkeys(THREAD_SETTINGS, str(launch.threads))
-    return subprocess.Popen(
-        [launch.python or sys.executable, "-P", "-m", worker.__name__, job_file],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=environment,
-        # A group of its own can be killed whole, and leaves Ctrl-C to the caller.
-        process_group=None if sys.platform == "win32" else 0,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
 
 
-def _kill_tree(process: subprocess.Popen[bytes]) -> None:
-    """PythonSlicer is only a launcher: killing it alone would leave the interpreter running."""
-    if process.poll() is None:
-        if sys.platform == "win32":
-            subprocess.run(
-                ["taskkill", "/F", "/T", "/PID", str(process.pid)],
-                capture_output=True,
-                creationflags=subprocess.CREATE_NO_WINDOW,
-            )
-        else:
-            with suppress(ProcessLookupError, PermissionError):  # It has just ended.
-                os.killpg(process.pid, signal.SIGKILL)
-    if process.stdin:
-        process.stdin.close()  # This ends an interpreter whose launcher had already died.
+def _read_lines(output: IO[bytes], lines: SimpleQueue[bytes]) -> None:
+    with output:
+        for line in output:
+            lines.put(line)
+    lines.put(b"")  # This wakes whoever waits.

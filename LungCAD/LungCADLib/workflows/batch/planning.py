@@ -15,7 +15,6 @@ from LungCADLib.workflows.batch.history import Histories
 from LungCADLib.workflows.batch.ledger import Ledger
 from LungCADLib.workflows.batch.task import Receipt, Task, read_receipt
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.worker_process import Launch
 
 _EARLIER_FAILED = "It was not compared with the patient's latest earlier scan, which failed."
 
@@ -27,14 +26,14 @@ class Plan:
         self,
         entries: Sequence[Entry],
         request: Request,
-        launch: Launch,
         versions: dict[str, str],
         ledger: Ledger,
         priors: bool,
+        on_cluster: bool,
     ) -> None:
         self.total = len(entries)
         self.outcomes: dict[str, Outcome] = {}
-        self._entries, self._request, self._launch = entries, request, launch
+        self._entries, self._request, self._on_cluster = entries, request, on_cluster
         self._versions, self._ledger = versions, ledger
         self._histories = Histories(entries if priors else (), self.outcomes)
         self._stamps: dict[str, str] = {}
@@ -87,7 +86,7 @@ class Plan:
         if is_foreign and not request.overwrite:
             message = f"{entry.folder} was not written by a batch; move it, or give --overwrite"
             return Outcome("failed", message)
-        return Task(request, self._launch, wanted, self._versions)
+        return Task(request, wanted, self._versions if self._on_cluster else None)
 
     def _request_for(self, entry: Entry, prior: Entry | None) -> Request:
         # Given its folder, a worker would read the headers of every series there.

@@ -13,21 +13,23 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from LungCADLib.errors import InputError
+from LungCADLib.files import recover_folder, recover_folders
 from LungCADLib.workflows.batch.entries import Entry, Outcome
 from LungCADLib.workflows.batch.finding import Mapper, find_scans
 from LungCADLib.workflows.batch.inputs import read_input
-from LungCADLib.workflows.batch.ledger import open_ledger
+from LungCADLib.workflows.batch.ledger import open_ledger, scratch_of
 from LungCADLib.workflows.batch.planning import Plan
-from LungCADLib.workflows.batch.pools import Pool, cluster_pool, local_pool
 from LungCADLib.workflows.batch.summary import PASSED_OVER_FILE, Tables
 from LungCADLib.workflows.batch.task import Task
 from LungCADLib.workflows.job import Request, model_versions
+from LungCADLib.workflows.runner import Runner, open_runner
 from LungCADLib.workflows.worker_process import Launch
 
 Report = Callable[[str], None]
 
 _TABLES_EVERY_SECONDS = 60
 _LINE_EVERY_SECONDS = 10
+_BYTES_PER_WORKER = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,6 @@ class Options:
     python: str | None = None
 
     def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"There must be at least one worker, not {self.workers}")
         if not self.timeout_seconds > 0:
             raise InputError(f"The timeout must be above 0 seconds, not {self.timeout_seconds}")
 
@@ -73,24 +73,23 @@ def run_batch(
     if request.scan.is_dir() and request.scan.resolve().is_relative_to(request.out.resolve()):
         raise InputError(f"The input {request.scan} must not be within the output folder")
 
+    launch = Launch(options.python, None, options.timeout_seconds, scratch_of(request.out))
     with ExitStack() as workers:
-        pool = workers.enter_context(
-            local_pool(options.workers, in_slicer=options.python is not None)
-            if options.scheduler is None
-            else cluster_pool(options.scheduler, options.workers)
-        )
+        runner = open_runner(options.workers, options.scheduler, launch, _BYTES_PER_WORKER)
+        workers.enter_context(runner)
         with open_ledger(request.out) as ledger:
-            report(f"Looking for scans, with {pool.description}")
-            mapper = _reporting(pool.map, report)
+            report(f"Looking for scans, with {runner.description}")
+            mapper = _reporting(runner.map, report)
             found = search(lambda roots, base: find_scans(roots, base, ledger, mapper))
-            launch = Launch(options.python, pool.threads, options.timeout_seconds, ledger.scratch)
-            plan = Plan(found.entries, request, launch, versions, ledger, options.priors)
+            on_cluster = options.scheduler is not None
+            plan = Plan(found.entries, request, versions, ledger, options.priors, on_cluster)
             tables = Tables(found, ledger, report)
             try:
                 with workers:  # They are stopped before the tables, which can take minutes.
-                    _carry_out(plan, pool, tables, report)
+                    _carry_out(plan, runner, tables, report)
             except BaseException:
                 with suppress(Exception):  # What stopped the run matters more.
+                    recover_folders(request.out)
                     tables.write(plan.outcomes)
                 raise
             folders = tables.write(plan.outcomes)
@@ -102,16 +101,16 @@ def run_batch(
     return BatchResult(folders, kept, len(found.entries) - len(folders), len(found.passed_over))
 
 
-def _carry_out(plan: Plan, pool: Pool, tables: Tables, report: Report) -> None:
+def _carry_out(plan: Plan, runner: Runner, tables: Tables, report: Report) -> None:
     waiting = deque(plan.start())
     report(f"{plan.total} scan(s) found, {plan.total - len(plan.outcomes)} to analyse")
     running: dict[Future[Any], tuple[Entry, Task]] = {}
     ended: SimpleQueue[Future[Any]] = SimpleQueue()
     started, analysed, tables_due = time.monotonic(), 0, 0.0
     while waiting or running:
-        while waiting and len(running) < pool.room:
+        while waiting and len(running) < runner.workers:
             entry, task = waiting.popleft()
-            future = pool.submit(task)
+            future = runner.submit(task)
             running[future] = entry, task
             future.add_done_callback(ended.put)
         if (now := time.monotonic()) > tables_due:
@@ -123,7 +122,11 @@ def _carry_out(plan: Plan, pool: Pool, tables: Tables, report: Report) -> None:
         except Empty:
             continue
         entry, task = running.pop(future)
-        failure = pool.result(future)
+        if failure := runner.outcome(future):
+            recover_folder(task.request.out)
+            if alone := task.without_prior(failure):
+                waiting.appendleft((entry, alone))
+                continue
         outcome = Outcome("failed", failure.message) if failure else Outcome("analysed")
         waiting += plan.settle(entry, outcome)
         if failure and failure.cause == "disk full":

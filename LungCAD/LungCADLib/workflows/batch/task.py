@@ -1,15 +1,14 @@
-"""One scan of a batch, here or on a Dask worker, and the receipt that it leaves in its folder."""
+"""One scan of a batch, and the receipt that it leaves in its folder."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from LungCADLib.workflows.cluster import is_abandoned
-from LungCADLib.workflows.job import Request, model_versions
-from LungCADLib.workflows.worker_process import Failure, Launch, Worker
+from LungCADLib.workflows.job import Request, model_versions, run_request
+from LungCADLib.workflows.worker import report_progress
+from LungCADLib.workflows.worker_process import Failure
 
 RECEIPT_FILE = "batch.json"
 
@@ -32,10 +31,36 @@ class Receipt(BaseModel):
 
 @dataclass(frozen=True)
 class Task:
+    """With `versions`, the worker checks that it has the same models, as it must on a cluster."""
+
     request: Request
-    launch: Launch
     receipt: Receipt
-    versions: dict[str, str]
+    versions: dict[str, str] | None = None
+
+    def __call__(self) -> None:
+        """Analyse the scan. This runs in a worker."""
+        if self.versions and (versions := model_versions(self.request)) != self.versions:
+            raise OSError(f"A Dask worker has other models: {versions}")
+        run_request(self.request, report_progress, add_files=self.write_receipt)
+
+    def write_receipt(self, folder: Path) -> None:
+        text = self.receipt.model_dump_json(indent=2) + "\n"
+        (folder / RECEIPT_FILE).write_text(text, encoding="utf-8")
+
+    def without_prior(self, failure: Failure) -> "Task | None":
+        """What to try after a failure that the prior may have caused."""
+        prior = self.request.prior
+        if not prior or failure.cause in ("cancelled", "disk full"):
+            return None
+        reason = failure.message.replace(str(prior), prior.name)
+        note = f"It was not compared with the earlier scan in {prior.name}: {reason}"
+        return Task(
+            self.request.model_copy(update={"prior": None, "interval_days": None}),
+            self.receipt.model_copy(
+                update={"prior": "", "note": note, "try_again": failure.cause != "bad input"}
+            ),
+            self.versions,
+        )
 
 
 def read_receipt(folder: Path) -> Receipt | None:
@@ -43,42 +68,3 @@ def read_receipt(folder: Path) -> Receipt | None:
         return Receipt.model_validate_json((folder / RECEIPT_FILE).read_bytes())
     except (OSError, ValidationError):
         return None
-
-
-def run_task(task: Task, is_cancelled: Callable[[], bool]) -> Failure | None:
-    """Analyse the scan. Where that fails with its prior, it is analysed again without."""
-
-    def attempt(request: Request, receipt: Receipt) -> Failure | None:
-        files = {RECEIPT_FILE: receipt.model_dump_json(indent=2) + "\n"}
-        for _ in range(2):  # What killed it, such as a neighbour's memory, may have passed.
-            failure = Worker(request, task.launch, extra_files=files).wait(is_cancelled)
-            if not failure or failure.cause != "killed":
-                break
-        return failure
-
-    prior = task.request.prior
-    failure = attempt(task.request, task.receipt)
-    if not failure or not prior or failure.cause in ("cancelled", "disk full"):
-        return failure
-    reason = failure.message.replace(str(prior), prior.name)
-    note = f"It was not compared with the earlier scan in {prior.name}: {reason}"
-    return attempt(
-        task.request.model_copy(update={"prior": None, "interval_days": None}),
-        task.receipt.model_copy(
-            update={"prior": "", "note": note, "try_again": failure.cause != "bad input"}
-        ),
-    )
-
-
-def run_task_on_cluster(task: Task) -> Failure | None:
-    from distributed import Reschedule
-
-    if not task.request.out.parent.is_dir():
-        message = f"A Dask worker cannot see {task.request.out.parent}; it must be on a shared disk"
-        return Failure("system error", message)
-    if (versions := model_versions(task.request)) != task.versions:
-        return Failure("system error", f"A Dask worker has other models: {versions}")
-    failure = run_task(task, is_abandoned)
-    if failure and failure.cause == "cancelled":
-        raise Reschedule  # Another worker takes it, if the batch still wants it.
-    return failure
