@@ -9,7 +9,7 @@ import slicer
 from LungCADLib.findings.decisions import Decision, State
 from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.facts import Category, Density
-from LungCADLib.reports.listing import next_undecided, nodule_cells, nodule_details, reading_order
+from LungCADLib.review.listing import next_undecided, nodule_cells, nodule_details, reading_order
 from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled
 from LungCADReview.session import Session
 from LungCADWidgets.panel import fill_rows, on_click, selected_row

@@ -7,8 +7,8 @@ import qt
 import slicer
 import vtk
 
-from LungCADLib.reports.listing import next_undecided, reading_order
 from LungCADLib.reports.wording import headline
+from LungCADLib.review.listing import next_undecided, reading_order
 from LungCADLib.scene.nodes import Node
 from LungCADReview.cases_page import CasesPage
 from LungCADReview.nodules_page import NodulesPage

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.types import PriorNodule
-from LungCADLib.reports.listing import prior_cells
+from LungCADLib.review.listing import prior_cells
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.session import Session
 from LungCADWidgets.panel import fill_rows, on_click, path_or_none, selected_row

@@ -7,8 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import qt
 import slicer
 
-from LungCADLib.errors import InputError, NeedsOptionError
-from LungCADLib.workflows.worker import explain
+from LungCADLib.errors import InputError, NeedsOptionError, explain
 from LungCADWidgets.gate import RESOURCES
 
 _Arguments = ParamSpec("_Arguments")

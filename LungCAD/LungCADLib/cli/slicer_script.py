@@ -21,8 +21,7 @@ def main(argv: Sequence[str], scene: Any, python: str) -> int:
     """`python` runs the workers."""
     from LungCADLib.cli.commands.batch import add_batch_options, run_and_report
     from LungCADLib.cli.main import BAD_INPUT
-    from LungCADLib.errors import InputError
-    from LungCADLib.workflows.worker import explain
+    from LungCADLib.errors import InputError, explain
 
     parser = argparse.ArgumentParser(prog="slicer_script.py", description=__doc__)
     add_batch_options(parser)

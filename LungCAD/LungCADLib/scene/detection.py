@@ -13,13 +13,13 @@ from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.resampling import Interpolation, resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment
+from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed, replace_points
 from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import scan_from_node
-from LungCADLib.scene.waiting import Wait
 
 MAX_RESAMPLED_VOXELS = 1_000_000_000
 _CROSS_MM = 10

@@ -10,9 +10,9 @@ from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import Features, extract_features
 from LungCADLib.radiomics.names import feature_names
 from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
-from LungCADLib.scene.waiting import Wait
 
 _FEATURE_COLUMN = "Feature"
 _NOTES_COLUMN = "Notes"

@@ -21,6 +21,7 @@ from LungCADLib.results.export import export_review
 from LungCADLib.results.folder import prior_images, read_analysis, read_earlier, read_source
 from LungCADLib.review.merging import merge
 from LungCADLib.review.steps import Review
+from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, Scene
@@ -33,7 +34,6 @@ from LungCADLib.scene.scans import (
     remember_path,
     scan_from_node,
 )
-from LungCADLib.scene.waiting import Wait
 
 _HEAT_MAP, _HEAT_OF = "heat map", "LungCAD.Nodule"
 

@@ -9,9 +9,9 @@ from LungCADLib.geometry.overlay import covering, place
 from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.phantom import DEFAULT_NODULES, chest_phantom
+from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
-from LungCADLib.scene.waiting import Wait
 
 # How far into the blurred edge each made-up reader draws.
 _READER_LEVELS = (0.25, 0.45, 0.6)

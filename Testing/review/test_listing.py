@@ -2,7 +2,7 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.reports.listing import next_undecided, nodule_details, reading_order
+from LungCADLib.review.listing import next_undecided, nodule_details, reading_order
 
 
 @pytest.fixture(scope="module")
