@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,12 +10,14 @@ from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
 from LungCADLib.errors import explain
+from LungCADLib.findings.types import Opacity
 from LungCADLib.imaging.dicom.sources import read_file_list
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
 from LungCADLib.workflows import runner
 from LungCADLib.workflows.batch import running
 from LungCADLib.workflows.batch.ledger import open_ledger
+from LungCADLib.workflows.batch.summary import refresh_tables
 from LungCADLib.workflows.worker_process import Failure
 
 
@@ -280,3 +283,66 @@ def test_bad_usage_exits_with_2_and_harms_nothing(history, tmp_path, capsys, mon
     monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0)
     with open_ledger(history.out):
         assert "Another run" in refusal()
+
+
+def test_the_summary_says_why_a_scan_had_no_prior(history):
+    history.add("nobody", PatientID="Anonymous", PatientName="")
+    history.add("undated", "", PatientID="B")
+    history.fault = lambda name, _: Failure("crash", "Broke") if name == "c" else None
+    history.run()
+    for scan, words in {
+        "b": "earlier scan of its patient failed",
+        "nobody": "whose scan",
+        "undated": "has no date",
+        "other": "Another scan of its patient has no date",
+    }.items():
+        assert words in history.row(scan)["why_no_prior"]
+    history.fault = lambda *_: None
+    history.run()
+    assert "from an earlier day" in history.row("c")["why_no_prior"]
+    assert history.row("b")["why_no_prior"] == ""
+
+
+def test_a_lists_patient_is_recognised_however_it_is_spelled(history):
+    lines = "scan,patient,date\nc,P-007,2020-01-01\nother,p7,2021-01-01\na,P-070,2022-01-01\n"
+    (history.tree / "list.csv").write_text(lines)
+    history.run(source=history.tree / "list.csv")
+    assert [row["prior"] for row in history.table()] == ["", history.row("c")["folder"], ""]
+
+
+def test_one_table_has_every_scans_marks_under_a_name_of_its_own(bench):
+    opacity = Opacity(id="O1", side="left", volume_ml=120.5, center_lps_mm=(0, 0, 0))
+    bench.findings = bench.findings.model_copy(update={"opacities": (opacity,)})
+    bench.add("a")
+    bench.add("b", PatientID="B")
+    bench.run()
+    marks, count = bench.table("marks.csv"), len(bench.table("marks.csv")) // 2
+    assert count >= len(bench.findings.nodules) > 0
+    assert [mark["seriesuid"] for mark in marks] == ["phantom"] * count + ["b"] * count
+    assert (bench.row("a")["opacities"], bench.row("a")["opacity_ml"]) == ("1", "120.5")
+
+
+def test_a_saved_review_reaches_the_tables_without_a_run(history):
+    history.run()
+    findings = history.findings.model_copy(update={"reviewed": True, "nodules": ()})
+    (history.folder("c") / "findings.json").write_text(findings.model_dump_json())
+    refresh_tables(history.folder("c"))
+    assert [row["reviewed"] for row in history.table()] == ["no", "no", "yes", "no"]
+    assert "c" not in {row["scan"] for row in history.table("nodules.csv")}
+    history.run()
+    assert not list(history.out.glob("*edited*"))
+
+
+def test_a_table_that_is_open_in_excel_does_not_fail_the_batch(history, monkeypatch, capsys):
+    def refusing(path, target, replace=Path.replace):
+        if target == history.out / "summary.csv":
+            raise PermissionError(13, "The file is being used by another process")
+        return replace(path, target)
+
+    history.run()
+    monkeypatch.setattr(Path, "replace", refusing)
+    monkeypatch.setattr(files, "RENAME_WAIT_SECONDS", 0)
+    history.add("late", PatientID="C")
+    assert history.run() == 0
+    assert "summary.new-1.csv" in capsys.readouterr().err
+    assert (len(history.table()), len(history.table("summary.new-1.csv"))) == (4, 5)

@@ -13,11 +13,11 @@ from pydicom.fileset import FileSet
 from dicom_files import ct_slices, save, small_ct
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import AXIAL
+from LungCADLib.imaging.catalogue import walking
+from LungCADLib.imaging.catalogue.finding import files_of, search_roots
 from LungCADLib.imaging.dicom.sources import write_file_list
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.workflows.batch import walking
-from LungCADLib.workflows.batch.finding import files_of, find_scans
 from LungCADLib.workflows.batch.inputs import read_input
 from LungCADLib.workflows.batch.ledger import open_ledger
 
@@ -30,7 +30,7 @@ class Search:
         self.ledger, self.jobs = ledger, 0
 
     def __call__(self, source):
-        return read_input(source)(lambda *where: find_scans(*where, self.ledger, self.map))
+        return read_input(source)(lambda *where: search_roots(*where, self.ledger, self.map))
 
     def map(self, work, jobs, if_died):
         for job in jobs:
@@ -72,8 +72,8 @@ def test_everything_in_a_tree_is_a_scan_or_has_a_reason(search, tree):
     (tree / "b" / "loop").symlink_to(tree)
 
     found = search(tree)
-    assert [entry.name for entry in found.entries] == ["a", "b/ct.nii.gz", "b/two.mhd"]
-    assert not any(entry.problem for entry in found.entries)
+    assert [entry.name for entry in found.items] == ["a", "b/ct.nii.gz", "b/two.mhd"]
+    assert not any(entry.problem for entry in found.items)
     assert [(one.name, one.reason.split(" (")[0]) for one in found.passed_over] == [
         (".snapshot", "a hidden folder"),
         ("a", "a scout"),
@@ -94,7 +94,7 @@ def test_what_is_damaged_fails_and_is_not_passed_over(search, tree):
     (tree / "half.zip").write_bytes(b"PK\3\4")
     (tree / "gone.nrrd").symlink_to(tree / "nowhere")
     os.mkfifo(tree / "pipe.nii")
-    problems = {entry.name: entry.problem for entry in search(tree).entries}
+    problems = {entry.name: entry.problem for entry in search(tree).items}
     assert list(problems) == ["cut", "empty", "fatal", "gone.nrrd", "half.zip", "pipe.nii"]
     assert all(problems.values())
 
@@ -111,7 +111,7 @@ def test_copies_of_a_series_are_scans_of_their_own_and_its_parts_are_joined(sear
         for file in whole.iterdir():
             archive.write(file, file.name)
 
-    entries = search(tree).entries
+    entries = search(tree).items
     assert [entry.name for entry in entries] == ["1", "2", "3 with a gap", "4", "5", "6.zip"]
     assert len({entry.folder for entry in entries}) == 6
     with pytest.raises(InputError, match="missing slices"):
@@ -127,7 +127,7 @@ def test_one_flat_folder_is_read_in_parts_and_each_scan_lists_only_its_files(
     slices = ct_slices(CT) + ct_slices(OTHER, PatientID="B")
     save([slices[at] for at in np.random.default_rng(0).permutation(len(slices))], tree)
     found = search(tree)
-    by_uid = {entry.series: entry for entry in found.entries}
+    by_uid = {entry.series: entry for entry in found.items}
     assert (len(by_uid), found.passed_over) == (2, [])
     for volume, dataset in ((CT, slices[0]), (OTHER, slices[-1])):
         entry = by_uid[dataset.SeriesInstanceUID]
@@ -136,7 +136,7 @@ def test_one_flat_folder_is_read_in_parts_and_each_scan_lists_only_its_files(
 
 
 def test_each_phase_of_the_real_three_phase_series_is_a_scan(search, assembled_data):
-    entries = search(assembled_data / "odd").entries
+    entries = search(assembled_data / "odd").items
     assert [entry.series_names[0] for entry in entries] == ["2:1", "2:2", "2:3"]
     assert len({entry.folder for entry in entries}) == 3
     assert len(search.voxels(entries[1])) == 56
@@ -146,16 +146,16 @@ def test_only_changed_folders_are_read_again_and_only_their_stamps_change(search
     for name in "ab":
         save(ct_slices(CT), tree / name)
     sitk.WriteImage(CT.to_sitk(), tree / "c.mhd")
-    before = search(tree).entries
-    assert search(tree).entries == before
+    before = search(tree).items
+    assert search(tree).items == before
     assert search.jobs == 2
     os.utime(tree / "b" / "003.dcm", (1, 1))
     os.utime(tree / "c.raw", (1, 1))
-    after = search(tree).entries
+    after = search(tree).items
     assert search.jobs == 3
     assert [a.stamp == b.stamp for a, b in zip(before, after, strict=True)] == [True, False, False]
 
-    moved = search(shutil.move(tree, tree.with_name("moved"))).entries
+    moved = search(shutil.move(tree, tree.with_name("moved"))).items
     assert [(one.folder, one.stamp) for one in moved] == [(one.folder, one.stamp) for one in after]
 
 
@@ -163,7 +163,7 @@ def test_only_changed_folders_are_read_again_and_only_their_stamps_change(search
 def test_an_anonymisers_placeholder_is_no_patient(search, tree, nobody):
     save(ct_slices(CT, PatientID=nobody, PatientName=nobody), tree / "a")
     save(ct_slices(CT, PatientID=f"{nobody}17"), tree / "b")
-    assert [bool(entry.patient) for entry in search(tree).entries] == [False, True]
+    assert [bool(entry.patient) for entry in search(tree).items] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_an_anonymisers_placeholder_is_no_patient(search, tree, nobody):
 def test_a_list_may_be_typed_in_several_ways(search, tree, lines):
     write_volume(CT, tree / "a b" / "ct.nrrd")
     save(ct_slices(CT), tree / "c")
-    entries = search(listing(tree, *lines)).entries
+    entries = search(listing(tree, *lines)).items
     assert [(one.name, one.problem) for one in entries] == [("a b/ct.nrrd", ""), ("c", "")]
 
 
@@ -190,7 +190,7 @@ def test_each_row_of_a_list_gives_a_scan_or_a_failure(search, tree):
     disc.write(tree / "disc")
     save(ct_slices(CT, Modality="MR"), tree / "mr")
     rows = ["study,", "study,", "study,3.0", "disc/DICOMDIR,2", "study,9", "mr,", "absent,"]
-    entries = search(listing(tree, "scan,series", *rows)).entries
+    entries = search(listing(tree, "scan,series", *rows)).items
     assert [entry.series_names[0] for entry in entries[:4]] == ["2", "2", "3", "2"]
     for entry, cause in zip(entries[4:], ["no CT series 9", "MR", "not exist"], strict=True):
         assert cause in entry.problem
@@ -213,10 +213,10 @@ def test_a_list_gives_patients_dates_and_facts(search, tree, dates):
     rows = [f"ct.nrrd;007;{day};61,5;F;Yes;N/A;Incidental" for day in dates]
     entries = search(
         listing(tree, "Scan;Patient;Date;Age;Sex;Family history;Risk;Exam", *rows)
-    ).entries
+    ).items
     assert [entry.study_date for entry in entries] == [date(2024, 3, 5), date(2024, 12, 31)]
     assert entries[0].patient == "007"
-    assert entries[0].facts == {
+    assert entries[0].settings == {
         "patient": {"age_years": 61.5, "sex": "female", "family_history": True},
         "exam": {"purpose": "incidental"},
     }

@@ -72,9 +72,14 @@ def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
         ):
             (folder / name).write_text(text + "\n", encoding="utf-8")
         write_table(folder / TABLE_FILE, nodule_rows(findings), COLUMNS)
-        write_table(folder / MARKS_FILE, mark_rows(findings)[:MAX_MARKS], MARK_COLUMNS)
+        write_table(folder / MARKS_FILE, best_marks(findings), MARK_COLUMNS)
         images.result()
     return findings
+
+
+def best_marks(findings: Findings) -> list[dict[str, object]]:
+    """The rows of marks.csv."""
+    return mark_rows(findings)[:MAX_MARKS]
 
 
 def import_dicom_writer_meanwhile() -> None:

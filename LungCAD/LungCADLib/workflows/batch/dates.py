@@ -15,7 +15,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 def read_dates(rows: Sequence[Row], column: str) -> list[date | None]:
     """None for an empty cell. 01/02/2024 follows the column's other dates, or is refused."""
     texts = [_TIME.sub("", row.get(column)) for row in rows]
-    pairs = [(int(one[1]), int(one[3])) for one in map(_YEAR_LAST.fullmatch, texts) if one]
+    pairs = [(int(day[1]), int(day[3])) for day in map(_YEAR_LAST.fullmatch, texts) if day]
     day_first = {first > 12 for first, second in pairs if max(first, second) > 12}
     dates = []
     for row, text in zip(rows, texts, strict=True):

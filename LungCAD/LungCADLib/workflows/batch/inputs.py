@@ -11,19 +11,20 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from LungCADLib.analysis.settings import FIELD_OF_OPTION
 from LungCADLib.errors import InputError
 from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.imaging.catalogue.entries import Entry, Found
 from LungCADLib.tables import Row, read_lines, read_table
 from LungCADLib.workflows.batch.dates import read_dates
-from LungCADLib.workflows.batch.entries import Entry, Found
+from LungCADLib.workflows.batch.entries import BatchInput, Item
 
 # What each of some paths holds, with names that start from a base folder.
 Finder = Callable[[Sequence[Path], Path], list[Found]]
 
 PATH_COLUMNS = ("scan", "path", "image", "folder", "file")
 _LIST_ENDINGS = (".csv", ".tsv", ".txt")
-# As in the options of `lungcad analyze`.
-_FACT_COLUMNS = {"age_years": "age", "purpose": "exam"}
+_FACT_COLUMNS = {name: option for option, name in FIELD_OF_OPTION.items()}
 _UNKNOWN = {"", "?", "na", "n/a", "#n/a", "nan", "unknown"}
 _NOT_FROM_LISTS = {"lungs_read"}
 
@@ -37,10 +38,10 @@ class _Listed:
     path: Path | None
     problem: str
     study_date: date | None
-    facts: dict[str, dict[str, Any]]
+    settings: dict[str, Any]
 
 
-def read_input(source: Path) -> Callable[[Finder], Found]:
+def read_input(source: Path) -> Callable[[Finder], BatchInput]:
     """Check the input, before anything is written. The function returned does the slow search."""
     if not source.exists():
         raise InputError(f"{source} does not exist")
@@ -51,10 +52,10 @@ def read_input(source: Path) -> Callable[[Finder], Found]:
     return partial(_find_in_tree, source)
 
 
-def _find_in_tree(root: Path, find: Finder) -> Found:
+def _find_in_tree(root: Path, find: Finder) -> BatchInput:
     (found,) = find([root], root if root.is_dir() else root.parent)
-    entries = sorted(found.entries, key=lambda entry: entry.name)
-    return Found(_told_apart(entries), sorted(found.passed_over, key=lambda one: one.name))
+    items = sorted(map(Item.of, found.entries), key=lambda item: item.name)
+    return BatchInput(_told_apart(items), sorted(found.passed_over, key=lambda other: other.name))
 
 
 def _read_list(source: Path) -> list[_Listed]:
@@ -76,8 +77,11 @@ def _read_list(source: Path) -> list[_Listed]:
             path, problem = row.path(column), ""
         except InputError as error:
             path, problem = None, str(error)
-        facts = {"patient": _facts(row, Patient), "exam": _facts(row, Exam)}
-        listed.append(_Listed(row, row.get(column), path, problem, study_date, facts))
+        settings: dict[str, Any] = {"patient": _facts(row, Patient), "exam": _facts(row, Exam)}
+        settings |= {
+            name: row.path(name).absolute() for name in ("marks", "lobes") if row.get(name)
+        }
+        listed.append(_Listed(row, row.get(column), path, problem, study_date, settings))
     return listed
 
 
@@ -108,39 +112,41 @@ def _facts(row: Row, model: type[BaseModel]) -> dict[str, Any]:
         raise row.error(columns[str(problem["loc"][0])], problem["msg"]) from error
 
 
-def _find_listed(listed: list[_Listed], base: Path, find: Finder) -> Found:
-    paths = list(dict.fromkeys(one.path for one in listed if one.path))
+def _find_listed(rows: list[_Listed], base: Path, find: Finder) -> BatchInput:
+    paths = list(dict.fromkeys(listed.path for listed in rows if listed.path))
     found_in = dict(zip(paths, find(paths, base), strict=True))
-    entries = []
-    for one in listed:
-        found = found_in[one.path] if one.path else Found([Entry(one.text, problem=one.problem)])
-        entries += [
-            replace(
-                entry,
-                id=one.row.get("id"),
-                patient=one.row.get("patient") or entry.patient,
-                study_date=one.study_date or entry.study_date,
-                facts=one.facts,
-            )
-            for entry in _chosen(one, found)
-        ]
-    taken = {(entry.name, entry.series) for entry in entries}
-    passed_over = [
-        one
-        for found in found_in.values()
-        for one in found.passed_over
-        if not one.series or (one.name, one.series) not in taken
+    items = [
+        Item.of(
+            entry,
+            id=listed.row.get("id"),
+            patient=listed.row.get("patient") or entry.patient,
+            study_date=listed.study_date or entry.study_date,
+            settings=listed.settings,
+        )
+        for listed in rows
+        for entry in (
+            _chosen(listed, found_in[listed.path])
+            if listed.path
+            else [Entry(listed.text, problem=listed.problem)]
+        )
     ]
-    return Found(_told_apart(entries), passed_over)
+    taken = {(item.name, item.series) for item in items}
+    passed_over = [
+        other
+        for found in found_in.values()
+        for other in found.passed_over
+        if not other.series or (other.name, other.series) not in taken
+    ]
+    return BatchInput(_told_apart(items), passed_over)
 
 
-def _chosen(one: _Listed, found: Found) -> list[Entry]:
+def _chosen(listed: _Listed, found: Found) -> list[Entry]:
     """The scans that a row stands for. It always gives at least one, if only a failure."""
-    wanted = one.row.get("series")
-    if not wanted or not one.path:
+    wanted = listed.row.get("series")
+    if not wanted:
         reasons = "; ".join(dict.fromkeys(other.reason for other in found.passed_over))
         problem = f"It holds no chest CT, only: {reasons}" if reasons else "It is empty"
-        return found.entries or [Entry(one.text, problem=problem)]
+        return found.entries or [Entry(listed.text, problem=problem)]
     others = [other.entry for other in found.passed_over if other.entry]
     # A spreadsheet may have turned the number 2 into 2.0.
     spellings = {wanted, wanted.removesuffix(".0").removesuffix(",0")}
@@ -149,14 +155,14 @@ def _chosen(one: _Listed, found: Found) -> list[Entry]:
             return matches
     held = ", ".join(entry.series_names[0] for entry in found.entries[:30] if entry.series)
     problem = f"It has no CT series {wanted}" + (f", only {held}" if held else "")
-    return [Entry(one.text, problem=problem)]
+    return [Entry(listed.text, problem=problem)]
 
 
-def _told_apart(entries: list[Entry]) -> list[Entry]:
-    """So that no two share a result folder, even where a list repeats a row."""
+def _told_apart(items: list[Item]) -> list[Item]:
+    """Number repeats, so that no two share a result folder even where a list repeats a row."""
     seen: Counter[str] = Counter()
-    result = []
-    for entry in entries:
-        result.append(replace(entry, repeat=seen[entry.folder]))
-        seen[entry.folder] += 1
-    return result
+    numbered = []
+    for item in items:
+        numbered.append(replace(item, repeat=seen[item.folder]))
+        seen[item.folder] += 1
+    return numbered

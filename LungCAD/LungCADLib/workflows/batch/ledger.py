@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -11,17 +10,17 @@ from typing import Any
 from urllib.parse import quote
 
 from LungCADLib.errors import InputError
-from LungCADLib.files import locked, recover_folders
+from LungCADLib.files import locked, recover_folders, remove_folder
+from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
 from LungCADLib.results.manifest import folder_entries
 
-STATE_FOLDER = ".lungcad-batch"
 # It only saves work, so another format starts a new file.
 _DATABASE = "ledger-1.sqlite"
 
 
 def scratch_of(out: Path) -> Path:
     """A folder on the output's disk that each run empties."""
-    return out / STATE_FOLDER / "scratch"
+    return out / BATCH_FOLDER / "scratch"
 
 
 class Ledger:
@@ -29,7 +28,7 @@ class Ledger:
 
     def __init__(self, out: Path, database: sqlite3.Connection) -> None:
         self.out = out
-        self.folder = out / STATE_FOLDER
+        self.folder = out / BATCH_FOLDER
         self.scratch = scratch_of(out)
         self._database = database
         database.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT)")
@@ -38,17 +37,17 @@ class Ledger:
         row = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
         return json.loads(row[0]) if row else None
 
-    def put(self, values: Mapping[str, object]) -> None:
-        """All of them or none."""
+    def update(self, values: Mapping[str, object]) -> None:
+        """Store all of them or none."""
         rows = [(key, json.dumps(value, default=str)) for key, value in values.items()]
         with self._database:
             self._database.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
 
 @contextmanager
-def open_ledger(out: Path) -> Iterator[Ledger]:
-    """Claim `out` for this run, and clear away what a killed one has left."""
-    folder = out / STATE_FOLDER
+def open_ledger(out: Path, clear: bool = True) -> Iterator[Ledger]:
+    """Claim `out` for this run, and with `clear` remove what a killed one has left."""
+    folder = out / BATCH_FOLDER
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; the output must be a folder")
     if out.exists() and not folder.is_dir() and (others := folder_entries(out)):
@@ -61,9 +60,10 @@ def open_ledger(out: Path) -> Iterator[Ledger]:
     try:
         with locked(folder / "lock", out), closing(sqlite3.connect(address, uri=True)) as database:
             ledger = Ledger(out, database)
-            shutil.rmtree(ledger.scratch, ignore_errors=True)
+            if clear:
+                remove_folder(ledger.scratch)
+                recover_folders(out)
             ledger.scratch.mkdir(exist_ok=True)
-            recover_folders(out)
             yield ledger
     except sqlite3.DatabaseError as error:
         raise OSError(

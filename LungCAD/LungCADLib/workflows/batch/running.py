@@ -14,8 +14,8 @@ from typing import Any
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import recover_folder, recover_folders
-from LungCADLib.workflows.batch.entries import Entry, Outcome
-from LungCADLib.workflows.batch.finding import Mapper, find_scans
+from LungCADLib.imaging.catalogue.finding import Mapper, search_roots
+from LungCADLib.workflows.batch.entries import BatchInput, Item, Outcome
 from LungCADLib.workflows.batch.inputs import read_input
 from LungCADLib.workflows.batch.ledger import open_ledger, scratch_of
 from LungCADLib.workflows.batch.planning import Plan
@@ -80,62 +80,61 @@ def run_batch(
         with open_ledger(request.out) as ledger:
             report(f"Looking for scans, with {runner.description}")
             mapper = _reporting(runner.map, report)
-            found = search(lambda roots, base: find_scans(roots, base, ledger, mapper))
+            found = search(lambda roots, base: search_roots(roots, base, ledger, mapper))
             on_cluster = options.scheduler is not None
-            plan = Plan(found.entries, request, versions, ledger, options.priors, on_cluster)
-            tables = Tables(found, ledger, report)
+            plan = Plan(found.items, request, versions, ledger, options.priors, on_cluster)
+            tables = Tables(ledger, report, final=True)
             try:
                 with workers:  # They are stopped before the tables, which can take minutes.
-                    _carry_out(plan, runner, tables, report)
+                    _carry_out(plan, runner, found, Tables(ledger, report))
             except BaseException:
                 with suppress(Exception):  # What stopped the run matters more.
                     recover_folders(request.out)
-                    tables.write(plan.outcomes)
+                    tables.write(found, plan.outcomes)
                 raise
-            folders = tables.write(plan.outcomes)
-    if not found.entries:
+            folders = tables.write(found, plan.outcomes)
+    if not found.items:
         raise InputError(
             f"{request.scan} holds no chest CT; {request.out / PASSED_OVER_FILE} says what it holds"
         )
     kept = sum(outcome.state == "kept" for outcome in plan.outcomes.values())
-    return BatchResult(folders, kept, len(found.entries) - len(folders), len(found.passed_over))
+    return BatchResult(folders, kept, len(found.items) - len(folders), len(found.passed_over))
 
 
-def _carry_out(plan: Plan, runner: Runner, tables: Tables, report: Report) -> None:
-    waiting = deque(plan.start())
+def _carry_out(plan: Plan, runner: Runner, found: BatchInput, tables: Tables) -> None:
+    waiting, report = deque(plan.start()), tables.report
     report(f"{plan.total} scan(s) found, {plan.total - len(plan.outcomes)} to analyse")
-    running: dict[Future[Any], tuple[Entry, Task]] = {}
+    running: dict[Future[Any], tuple[Item, Task]] = {}
     ended: SimpleQueue[Future[Any]] = SimpleQueue()
     started, analysed, tables_due = time.monotonic(), 0, 0.0
     while waiting or running:
         while waiting and len(running) < runner.workers:
-            entry, task = waiting.popleft()
+            item, task = waiting.popleft()
             future = runner.submit(task)
-            running[future] = entry, task
+            running[future] = item, task
             future.add_done_callback(ended.put)
         if (now := time.monotonic()) > tables_due:
-            with suppress(PermissionError):  # On Windows, a table may be open in Excel.
-                tables.write(plan.outcomes)
+            tables.write(found, plan.outcomes)
             tables_due = now + max(_TABLES_EVERY_SECONDS, 20 * (time.monotonic() - now))
         try:
             future = ended.get(timeout=0.5)  # An endless wait would ignore Ctrl-C on Windows.
         except Empty:
             continue
-        entry, task = running.pop(future)
+        item, task = running.pop(future)
         if failure := runner.outcome(future):
             recover_folder(task.request.out)
             if alone := task.without_prior(failure):
-                waiting.appendleft((entry, alone))
+                waiting.appendleft((item, alone))
                 continue
         outcome = Outcome("failed", failure.message) if failure else Outcome("analysed")
-        waiting += plan.settle(entry, outcome)
+        waiting += plan.settle(item, outcome)
         if failure and failure.cause == "disk full":
             raise OSError("The disk is full. Make room and run the command again; it will go on")
         analysed += 1
         left = plan.total - len(plan.outcomes)
         time_left = timedelta(seconds=round(left * (time.monotonic() - started) / analysed))
         report(
-            f"[{len(plan.outcomes)}/{plan.total}] {entry.folder} "
+            f"[{len(plan.outcomes)}/{plan.total}] {item.folder} "
             + (f"failed ({failure.cause})" if failure else "ok")
             + (f"; about {time_left} left" if left else "")
         )

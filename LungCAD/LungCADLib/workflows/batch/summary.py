@@ -1,131 +1,189 @@
-"""A batch's tables: its scans, their nodules, and what was passed over."""
+"""A batch's tables: its scans, their nodules and marks, and what was passed over."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
+from typing import Any
 
 from LungCADLib.errors import InputError
+from LungCADLib.files import free_name, move_patiently
 from LungCADLib.findings.types import Findings
-from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
-from LungCADLib.results.folder import read_findings
+from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
+from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, nodule_rows
+from LungCADLib.reports.wording import headline
+from LungCADLib.results.folder import MARKS_FILE, TABLE_FILE, best_marks, read_findings
 from LungCADLib.results.manifest import file_digest
 from LungCADLib.tables import write_table
-from LungCADLib.workflows.batch.entries import FOLDER_PREFIX, Entry, Found, Outcome
-from LungCADLib.workflows.batch.ledger import Ledger
+from LungCADLib.workflows.batch.entries import FOLDER_PREFIX, BatchInput, Outcome
+from LungCADLib.workflows.batch.ledger import Ledger, open_ledger
 from LungCADLib.workflows.batch.task import read_receipt
 
-SUMMARY_FILE, NODULES_FILE, PASSED_OVER_FILE = "summary.csv", "nodules.csv", "passed_over.csv"
+SUMMARY_FILE, PASSED_OVER_FILE = "summary.csv", "passed_over.csv"
 SUMMARY_COLUMNS = (
     *("scan", "status", "message", "folder", "id", "series", "description", "patient"),
     *("study_date", "prior", "nodules", "largest_mm", "suspicion", "growing", "new"),
-    *("lung_rads", "provisional", "reviewed"),
+    *("lung_rads", "provisional", "reviewed", "likely_lung_rads", "headline", "advice"),
+    *("opacities", "opacity_ml", "not_found", "why_no_prior", "warnings"),
 )
 PASSED_OVER_COLUMNS = ("input", "series", "description", "reason")
 _NOT_YET = Outcome("failed", message="Not analysed yet: the batch is running or was stopped")
+# The ledger's key for the summary's rows, as far as they are known without opening the results.
+_SCANS = "scans"
+
+Cells = dict[str, Any]
+
+
+def refresh_tables(result: Path) -> None:
+    """If a result folder is a batch's, bring that batch's tables up to date with its review.
+
+    A batch that is running does so itself, and a table that is open in Excel stays as it is.
+    """
+    if (result.parent / BATCH_FOLDER).is_dir():
+        with suppress(InputError, OSError), open_ledger(result.parent, clear=False) as ledger:
+            if scans := ledger.get(_SCANS):
+                Tables(ledger).write_results(scans)
 
 
 @dataclass(frozen=True)
 class Tables:
-    found: Found
+    """In the `final` writing, a table that can't be replaced is put beside the old one."""
+
     ledger: Ledger
-    report: Callable[[str], None]
+    report: Callable[[str], None] = lambda line: None
+    final: bool = False
 
-    def write(self, outcomes: Mapping[str, Outcome]) -> list[Path]:
-        """Write all three, and give the folders that are ok. One result is held at a time."""
-        summary: list[dict[str, object]] = []
-        self._publish(NODULES_FILE, self._nodules(outcomes, summary), ("scan", "folder", *COLUMNS))
-        self._publish(PASSED_OVER_FILE, self._passed_over(), PASSED_OVER_COLUMNS)
+    def write(self, found: BatchInput, outcomes: Mapping[str, Outcome]) -> list[Path]:
+        """Write every table, and give the folders that are ok. One result is held at a time."""
+        scans = list(_scan_rows(found, outcomes))
+        self.ledger.update({_SCANS: scans})
+        folders = self.write_results(scans)
+        self._publish(MARKS_FILE, self._marks(scans), MARK_COLUMNS)
+        self._publish(PASSED_OVER_FILE, self._passed_over(found), PASSED_OVER_COLUMNS)
+        return folders
+
+    def write_results(self, scans: Sequence[Cells]) -> list[Path]:
+        """Write the summary and the nodules, reading each scan's findings once."""
+        summary: list[Cells] = []
+
+        def nodules() -> Iterator[Cells]:
+            for scan in scans:
+                row, findings = self._completed(scan)
+                summary.append(row)
+                for nodule in nodule_rows(findings) if findings else ():
+                    yield {"scan": row["scan"], "folder": row["folder"]} | nodule
+
+        self._publish(TABLE_FILE, nodules(), ("scan", "folder", *COLUMNS))
         self._publish(SUMMARY_FILE, summary, SUMMARY_COLUMNS)
-        return [self.ledger.out / str(row["folder"]) for row in summary if row["status"] == "ok"]
+        return [self.ledger.out / row["folder"] for row in summary if row["status"] == "ok"]
 
-    def _nodules(
-        self, outcomes: Mapping[str, Outcome], summary: list[dict[str, object]]
-    ) -> Iterator[dict[str, object]]:
-        """Each scan's row goes to `summary` on the way, so that its findings are read once."""
-        entries = self.found.entries
-        sharing = Counter(entry.name for entry in entries)
-        first_with: dict[str, str] = {}
-        for entry in entries:
-            name = entry.name
-            if sharing[name] > 1 and entry.series:
-                name += f" (series {entry.series_names[0]})"
-            row, findings = self._row(entry, outcomes.get(entry.folder, _NOT_YET))
-            first = first_with.setdefault(entry.series, entry.folder)
-            if findings and entry.series and first != entry.folder:
-                row["message"] = f"{row['message']} | The same series UID as in {first}."
-            summary.append({"scan": name} | row)
-            for nodule in nodule_rows(findings) if findings else ():
-                yield {"scan": name, "folder": entry.folder} | nodule
-
-    def _row(self, entry: Entry, outcome: Outcome) -> tuple[dict[str, object], Findings | None]:
-        folder = self.ledger.out / entry.folder
-        row: dict[str, object] = {
-            "id": entry.id,
-            "series": entry.series,
-            "description": entry.description,
-            "patient": entry.patient,
-            "study_date": entry.study_date,
-        }
-        findings, notes = None, [outcome.message]
-        if outcome.state != "failed":
-            try:
-                findings = read_findings(folder)
-            except (InputError, OSError) as error:
-                notes = [str(error)]
-        elif folder.is_dir():
-            notes.append(f"What is in {folder.name} is from an earlier run.")
-        if findings is None:
-            return row | {"status": "failed", "message": _joined(notes)}, None
-
+    def _completed(self, scan: Cells) -> tuple[Cells, Findings | None]:
+        """A scan's row with what its result folder holds."""
+        folder, failed = self.ledger.out / scan["folder"], {"status": "failed", "folder": ""}
+        if scan["status"] == "failed":
+            earlier = f"What is in {folder.name} is from an earlier run." * folder.is_dir()
+            return scan | failed | {"message": _joined([scan["message"], earlier])}, None
+        try:
+            findings = read_findings(folder)
+        except (InputError, OSError) as error:
+            return scan | failed | {"message": _joined([str(error)])}, None
         receipt = read_receipt(folder)
-        sizes_mm = [nodule.long_axis_mm for nodule in findings.nodules]
-        suspicions = [nodule.suspicion for nodule in findings.nodules]
-        changes = Counter(nodule.change for nodule in findings.nodules)
-        marks = f"{len(sizes_mm)} marked" if sizes_mm else "no marks"
+        note = receipt.note if receipt else ""
+        marks = f"{len(findings.nodules)} marked" if findings.nodules else "no marks"
         marks += ", reviewed" if findings.reviewed else ", not reviewed"
-        return row | {
-            "status": "ok",
-            "message": _joined(
-                [marks, *notes, receipt.note if receipt else "", *findings.warnings]
-            ),
-            "folder": entry.folder,
+        doubt = headline(findings) if findings.conclusion.look_at else ""
+        return scan | _findings_cells(findings) | {
+            "message": _joined([marks, doubt, scan["message"], note, *findings.warnings]),
             "prior": receipt and receipt.prior,
-            "nodules": len(sizes_mm),
-            "largest_mm": max(sizes_mm, default=None),
-            "suspicion": max((one for one in suspicions if one is not None), default=None),
-            "growing": findings.prior and changes["growing"],
-            "new": findings.prior and changes["new"],
-            "lung_rads": findings.conclusion.lung_rads,
-            "provisional": "yes" if findings.assumptions else "no",
-            "reviewed": "yes" if findings.reviewed else "no",
+            "why_no_prior": "" if findings.prior else _joined([note or scan["why_no_prior"]]),
         }, findings
 
-    def _passed_over(self) -> Iterator[dict[str, object]]:
-        for one in self.found.passed_over:
-            cells = (one.name, one.series, one.description, one.reason)
+    def _marks(self, scans: Sequence[Cells]) -> Iterator[Cells]:
+        """A scan whose name is taken, as by another ct.nii.gz, goes by its place in the input."""
+        taken: set[str] = set()
+        for scan in scans:
+            if findings := self._completed(scan)[1]:
+                names = (findings.scan.name, scan["scan"], scan["folder"])
+                taken.add(name := next(name for name in names if name not in taken))
+                yield from (mark | {"seriesuid": name} for mark in best_marks(findings))
+
+    def _passed_over(self, found: BatchInput) -> Iterator[Cells]:
+        for other in found.passed_over:
+            cells = (other.name, other.series, other.description, other.reason)
             yield dict(zip(PASSED_OVER_COLUMNS, cells, strict=True))
         results = {path.name for path in self.ledger.out.glob(f"{FOLDER_PREFIX}*")}
-        for name in sorted(results - {entry.folder for entry in self.found.entries}):
+        for name in sorted(results - {item.folder for item in found.items}):
             yield {"input": name, "reason": "an earlier result whose scan is not in this input"}
 
-    def _publish(
-        self, name: str, rows: Iterable[Mapping[str, object]], columns: Sequence[str]
-    ) -> None:
-        """Replace a table. One that somebody has edited is kept under another name."""
-        new, target, key = self.ledger.scratch / name, self.ledger.out / name, f"table/{name}"
+    def _publish(self, name: str, rows: Iterable[Cells], columns: Sequence[str]) -> None:
+        new, target = self.ledger.scratch / name, self.ledger.out / name
         write_table(new, rows, columns)
+        try:
+            self._replace(new, target)
+        except PermissionError:  # On Windows, it is open in Excel.
+            if self.final:
+                kept = new.rename(free_name(target, "new"))
+                self.report(f"{name} is open in another program, so the new one is {kept.name}")
+
+    def _replace(self, new: Path, target: Path) -> None:
+        """A table that somebody has edited is kept under another name."""
+        key = f"table/{target.name}"
         present = file_digest(target) if target.exists() else None
         if present and present not in (self.ledger.get(key) or ()):
-            names = (target.with_stem(f"{target.stem}.edited-{number}") for number in count(1))
-            kept = next(path for path in names if not path.exists())
-            target.rename(kept)
-            self.report(f"{name} was edited, and is kept as {kept.name}")
+            kept = target.rename(free_name(target, "edited"))
+            self.report(f"{target.name} was edited, and is kept as {kept.name}")
             present = None
         # Both count as ours, whichever a kill leaves in place.
-        self.ledger.put({key: [present, file_digest(new)]})
-        new.replace(target)
+        self.ledger.update({key: [present, file_digest(new)]})
+        if self.final:
+            move_patiently(new.replace, target)
+        else:
+            new.replace(target)
+
+
+def _scan_rows(found: BatchInput, outcomes: Mapping[str, Outcome]) -> Iterator[Cells]:
+    sharing = Counter(item.name for item in found.items)
+    first_with: dict[str, str] = {}
+    for item in found.items:
+        outcome = outcomes.get(item.folder, _NOT_YET)
+        is_ok, first = outcome.state != "failed", first_with.setdefault(item.series, item.folder)
+        is_copy = is_ok and bool(item.series) and first != item.folder
+        is_ambiguous = sharing[item.name] > 1 and item.series
+        yield {
+            "scan": f"{item.name} (series {item.series_names[0]})" if is_ambiguous else item.name,
+            "status": "ok" if is_ok else "failed",
+            "message": _joined([outcome.message, f"The same series UID as in {first}." * is_copy]),
+            "folder": item.folder,
+            "id": item.id,
+            "series": item.series,
+            "description": item.description,
+            "patient": item.patient,
+            "study_date": item.study_date,
+            "why_no_prior": outcome.no_prior,
+        }
+
+
+def _findings_cells(findings: Findings) -> Cells:
+    nodules, conclusion = findings.nodules, findings.conclusion
+    changes = Counter(nodule.change for nodule in nodules)
+    return {
+        "nodules": len(nodules),
+        "largest_mm": max((nodule.long_axis_mm for nodule in nodules), default=None),
+        "suspicion": max((nodule.suspicion for nodule in nodules), default=None),
+        "growing": findings.prior and changes["growing"],
+        "new": findings.prior and changes["new"],
+        "not_found": findings.prior and len(findings.prior.not_found),
+        "lung_rads": conclusion.lung_rads,
+        "likely_lung_rads": conclusion.likely_lung_rads,
+        "headline": headline(findings),
+        "advice": conclusion.advice,
+        "provisional": "yes" if findings.assumptions else "no",
+        "reviewed": "yes" if findings.reviewed else "no",
+        "opacities": len(findings.opacities),
+        "opacity_ml": round(sum(opacity.volume_ml for opacity in findings.opacities), 1),
+        "warnings": _joined(findings.warnings),
+    }
 
 
 def _joined(notes: Iterable[str]) -> str:

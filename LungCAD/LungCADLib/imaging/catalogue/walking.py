@@ -10,10 +10,11 @@ from LungCADLib.errors import InputError
 from LungCADLib.files import is_litter
 from LungCADLib.imaging.image_files import image_suffix
 from LungCADLib.imaging.image_storage import TextHeader
-from LungCADLib.workflows.batch.ledger import STATE_FOLDER
 
 # A flat folder of a whole archive is read in parts, so that all cores share it.
 FILES_AT_ONCE = 3000
+# This marks the output of a batch, which may lie within its input.
+BATCH_FOLDER = ".lungcad-batch"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Folder]:
     except OSError as error:
         yield Folder(unreadable={path: f"{path} cannot be listed ({error.strerror})"})
         return
-    if STATE_FOLDER in is_folder:
+    if BATCH_FOLDER in is_folder:
         yield Folder(skipped={path: "the results of a batch"})
         return
     names = sorted(name for name in is_folder if not is_litter(name))

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
+from LungCADLib.imaging.catalogue.entries import digest
 from LungCADLib.imaging.dicom.headers import FileHeader, read_header
 from LungCADLib.imaging.dicom.series import Series, series_of
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
-from LungCADLib.workflows.batch.entries import digest
 
 # Their scans show part of the lungs, so they make poor priors.
 _BESIDE_CHEST = ("ABDOM", "LIVER", "KIDNEY", "NECK", "CSPINE", "LSPINE", "HEART", "SHOULDER")
@@ -122,7 +122,7 @@ def _survey(key: str, files: Sequence[SourceFile], by_folder: bool) -> Surveyed:
             for image in header.slices
         }
         name, stamp = listed([file for file, _ in headers], images)
-        stacks = [_stack(one) for one in series_of(headers).series]
+        stacks = [_stack(part) for part in series_of(headers).series]
         survey["pieces"].append(
             Piece(
                 uid=uid, patient=patient, folder=str(folder), key=name, stamp=stamp, stacks=stacks

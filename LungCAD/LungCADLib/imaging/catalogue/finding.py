@@ -8,11 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from LungCADLib import __version__
-from LungCADLib.imaging.dicom.headers import read_header
-from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
-from LungCADLib.workflows.batch.entries import Entry, Found, PassedOver, digest
-from LungCADLib.workflows.batch.ledger import Ledger
-from LungCADLib.workflows.batch.survey import (
+from LungCADLib.imaging.catalogue.entries import Entry, Found, PassedOver, Store, digest
+from LungCADLib.imaging.catalogue.survey import (
     Piece,
     Remainder,
     Stack,
@@ -21,7 +18,9 @@ from LungCADLib.workflows.batch.survey import (
     survey_paths,
     survey_series,
 )
-from LungCADLib.workflows.batch.walking import Folder, walk
+from LungCADLib.imaging.catalogue.walking import Folder, walk
+from LungCADLib.imaging.dicom.headers import read_header
+from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 
 # Like `map`, with a third argument that gives the result for a job that kills its worker.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any], Callable[[Any], Any]], Iterable[Any]]
@@ -56,30 +55,30 @@ class _Tree:
         self.found.passed_over.append(PassedOver(self.name(path), reason))
 
 
-def find_scans(roots: Sequence[Path], base: Path, ledger: Ledger, mapper: Mapper) -> list[Found]:
+def search_roots(roots: Sequence[Path], base: Path, store: Store, mapper: Mapper) -> list[Found]:
     """What each of `roots` holds, named from `base`. Unchanged files are not read again."""
 
     def survey(work: Callable[[Any], Any], jobs: Iterable[tuple[str, Any]]) -> None:
-        unknown = (job for job in jobs if not _is_settled(ledger.get(job[0])))
+        unknown = (job for job in jobs if not _is_settled(store.get(job[0])))
         for key, (contents, lists) in mapper(work, unknown, lambda job: (job[0], (None, {}))):
-            ledger.put({key: contents, **lists})
+            store.update({key: contents, **lists})
 
     trees = [_Tree(root, base) for root in roots]
     survey(survey_paths, (job for tree in trees for job in _walk_tree(tree)))
     for tree in trees:
-        _gather(tree, ledger)
+        _gather(tree, store)
     spread = (pieces for tree in trees for pieces in tree.series if len(pieces) > 1)
     survey(
         survey_series,
-        ((_key(some), files_of([piece["key"] for piece in some], ledger)) for some in spread),
+        ((_key(some), files_of([piece["key"] for piece in some], store)) for some in spread),
     )
     for tree in trees:
-        _add_series(tree, ledger)
+        _add_series(tree, store)
     return [tree.found for tree in trees]
 
 
-def files_of(keys: Iterable[str], ledger: Ledger) -> list[SourceFile]:
-    lists = (ledger.get(key)["files"] for key in keys)
+def files_of(keys: Iterable[str], store: Store) -> list[SourceFile]:
+    lists = (store.get(key)["files"] for key in keys)
     return [SourceFile(Path(path), member) for files in lists for path, member in files]
 
 
@@ -125,10 +124,10 @@ def _folders(tree: _Tree) -> Iterable[Folder]:
     return walk(root)
 
 
-def _gather(tree: _Tree, ledger: Ledger) -> None:
+def _gather(tree: _Tree, store: Store) -> None:
     by_series: dict[tuple[str, str], dict[str, list[Piece]]] = defaultdict(dict)
     for key, path in tree.surveys.items():
-        survey: Survey | None = ledger.get(key)
+        survey: Survey | None = store.get(key)
         if survey is None:
             tree.fail(path, _DIED)
             continue
@@ -141,17 +140,17 @@ def _gather(tree: _Tree, ledger: Ledger) -> None:
         for rest in survey["remainders"]:
             tree.remainders[rest["folder"]].append(rest)
     for folders in by_series.values():
-        tree.series += _copies(list(folders.values()), ledger)
+        tree.series += _copies(list(folders.values()), store)
 
 
-def _copies(folders: list[list[Piece]], ledger: Ledger) -> list[list[Piece]]:
+def _copies(folders: list[list[Piece]], store: Store) -> list[list[Piece]]:
     """One series' pieces, by copy. An export may also split one copy over several folders."""
     if len(folders) == 1:
         return folders
     copies: list[list[Piece]] = []
     seen: set[str] = set()
     for pieces in folders:
-        images = {image for piece in pieces for image in ledger.get(piece["key"])["images"]}
+        images = {image for piece in pieces for image in store.get(piece["key"])["images"]}
         if images and seen and len(images & seen) <= _MAX_SHARED * min(len(images), len(seen)):
             copies[-1] += pieces
             seen |= images
@@ -161,7 +160,7 @@ def _copies(folders: list[list[Piece]], ledger: Ledger) -> list[list[Piece]]:
     return copies
 
 
-def _add_series(tree: _Tree, ledger: Ledger) -> None:
+def _add_series(tree: _Tree, store: Store) -> None:
     with_scans: set[str] = set()
     for pieces in tree.series:
         folders = list(dict.fromkeys(piece["folder"] for piece in pieces))
@@ -170,11 +169,11 @@ def _add_series(tree: _Tree, ledger: Ledger) -> None:
             for folder in (Path(folders[0]), *Path(folders[0]).parents)
             if all(Path(other).is_relative_to(folder) for other in folders)
         )
-        survey = {"pieces": pieces} if len(pieces) == 1 else ledger.get(_key(pieces))
+        survey = {"pieces": pieces} if len(pieces) == 1 else store.get(_key(pieces))
         if not survey or len(survey["pieces"]) != 1:
             tree.fail(place, "Its files changed or ran a worker out of memory; run again")
             continue
-        strays = [rest for one in folders for rest in tree.remainders[one] if rest["damaged"]]
+        strays = [rest for folder in folders for rest in tree.remainders[folder] if rest["damaged"]]
         if _add_stacks(tree.found, tree.name(place), survey["pieces"][0], strays):
             with_scans.update(folders)
 
