@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from benchmarks.network_check import check_network
 from LungCADLib.errors import InputError
 from LungCADLib.studies.classification.networks.backbones import PAPER_NETWORKS, build_backbone
-from LungCADLib.studies.classification.networks.check import check_network
 from LungCADLib.studies.classification.networks.dinat import neighbours_along
 from LungCADLib.studies.classification.networks.training import focal_loss
 

@@ -22,7 +22,7 @@ from LungCADLib.studies.detection.steps import Runner
 from LungCADLib.studies.detection.validation import Validator
 from LungCADLib.studies.froc_report import write_froc
 from LungCADLib.studies.report import write_report
-from LungCADLib.workflows.cohort_workers import usable_cores
+from LungCADLib.workflows.runner import usable_cores
 
 
 def run_study(

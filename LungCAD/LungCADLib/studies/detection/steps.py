@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from LungCADLib.errors import InputError
 from LungCADLib.studies.cache import Arrays, Cache
-from LungCADLib.workflows.cohort_workers import map_in_workers
+from LungCADLib.workflows.runner import map_in_workers
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,21 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 import torch
 from torch import nn
-from tqdm import trange
 
 from LungCADLib.errors import InputError
 from LungCADLib.studies.classification.cases import inner_splits
 from LungCADLib.studies.classification.networks.model import NoduleNetwork
 from LungCADLib.studies.classification.routes import Facts, Training
 from LungCADLib.studies.classification.settings import Recipe
+from LungCADLib.studies.training.loop import best_device, fit, mixed_precision
 
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+Batch = tuple[np.ndarray, np.ndarray]  # Patches and their labels.
 
 
 def focal_loss(logits: torch.Tensor, labels: torch.Tensor, gamma: float) -> torch.Tensor:
@@ -26,69 +25,77 @@ def focal_loss(logits: torch.Tensor, labels: torch.Tensor, gamma: float) -> torc
     return -((gamma * log_wrong).exp() * log_right).mean()
 
 
-@dataclass
-class Trainer:
-    network: NoduleNetwork
-    recipe: Recipe
-    steps_per_epoch: int
+def batch_loss(network: NoduleNetwork, batch: Batch, gamma: float) -> torch.Tensor:
+    patches, labels = (torch.from_numpy(part).to(network.bias.device) for part in batch)
+    with mixed_precision(patches.device):
+        logits, _ = network(patches)
+    return focal_loss(logits, labels.float(), gamma)
 
-    def __post_init__(self) -> None:
-        self.device = best_device()
-        self.network.to(self.device)
-        if not self.network.is_volumetric:
-            self.network.to(memory_format=torch.channels_last)
-        kind = torch.optim.Adadelta if self.recipe.optimizer == "adadelta" else torch.optim.AdamW
-        self.optimizer = kind([each for each in self.network.parameters() if each.requires_grad])
-        self.schedule = torch.optim.lr_scheduler.CyclicLR(
-            self.optimizer,
-            self.recipe.lowest_rate,
-            self.recipe.highest_rate,
-            step_size_up=max(self.recipe.cycle_epochs * self.steps_per_epoch // 2, 1),
-            cycle_momentum=False,
-        )
 
-    def step(self, patches: np.ndarray, labels: np.ndarray) -> float:
-        self.network.train()
-        loss = self._loss(patches, labels)
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        self.schedule.step()
-        return loss.item()
+def run_epochs(
+    network: NoduleNetwork,
+    batches: Iterator[Batch],
+    steps_per_epoch: int,
+    recipe: Recipe,
+    should_stop: Callable[[int], bool],
+) -> None:
+    """Train by the recipe. `should_stop` is asked after each epoch, and told its number."""
+    network.to(best_device())
+    if not network.is_volumetric:
+        network.to(memory_format=torch.channels_last)
+    kind = torch.optim.Adadelta if recipe.optimizer == "adadelta" else torch.optim.AdamW
+    optimizer = kind([weight for weight in network.parameters() if weight.requires_grad])
+    rising_steps = max(recipe.cycle_epochs * steps_per_epoch // 2, 1)
+    schedule = torch.optim.lr_scheduler.CyclicLR(
+        optimizer, recipe.lowest_rate, recipe.highest_rate, rising_steps, cycle_momentum=False
+    )
 
-    @torch.no_grad()
-    def loss_on(self, patches: np.ndarray, labels: np.ndarray) -> float:
-        self.network.eval()
-        batches = _batches(np.arange(len(labels)), self.recipe.batch_size)
-        losses = [self._loss(patches[each], labels[each]).item() * len(each) for each in batches]
-        return sum(losses) / len(labels)
+    def update() -> None:
+        optimizer.step()
+        schedule.step()
 
-    def _loss(self, patches: np.ndarray, labels: np.ndarray) -> torch.Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, _has_fast_bfloat16(self.device)):
-            logits, _ = self.network(torch.from_numpy(patches).to(self.device))
-        targets = torch.from_numpy(labels).to(self.device, torch.float32)
-        return focal_loss(logits, targets, self.recipe.focal_gamma)
+    fit(
+        network,
+        lambda: batch_loss(network, next(batches), recipe.focal_gamma),
+        update,
+        recipe.epochs * steps_per_epoch,
+        "Training",
+        lambda done: done % steps_per_epoch == 0 and should_stop(done // steps_per_epoch),
+    )
 
 
 def train(network: NoduleNetwork, training: Training, recipe: Recipe) -> Facts:
     """Leaves the network with the weights of its best epoch."""
-    patches, labels = training.values, training.labels
+    patches, labels, size = training.values, training.labels, recipe.batch_size
     taught, watched = inner_splits(labels, training.patients, training.seed)[0]
-    trainer = Trainer(network, recipe, len(_batches(taught, recipe.batch_size)))
     rng = np.random.default_rng(training.seed)
-    best_loss, best_epoch, best_state = math.inf, 0, None
-    for epoch in trange(1, recipe.epochs + 1, unit="epoch", leave=False, disable=None):
-        for batch in _batches(rng.permutation(taught), recipe.batch_size):
-            shown = _turned(patches[batch], rng) if recipe.augment else patches[batch]
-            trainer.step(shown, labels[batch])
-        if (loss := trainer.loss_on(patches[watched], labels[watched])) < best_loss:
-            best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
-        if epoch - best_epoch > recipe.patience:
-            break
+    batches = (
+        (_turned(patches[rows], rng) if recipe.augment else patches[rows], labels[rows])
+        for _ in count()
+        for rows in _batches(rng.permutation(taught), size)
+    )
+    facts, best_loss, best_state = Facts(), math.inf, None
+
+    @torch.no_grad()
+    def has_stalled(epoch: int) -> bool:
+        nonlocal best_loss, best_state
+        network.eval()
+        loss = sum(
+            batch_loss(network, (patches[rows], labels[rows]), recipe.focal_gamma).item()
+            * len(rows)
+            for rows in _batches(watched, size)
+        )
+        facts.epochs = epoch
+        if loss < best_loss:
+            best_loss, facts.best_epoch = loss, epoch
+            best_state = copy.deepcopy(network.state_dict())
+        return epoch - (facts.best_epoch or 0) > recipe.patience
+
+    run_epochs(network, batches, len(_batches(taught, size)), recipe, has_stalled)
     if best_state is None:
         raise InputError("The training loss is not a number; lower highest_rate under [training]")
     network.load_state_dict(best_state)
-    return Facts(epochs=epoch, best_epoch=best_epoch)
+    return facts
 
 
 @torch.no_grad()
@@ -113,10 +120,3 @@ def _turned(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each patch mirrored and turned by quarters at random."""
     mirrored = (patch[:: rng.choice([1, -1]), :: rng.choice([1, -1])] for patch in patches)
     return np.stack([np.rot90(patch, int(rng.integers(4)), (1, 2)) for patch in mirrored])
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    # torch has no public way to ask, and its older releases have none at all.
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()

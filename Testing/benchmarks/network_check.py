@@ -1,6 +1,6 @@
 """Proving that each network builds, learns, gives a Grad-CAM and exports.
 
-    python -m LungCADLib.studies.classification.networks.check [NAME ...]
+    python Testing/benchmarks/network_check.py [NAME ...]
 
 It starts from random weights and generated patches, so it downloads nothing.
 """
@@ -8,6 +8,7 @@ It starts from random weights and generated patches, so it downloads nothing.
 import argparse
 import sys
 import time
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from LungCADLib.malignancy.patches import PATCH_SHAPE, lung_window
 from LungCADLib.models.loader import open_session, run_session
 from LungCADLib.studies.classification.networks.backbones import PAPER_NETWORKS
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
-from LungCADLib.studies.classification.networks.training import Trainer, infer
+from LungCADLib.studies.classification.networks.training import batch_loss, infer, run_epochs
 from LungCADLib.studies.classification.settings import NetworkSettings, Recipe
 
 _MOST_STEPS = 100
@@ -53,19 +54,25 @@ def check_network(name: str) -> str:
     torch.manual_seed(0)
     patches, labels = small_batch()
     network = NoduleNetwork(NetworkSettings(name=name, weights="random"))
-    trainer = Trainer(network, Recipe(highest_rate=0.02, cycle_epochs=4), steps_per_epoch=1)
+    recipe = Recipe(highest_rate=0.02, cycle_epochs=4, epochs=_MOST_STEPS)
     first_layer = next(each for each in network.backbone.parameters() if each.ndim >= 4)
     before = first_layer.detach().clone()
 
-    losses = [trainer.step(patches, labels)]
-    while losses[-1] > losses[0] / 2 and len(losses) < _MOST_STEPS:
-        losses.append(trainer.step(patches, labels))
+    losses = []
+
+    @torch.no_grad()
+    def has_halved(epoch: int) -> bool:
+        losses.append(batch_loss(network.train(), (patches, labels), recipe.focal_gamma).item())
+        return losses[-1] <= losses[0] / 2
+
+    has_halved(0)
+    run_epochs(network, repeat((patches, labels)), 1, recipe, has_halved)
     # So few steps leave batch normalisation's running averages far behind.
-    update_bn([torch.from_numpy(patches)], network, trainer.device)
+    update_bn([torch.from_numpy(patches)], network, network.bias.device)
     scores, _ = infer(network, patches, len(patches))
     _require(losses[-1] <= losses[0] / 2, f"the loss went from {losses[0]:.3f} to {losses[-1]:.3f}")
     _require(np.array_equal(scores >= 0.5, labels), f"it scores {labels} as {scores.round(2)}")
-    _require(not torch.equal(before, first_layer), "no gradient reaches its first layer")
+    _require(not torch.equal(before, first_layer.cpu()), "no gradient reaches its first layer")
 
     expected = grad_cam(network, patches[1:2])[0]
     exported = export_network(network, patches[:2])
