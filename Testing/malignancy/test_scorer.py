@@ -163,3 +163,26 @@ def test_predict_needs_no_training_library(linear, cohort, tmp_path):
     arguments = ["predict", cohort, "--out", tmp_path / "s.csv", "--model", linear]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     assert 0.5 < read_table(tmp_path / "s.csv", ["id"])[0].number("suspicion") < 1
+
+
+@pytest.mark.parametrize(
+    ("validated", "external", "verdict"),
+    [
+        ((0.32, 0.9), None, "no better than chance: AUC 0.320 in cross-validation"),
+        ((0.9, 0.9), None, "does not beat size alone"),
+        ((0.93, 0.9), (0.75, 0.88), "does not beat size alone: AUC 0.750 on its external cohort"),
+        ((0.93, 0.9), (1, 1), None),
+    ],
+)
+def test_a_model_that_does_not_beat_size_alone_flags_every_score(
+    linear, validated, external, verdict
+):
+    card = json.loads((linear / "card.json").read_text())
+    card["figures"] = {
+        test: [{"model": "lda", "auc": aucs[0]}, {"model": "size alone", "auc": aucs[1]}]
+        for test, aucs in (("cross_validation", validated), ("external", external))
+        if aucs
+    }
+    (linear / "card.json").write_text(json.dumps(card))
+    flags = Scorer(linear).score(CT, NODULE).flags
+    assert verdict in flags[0] if verdict else flags == ()

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from LungCADLib.findings.types import Frozen
 from LungCADLib.fusion import DEFAULT_METHOD
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.malignancy.columns import Column
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.patches import nodule_patch
 from LungCADLib.malignancy.traits import nodule_traits
@@ -68,6 +69,12 @@ class PatchInput(Frozen):
         return nodule_patch(crop, mask, self.spacing_mm, self.field_mm, self.spread)
 
 
+class TableInput(Frozen):
+    """The model sees no image: all its features are columns of a table."""
+
+    kind: Literal["table"] = "table"
+
+
 class Scaling(Frozen):
     """Numbers for each feature. They stay out of the ONNX graph, where float32 would drift.
 
@@ -111,11 +118,14 @@ class Scaling(Frozen):
 
 class Preprocessing(Frozen):
     """`scaling` belongs to feature models. `ranges` holds the least and greatest training value
-    of each of `ranges.plain_facts`.
+    of each of `ranges.plain_facts`. `columns` are the inputs that come from a table.
     """
 
-    input: Annotated[RadiomicsInput | TraitsInput | PatchInput, Field(discriminator="kind")]
+    input: Annotated[
+        RadiomicsInput | TraitsInput | PatchInput | TableInput, Field(discriminator="kind")
+    ]
     crop: CropRule
+    columns: tuple[Column, ...] = ()
     fusion: Fusion = Fusion()
     scaling: Scaling | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)

@@ -8,9 +8,18 @@ from pydantic import ValidationError
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.malignancy.columns import input_names, row_values
 from LungCADLib.malignancy.cropping import room_around, room_from_center
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
-from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TraitsInput
+from LungCADLib.malignancy.inputs import (
+    SCORER,
+    TASK,
+    PatchInput,
+    Preprocessing,
+    TableInput,
+    TraitsInput,
+)
+from LungCADLib.malignancy.merit import caution
 from LungCADLib.malignancy.ranges import (
     enclosure_flags,
     fact_flags,
@@ -21,6 +30,7 @@ from LungCADLib.malignancy.ranges import (
 from LungCADLib.malignancy.traits import SIZE, TRAITS
 from LungCADLib.models.card import CARD_FILE
 from LungCADLib.models.loader import Model
+from LungCADLib.tables import Row
 
 _MOST_REASONS = 5
 _LEAST_SHIFT = 0.005
@@ -47,7 +57,8 @@ class Reason:
 @dataclass(frozen=True)
 class Score:
     """A feature model gives `reasons`, the strongest first; a network gives `heat_map`, on the
-    scan's voxels. `flags` say how the nodule lies outside what the model was trained on.
+    scan's voxels. `flags` say how the nodule lies outside what the model was trained on, and
+    first of all if the model does not beat size alone.
     """
 
     suspicion: float
@@ -57,8 +68,11 @@ class Score:
 
 
 class Scorer:
-    def __init__(self, folder: Path | None = None) -> None:
-        """The model that a study saved in `folder`, or else the shipped one."""
+    def __init__(self, folder: Path | None = None, has_table: bool = False) -> None:
+        """The model that a study saved in `folder`, or else the shipped one.
+
+        A model that takes columns of a table is refused unless the caller `has_table`.
+        """
         self.model = Model(TASK, folder)
         card = self.model.card
         where = f"The {CARD_FILE} in {self.model.folder}"
@@ -71,16 +85,31 @@ class Scorer:
         scaling = self.preprocessing.scaling
         if not self.is_network and not (scaling and len(scaling.median) == len(card.feature_names)):
             raise InputError(f"{where} lacks a scaling for each of its features")
+        if (columns := self.preprocessing.columns) and not has_table:
+            raise InputError(
+                f"The model in {self.model.folder} takes columns of a table, such as "
+                f"{columns[0].name}, so only `lungcad predict` can use it"
+            )
+        self.caution = caution(card.figures)
 
     @property
     def is_network(self) -> bool:
         return isinstance(self.preprocessing.input, PatchInput)
 
-    def score(self, volume: Volume, mask: Mask) -> Score:
-        """`volume` is a whole scan or a crop, in HU. `mask` may have any grid in the same space."""
+    @property
+    def sees_images(self) -> bool:
+        return not isinstance(self.preprocessing.input, TableInput)
+
+    def score(self, volume: Volume, mask: Mask, row: Row | None = None) -> Score:
+        """`volume` is a whole scan or a crop, in HU. `mask` may have any grid in the same space.
+
+        `row` holds the clinical columns of a model that has any.
+        """
         steps = self.preprocessing
+        assert not isinstance(steps.input, TableInput)
         crop, inside = steps.crop.apply(volume, mask)
-        flags = fact_flags(plain_facts(crop, inside), steps.ranges)
+        flags = [self.caution] if self.caution else []
+        flags += fact_flags(plain_facts(crop, inside), steps.ranges)
         is_framed = isinstance(steps.input, PatchInput) and steps.input.field_mm
         room = room_from_center(volume, mask) if is_framed else room_around(volume, mask)
         flags += room_flags(room, steps.crop)
@@ -89,7 +118,15 @@ class Scorer:
             scores, activations = self.model.run(SCORER, patch.voxels[None])
             heat_map = heat_on_scan(activations[0], patch.grid, volume.grid)
             return Score(self._checked(scores[0]), tuple(flags), heat_map=heat_map)
-        return self._score_features(steps.input.features(crop, inside), flags)
+        return self._score_features(steps.input.features(crop, inside) | self._cells(row), flags)
+
+    def score_row(self, row: Row) -> Score:
+        """With a model that sees no image."""
+        return self._score_features(self._cells(row), [self.caution] if self.caution else [])
+
+    def _cells(self, row: Row | None) -> dict[str, float]:
+        columns = self.preprocessing.columns
+        return dict(zip(input_names(columns), row_values(columns, row), strict=True)) if row else {}
 
     def _score_features(self, features: dict[str, float], flags: list[str]) -> Score:
         names, scaling = self.model.card.feature_names, self.preprocessing.scaling
@@ -97,6 +134,8 @@ class Scorer:
         if unknown := [name for name in names if name not in features]:
             raise InputError(f"The model needs {unknown[0]}, which its settings do not compute")
         values = np.array([features[name] for name in names])
+        if not np.isfinite(values).any():
+            raise InputError("None of the model's features has a value")
         scaled = scaling.apply(values)
         shifts = shapley_values(self._run, scaled)
         reasons = list(map(Reason, names, values.tolist(), scaling.median, shifts.tolist()))

@@ -1,13 +1,11 @@
 """A cohort's table of radiomic features."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.errors import InputError
 from LungCADLib.files import remove_unfinished
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import extract_features
@@ -16,19 +14,7 @@ from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.tables import write_table
 from LungCADLib.workflows.cohort import CohortNodule, Loading, read_cohort
 from LungCADLib.workflows.cohort_map import map_cohort
-
-
-@dataclass(frozen=True)
-class RowStatus:
-    """`status` is ok, incomplete (some cells are empty) or failed (all are)."""
-
-    id: str
-    status: str
-    message: str
-
-
-def notes_path(out: Path) -> Path:
-    return out.with_name(f"{out.stem}.notes.csv")
+from LungCADLib.workflows.row_notes import RowNote, check_out, write_notes
 
 
 def write_features(
@@ -38,16 +24,11 @@ def write_features(
     loading: Loading | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> list[RowStatus]:
+) -> list[RowNote]:
     """Write a row of features for each row of `cohort`, and each row's status beside it."""
     settings, loading = settings or RadiomicsSettings(), loading or Loading(hounsfield=False)
     rows = read_cohort(cohort)
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a CSV file for the features")
-    if any(path.exists() and path.samefile(cohort) for path in (out, notes_path(out))):
-        raise InputError(f"The features would overwrite {cohort}; choose another name")
-    if out.suffix.lower() != ".csv" and out.is_file():
-        raise InputError(f"The features would overwrite {out}, which is not a CSV file")
+    check_out(out, "features", cohort)
     if settings.engine == "pyradiomics":
         pyradiomics_engine.check_installed()
     names = feature_names(settings)
@@ -58,17 +39,17 @@ def write_features(
         for outcome in map_cohort(work, rows, loading, workers, scheduler=scheduler):
             row_id = outcome.row.get("id")
             if outcome.value is None:
-                statuses.append(RowStatus(row_id, "failed", outcome.error))
+                statuses.append(RowNote(row_id, "failed", outcome.error))
                 yield {"id": row_id}
                 continue
             values, notes = outcome.value
             message = "; ".join([*notes, *outcome.warnings])
-            statuses.append(RowStatus(row_id, "incomplete" if notes else "ok", message))
+            statuses.append(RowNote(row_id, "incomplete" if notes else "ok", message))
             yield {"id": row_id, **dict(zip(names, values.tolist(), strict=True))}
 
     remove_unfinished(out)
     write_table(out, table(), ["id", *names])
-    write_table(notes_path(out), map(asdict, statuses), [each.name for each in fields(RowStatus)])
+    write_notes(out, statuses)
     return statuses
 
 

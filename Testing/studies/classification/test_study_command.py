@@ -1,3 +1,5 @@
+import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -5,9 +7,12 @@ import pytest
 
 from generated_cohort import write_cohort, write_study
 from LungCADLib.cli.main import main
+from LungCADLib.errors import InputError
+from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.studies.study_file import read_study_file, validated
-from LungCADLib.tables import read_table
+from LungCADLib.tables import read_table, write_table
+from LungCADLib.workflows.cohort import load_nodule, read_cohort
 
 EXAMPLES = Path(__file__).parents[3] / "Resources" / "studies"
 EXTERNAL = "[external]\ncolumn = 'Centre'\nvalues = ['b']\n"
@@ -36,8 +41,7 @@ def rows(tmp_path, name):
 def assert_scores_as_before_saving(cohort, tmp_path, model):
     lines = cohort.read_text().splitlines()
     (held_out := cohort.with_name("b.csv")).write_text("\n".join([lines[0], *lines[25:37]]))
-    options = ["--out", str(tmp_path / "s.csv"), "--model", str(tmp_path / "out"), "--workers", "1"]
-    assert main(["predict", str(held_out), *options]) == 0
+    assert predict(held_out, tmp_path) == 0
     loaded = [row.number("suspicion") for row in read_table(tmp_path / "s.csv", ["id"])]
     before = [row.number(model) for row in rows(tmp_path, "external_predictions")]
     assert loaded == pytest.approx(before, abs=1e-5)
@@ -132,6 +136,106 @@ def test_it_says_so_when_no_feature_passes_the_papers_cut(run, tmp_path, capsys)
     assert run("[route_a]\np_value = 1e-200", "folds = 2") == 0
     assert "no feature passed the tests at p < 1e-200" in capsys.readouterr().out
     assert not (tmp_path / "out" / "card.json").exists()
+    for table in ("metrics", "fold_means", "folds"):
+        svm, size = (rows(tmp_path, table)[at] for at in (0, -1))
+        assert (svm.get("auc"), svm.get("sensitivity")) == ("", ""), table
+        assert size.number("auc") > 0.75
+    assert {row.get("svm") for row in rows(tmp_path, "predictions")} == {""}
+
+
+def edited(cohort, name, **columns):
+    """The cohort with more columns, each a function of a row's number and its cells."""
+    table = [
+        row.cells | {column: of(at, row) for column, of in columns.items()}
+        for at, row in enumerate(read_table(cohort, ["id"]))
+    ]
+    write_table(cohort.with_name(name), table)
+    return cohort.with_name(name)
+
+
+def is_malignant(row):
+    return row.get("label") == "MALIGNANT"
+
+
+def predict(table, tmp_path):
+    options = ["--out", str(tmp_path / "s.csv"), "--model", str(tmp_path / "out"), "--workers", "1"]
+    return main(["predict", str(table), *options])
+
+
+def test_a_model_that_fails_on_another_centre_says_so_first_and_wherever_it_is_used(
+    run, cohort, tmp_path, capsys
+):
+    def label(at, row):  # Centre B calls the smaller and denser nodules malignant.
+        is_swapped = row.get("centre") == "B"
+        return row.get("label") and int(is_malignant(row) != is_swapped)
+
+    assert run(EXTERNAL + FAST, table=edited(cohort, "swapped.csv", label=label)) == 0
+    summary = capsys.readouterr().out.splitlines()[-2]
+    assert summary.startswith("This model is no better than chance: AUC 0.0")
+    assert summary.index("on the external cohort") < summary.index("in cross-validation")
+    assert predict(cohort, tmp_path) == 0
+    assert "warning: This model is no better than chance" in capsys.readouterr().err
+    nodule = load_nodule(read_cohort(cohort)[0])
+    assert "chance" in Scorer(tmp_path / "out").score(nodule.volume, nodule.mask).flags[0]
+
+
+def test_clinical_columns_and_given_folds(run, cohort, tmp_path, capsys):
+    table = edited(
+        cohort,
+        "clinical.csv",
+        age=lambda at, row: "" if at == 25 else 50 + at % 7 + 20 * is_malignant(row),
+        smoker=lambda at, row: ("Never", "former", "current")[at % 3],
+        split=lambda at, row: "xyz"[at % 36 // 2 % 3],
+    )
+    text = f"clinical = ['Age', 'smoker']\nfold = 'split'\n{EXTERNAL}{FAST}"
+    assert run(text, "", table) == 0
+    assert [row.get("fold") for row in rows(tmp_path, "predictions")] == list("xxyyzz" * 4)
+    aucs = {row.get("model"): row.number("auc") for row in rows(tmp_path, "metrics")}
+    assert aucs["size and clinical"] > 0.99
+    used = [row.get("feature") for row in rows(tmp_path, "features_route_b")]
+    assert used[-3:] == ["Age", "smoker=former", "smoker=never"]
+    assert_scores_as_before_saving(table, tmp_path, "lda")
+    assert predict(cohort, tmp_path) == 2
+    assert "has no column Age" in capsys.readouterr().err
+    with pytest.raises(InputError, match="takes columns of a table, such as Age"):
+        Scorer(tmp_path / "out")
+
+
+def test_a_patient_in_two_given_folds_is_refused(run, cohort, capsys):
+    table = edited(cohort, "leaky.csv", patient=lambda at, _: at // 2, split=lambda at, _: at % 3)
+    assert run(f"fold = 'split'\n{FAST}", "", table) == 2
+    assert "puts this patient in another fold" in capsys.readouterr().err
+
+
+def test_a_studys_feature_table_gives_the_same_study_without_images(run, cohort, tmp_path):
+    assert run(EXTERNAL + FAST) == 0
+    before = [[row.cells for row in rows(tmp_path, name)] for name in ("predictions", "metrics")]
+    features = shutil.copy(tmp_path / "out" / "features.csv", tmp_path)
+    labels = [
+        {column: row.get(column) for column in ("id", "patient", "label", "centre")}
+        for row in read_table(cohort, ["id"])
+    ]
+    write_table(tmp_path / "labels.csv", labels)
+    text = f"{EXTERNAL}{FAST}[radiomics]\ntable = 'features.csv'"
+    assert run(text, table=tmp_path / "labels.csv", cache=tmp_path / "cache") == 0
+    assert [[row.cells for row in rows(tmp_path, n)] for n in ("predictions", "metrics")] == before
+    assert predict(features, tmp_path) == 0
+    scores = [row.number("suspicion") for row in read_table(tmp_path / "s.csv", ["id"])]
+    expected = [row.number("lda") for row in rows(tmp_path, "external_predictions")]
+    assert scores[24:] == pytest.approx(expected, abs=1e-5)
+
+
+def test_overlap_is_given_by_voxel_size_beside_chance_and_halves(run, tmp_path):
+    assert run(f"{EXTERNAL}{FAST}[compare]\noverlap_sizes_mm = [1.5]", "folds = 2") == 0
+    table = rows(tmp_path, "overlap_by_voxel_size")
+    assert [(row.get("between"), row.get("voxel_size")) for row in table] == list(
+        product(("two cohorts", "two halves"), ("none", "1.5 mm"))
+    )
+    for row in table[:2]:
+        counts = row.number("first_count"), row.number("second_count")
+        assert row.number("overlap") == pytest.approx(row.number("shared") / min(counts))
+        assert row.number("chance") == pytest.approx(max(counts) / 1874, rel=0.25)
+        assert row.number("near_chance") > row.number("chance")
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from LungCADLib.workflows.cohort import Loading
-    from LungCADLib.workflows.features import notes_path, write_features
+    from LungCADLib.workflows.features import write_features
+    from LungCADLib.workflows.row_notes import notes_path
 
     settings = RadiomicsSettings(
         spacing_mm=arguments.spacing,

@@ -28,11 +28,16 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCADLib.workflows.features import notes_path
     from LungCADLib.workflows.predict import write_predictions
+    from LungCADLib.workflows.row_notes import notes_path
 
     notes = write_predictions(
-        arguments.cohort, arguments.out, arguments.model, arguments.heat_maps, arguments.workers
+        arguments.cohort,
+        arguments.out,
+        arguments.model,
+        arguments.heat_maps,
+        arguments.workers,
+        lambda caution: print(f"lungcad: warning: {caution}", file=sys.stderr),
     )
     for note in [note for note in notes if note.status == "failed"][:_MOST_SHOWN]:
         print(f"lungcad: {note.id}: failed: {note.message}", file=sys.stderr)

@@ -10,14 +10,16 @@ from typing import Self
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.studies.classification.settings import CohortSettings, Study
-from LungCADLib.tables import Row, column_key
+from LungCADLib.malignancy.columns import require_column
+from LungCADLib.studies.classification.settings import ExternalSettings, Study
+from LungCADLib.tables import Row, column_key, read_table
 from LungCADLib.workflows.cohort import read_cohort
 
 CLASSES = ("benign", "malignant")
 UNLABELLED = -1
-# Of each class. A training fold then has three, the fewest that can be split again for tuning.
-FEWEST_PATIENTS = 6
+# Patients of each class: the fewest that a training fold can split again for tuning.
+_FEWEST_TRAINED = 3
+FEWEST_PATIENTS = 2 * _FEWEST_TRAINED
 _INNER_FOLDS = 5
 _LOWEST_RATING, _MIDDLE_RATING, _HIGHEST_RATING = 1, 3, 5
 
@@ -73,27 +75,44 @@ class Cases:
                     f"needed (one for each fold, and at least {FEWEST_PATIENTS})"
                 )
 
-    def require_folds(self, folds: int, where: str) -> None:
-        self.require_patients(max(folds, FEWEST_PATIENTS), where)
+    def require_folds(self, study: Study, where: str) -> None:
+        """Refuses a cohort that the study's folds can't divide."""
+        column = study.cohort.fold
+        self.require_patients(max(0 if column else study.folds, FEWEST_PATIENTS), where)
+        if not column:
+            return
+        folds, first = self.given_folds(column), dict[int, int]()
+        for at, patient in enumerate(self.patients.tolist()):
+            if folds[other := first.setdefault(patient, at)] != folds[at]:
+                problem = f"line {self.rows[other].line} puts this patient in another fold"
+                raise self.rows[at].error(column, problem)
+        for fold in np.unique(folds):
+            self[folds != fold].require_patients(_FEWEST_TRAINED, f"{where}, without fold {fold},")
+
+    def given_folds(self, column: str) -> np.ndarray:
+        """Each row's fold, as the table names it."""
+        require_column(self.rows[0], column)
+        return np.array([_spelling(row.text(column)) for row in self.rows])
 
 
 def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
     """The labelled cohort, the external one, and the cohort's rows that have no label."""
-    cases, external = _cases(study.cohort.table, study.cohort, study.cohort.ratings), None
+    cases, external = _cases(study.cohort.table, study, study.cohort.ratings), None
     if study.external and study.external.table:
-        external = _cases(study.external.table, study.cohort)
+        external = _cases(study.external.table, study)
     elif study.external and study.external.column:
-        held_out = _held_out(cases, study.external.column, study.external.values)
+        held_out = _held_out(cases, study.external.column, study.external)
         cases, external = cases[~held_out], cases[held_out]
     cohort, unlabelled = cases[cases.labels != UNLABELLED], cases[cases.labels == UNLABELLED]
-    cohort.require_folds(study.folds, study.cohort.table.name)
+    cohort.require_folds(study, study.cohort.table.name)
     if external is not None:
         unlabelled = unlabelled[~unlabelled.shares_patient(external)]
         external = external[external.labels != UNLABELLED]
         external.require_patients(1, "The external cohort")
         _check_apart(cohort, external)
     rated = unlabelled[unlabelled.has_votes]
-    _check_one_patient_per_image([*cohort.rows, *rated.rows, *(external.rows if external else [])])
+    if not study.radiomics.table:
+        _check_one_patient_per_image((cohort + rated + (external or rated)).rows)
     if study.shuffle_labels:
         cohort, unlabelled = cohort.shuffled(study.seed), unlabelled.shuffled(study.seed)
     return cohort, external, unlabelled
@@ -101,7 +120,7 @@ def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
 
 def numbers_in(row: Row, column: str) -> list[float]:
     """A cell's numbers, such as one for each reader."""
-    _require_column(row, column)
+    require_column(row, column)
     parts = filter(None, re.split(r",?\s+|[;|/]", row.get(column)))
     return [replace(row, cells={column_key(column): part}).number(column) for part in parts]
 
@@ -140,8 +159,12 @@ def _spelling(text: str) -> str:
     return text.strip().casefold().removesuffix(".0").removesuffix(",0")
 
 
-def _cases(table: Path, names: CohortSettings, ratings: str | None = None) -> Cases:
-    rows = read_cohort(table, ["patient", "label"])
+def _cases(table: Path, study: Study, ratings: str | None = None) -> Cases:
+    names, columns = study.cohort, ["patient", "label"]
+    if study.radiomics.table:
+        rows = read_table(table, ["id", *columns])
+    else:
+        rows = read_cohort(table, columns)
     meaning = {"": UNLABELLED} | {_spelling(name): 0 for name in names.benign}
     meaning |= {_spelling(name): 1 for name in names.malignant}
     for row in rows:
@@ -166,16 +189,13 @@ def _votes(row: Row, column: str | None) -> list[int]:
     return [sides.count(side) for side in (-1, 0, 1)]
 
 
-def _require_column(row: Row, column: str) -> None:
-    if column_key(column) not in row.cells:
-        raise InputError(f"{row.source.name} has no column {column}")
-
-
-def _held_out(cases: Cases, column: str, values: Sequence[str]) -> np.ndarray:
-    _require_column(cases.rows[0], column)
+def _held_out(cases: Cases, column: str, external: ExternalSettings) -> np.ndarray:
+    require_column(cases.rows[0], column)
     for row in cases[cases.labels != UNLABELLED].rows:
         row.text(column)  # An empty cell could belong to either side.
-    cells = [_spelling(row.get(column)) for row in cases.rows]
+    if (least := external.at_least) is not None:
+        return np.array([bool(r.get(column)) and r.number(column) >= least for r in cases.rows])
+    values, cells = external.values, [_spelling(row.get(column)) for row in cases.rows]
     for value in values:
         if _spelling(value) not in cells:
             raise InputError(f"No row has {value!r} in the column {column}")

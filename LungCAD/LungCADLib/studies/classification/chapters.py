@@ -3,13 +3,16 @@
 import json
 import platform
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 import numpy as np
 
 from LungCADLib import __version__
 from LungCADLib.malignancy.inputs import PatchInput
+from LungCADLib.malignancy.merit import caution
 from LungCADLib.studies.classification import plots
 from LungCADLib.studies.classification.cases import CLASSES, Cases
+from LungCADLib.studies.classification.feature_table import SIZE_COLUMN
 from LungCADLib.studies.classification.metrics import (
     METRICS,
     RESAMPLES,
@@ -29,18 +32,28 @@ _CURVES = "Grey lines are chance, and perfect calibration."
 
 
 def summary(setup: Setup, results: Results) -> str:
-    text = f"{_counted(setup.cohort)}, in {setup.study.folds} folds by patient."
+    """It leads with any caution, and then with the lower of the two tests' AUCs."""
+    folds = len(results.routes[0].validated.fits)
+    studied = f"{_counted(setup.cohort)}, in {folds} folds by patient"
     if not results.chosen:
-        return f"{text} No model is saved."
-    row = next(row for row in results.table if row["model"] == results.chosen)
-    text += (
-        f" The saved model is {results.chosen}, refitted on all of them. Its AUC is "
-        f"{row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f}), against "
-        f"{results.table[-1]['auc']:.3f} for size alone."
-    )
+        return f"No model is saved. The study had {studied}."
+    figures = results.figures
+    tests = {f"in cross-validation on {studied}": figures["cross_validation"]}
+    if setup.external:
+        tests[f"on the external cohort of {_counted(setup.external)}"] = figures["external"]
+    sentences = [f"{warning}." if (warning := caution(figures)) else ""]
+    for where, (row, size) in sorted(
+        tests.items(), key=lambda test: cast(float, test[1][0]["auc"])
+    ):
+        is_unsure = cast(float, row["auc_over_size_low"]) <= 0 < cast(float, row["auc_over_size"])
+        sentences.append(
+            f"AUC {row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f}) {where}; size "
+            f"alone has {size['auc']:.3f}{', and the gain could be chance' if is_unsure else ''}."
+        )
+    sentences.append(f"That is {results.chosen}, which is saved, refitted on the main cohort.")
     if not setup.study.save and len(setup.study.models) > 1:
-        text += " It was chosen for that AUC, which is therefore a little optimistic."
-    return text
+        sentences.append("It was chosen for its cross-validated AUC, which is thus optimistic.")
+    return " ".join(sentences).strip()
 
 
 def main_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
@@ -55,6 +68,9 @@ def main_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
     for result in results.routes:
         is_network = isinstance(result.route.input(0), PatchInput)
         yield _network(setup, result) if is_network else _features(result)
+    radiomics = [route for route in setup.routes if isinstance(route, RadiomicsRoute)]
+    if radiomics and not setup.table:
+        yield _feature_table(setup, radiomics[0])
 
 
 def closing_chapters(setup: Setup) -> Iterator[Chapter]:
@@ -69,11 +85,13 @@ def closing_chapters(setup: Setup) -> Iterator[Chapter]:
         "Nodule sizes", pictures=[Picture(picture, "The last bin holds all larger ones.")]
     )
 
-    paths = {"cohort": {"table"}, "external": {"table"}}  # A folder's name may be a person's.
+    # A folder's name may be a person's.
+    paths = {name: {"table"} for name in ("cohort", "external", "radiomics")}
     settings = setup.study.model_dump(mode="json", exclude=paths, exclude_none=True)
     if not setup.study.network:
         del settings["network"], settings["training"]
-    settings["crop"] = {route.title: dict(setup.main_view(route).crop) for route in setup.routes}
+    if setup.room:
+        settings["crop"] = {way.title: dict(setup.main_view(way).crop) for way in setup.routes}
     versions = {"lungcad": __version__, "python": platform.python_version()} | library_versions()
     rows: Table = [
         {"setting": name, "value": value if isinstance(value, str) else json.dumps(value)}
@@ -87,16 +105,16 @@ def _cross_validation(setup: Setup, results: Results) -> Chapter:
     cases, folds = setup.cohort, setup.validator.folds_of(setup.cohort)
     per_fold = {name: by_fold(cases.labels, each, folds) for name, each in results.scores.items()}
     fold_rows: Table = [
-        {"model": model, "fold": fold + 1} | {name: float(v[fold]) for name, v in found.items()}
+        {"model": model, "fold": fold} | {name: float(v[at]) for name, v in found.items()}
         for model, found in per_fold.items()
-        for fold in range(setup.study.folds)
+        for at, fold in enumerate(np.unique(folds).tolist())
     ]
     mean_rows: Table = [
         {"model": model} | {name: float(values.mean()) for name, values in found.items()}
         for model, found in per_fold.items()
     ]
     mean_headers = {name: header for name, header in _HEADERS.items() if name in mean_rows[0]}
-    predictions = _predictions(cases, results.scores, {"fold": (folds + 1).tolist()})
+    predictions = _predictions(cases, results.scores, {"fold": folds.tolist()})
     return Chapter(
         "Cross-validation",
         "Every nodule is scored by a model that never saw its patient. Selection, scaling, tuning "
@@ -153,7 +171,8 @@ def _features(result: RouteResult) -> Chapter:
         headers["folds"] = f"Selected in, of {len(fits)} folds"
         text = (
             "Importance is a feature's share of the LASSO coefficients' sizes in route A, and of "
-            "LightGBM's gain in route B. Each fold made its own selection."
+            "LightGBM's gain in route B. Each fold made its own selection. Clinical columns are "
+            "always used, and show an importance of 0."
         )
     name = f"features_{result.route.title.lower().replace(' ', '_')}"
     shown = dict(ranked[:_MOST_FEATURES])
@@ -165,12 +184,24 @@ def _features(result: RouteResult) -> Chapter:
     )
 
 
+def _feature_table(setup: Setup, route: RadiomicsRoute) -> Chapter:
+    cases = setup.cohort + setup.external if setup.external else setup.cohort
+    values = np.c_[setup.sizes_mm(cases), setup.values(cases, setup.main_view(route))]
+    names = [SIZE_COLUMN, *route.names]
+    rows: Table = [
+        {"id": row.get("id"), **dict(zip(names, own, strict=False))}  # Without the clinical ones.
+        for row, own in zip(cases.rows, values.tolist(), strict=True)
+    ]
+    caption = "Each nodule's features as the routes saw them, which a study can take as its table:"
+    return Chapter("Feature table", listings=[Listing("features", caption, rows)])
+
+
 def _network(setup: Setup, result: RouteResult) -> Chapter:
     cases, fits, name = setup.cohort, result.validated.fits, result.route.title
     scores, folds = result.validated.scores[name], setup.validator.folds_of(cases)
     patches = setup.values(cases, setup.main_view(result.route))
     activations = np.empty((len(cases), *fits[0].activations.shape[1:]))
-    for fold, fit in enumerate(fits):
+    for fold, fit in zip(np.unique(folds), fits, strict=True):
         activations[folds == fold] = fit.activations
 
     pictures = []

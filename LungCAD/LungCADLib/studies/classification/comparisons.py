@@ -25,7 +25,7 @@ from LungCADLib.studies.classification.metrics import (
     metric_table,
 )
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.routes import SIZE_ALONE, Route
+from LungCADLib.studies.classification.routes import Route
 from LungCADLib.studies.classification.settings import PAPER_FUSION
 from LungCADLib.studies.classification.views import Outline, View
 from LungCADLib.studies.report import Chapter, Listing, Picture
@@ -71,7 +71,7 @@ class Comparisons:
         if wanted.readers:
             readers = Counter(counts[counts > 1].tolist()).most_common(1)[0][0]
             self.read_by_all = setup.cohort[counts == readers]
-            self.read_by_all.require_folds(study.folds, f"The cohort with {readers} readers")
+            self.read_by_all.require_folds(study, f"The cohort with {readers} readers")
             self.reader_arms = [
                 Arm("fused, the paper's", PAPER_FUSION, spacing_mm),
                 Arm("fused, the default", Fusion(), spacing_mm),
@@ -159,7 +159,7 @@ class Comparisons:
         grades = ", ".join(f"{n} {grade}" for n, grade in zip(counts, _ICC_GRADES, strict=True))
         pictures = [
             Picture(
-                plots.curves(cases.labels, named | self.setup.size_alone(cases)),
+                plots.curves(cases.labels, named | self.setup.baselines(cases)),
                 "Fused contours against each reader's.",
             )
         ]
@@ -198,7 +198,7 @@ class Comparisons:
         """The nodules that have a mask in every arm, and a sentence about the others."""
         found = (self.setup.reader.read(cases.rows, self._view(self.routes[0], a)) for a in arms)
         keep = np.all([["values" in one for one in each] for each in found], axis=0)
-        cases[keep].require_folds(self.setup.study.folds, "Without its empty outlines, the cohort")
+        cases[keep].require_folds(self.setup.study, "Without its empty outlines, the cohort")
         lost = np.count_nonzero(~keep)
         return cases[keep], f" {lost} more are left out, as a vote empties them." if lost else ""
 
@@ -206,17 +206,18 @@ class Comparisons:
         scores: Scores = {}
         for route in self.routes:
             for arm in arms:
-                values = self.setup.values(cases, self._view(route, arm))
+                values = self.setup.inputs(route, cases, self._view(route, arm))
                 validated = self.setup.validator.cross_validate(route, cases, values)
                 self.setup.notes.extend(validated.problems(f"{route.title} ({arm.name})"))
                 scores |= {(arm.name, model): each for model, each in validated.scores.items()}
         return scores
 
     def _table(self, cases: Cases, scores: Scores, column: str) -> Table:
-        """A row for each of `scores`, in order, and then size alone."""
-        named = {str(key): each for key, each in scores.items()} | self.setup.size_alone(cases)
+        """A row for each of `scores`, in order, and then the baselines."""
+        scores = scores | {("", name): each for name, each in self.setup.baselines(cases).items()}
+        named = {f"{arm} {model}".strip(): each for (arm, model), each in scores.items()}
         rows = metric_table(cases, named, self.setup.study.seed)
         return [
             {column: arm} | row | {"model": model}
-            for (arm, model), row in zip([*scores, ("", SIZE_ALONE)], rows, strict=True)
+            for (arm, model), row in zip(scores, rows, strict=True)
         ]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.studies.classification.cases import Cases
-from LungCADLib.studies.classification.routes import SIZE_ALONE
 from LungCADLib.studies.report import Table
 
 THRESHOLD = 0.5
@@ -23,12 +23,15 @@ METRICS = {
 }
 
 
+@np.errstate(invalid="ignore")  # A given fold may lack a class.
 def measure(labels: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
     """Each metric for each row of `counts`, which says how often each nodule is in that sample.
 
     The weighted metrics are the paper's equations 5 and 6, with each class's size as its weight.
-    With two classes its weighted AUC is the plain one.
+    With two classes its weighted AUC is the plain one. A sample in which a nodule has no score
+    has no metrics.
     """
+    is_whole, scores = counts @ np.isnan(scores) == 0, np.nan_to_num(scores)
     is_class = np.stack([labels == 0, labels == 1], axis=1)
     called = np.stack([scores < THRESHOLD, scores >= THRESHOLD], axis=1)
     size, calls, hits = counts @ is_class, counts @ called, counts @ (is_class & called)
@@ -39,7 +42,7 @@ def measure(labels: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> dict[
     benign, malignant = (
         np.add.reduceat((counts * chosen)[:, order], ties, axis=1) for chosen in is_class.T
     )
-    return {
+    found = {
         "auc": (malignant * (benign.cumsum(axis=1) - benign / 2)).sum(axis=1) / size.prod(axis=1),
         "sensitivity": recall[:, 1],
         "specificity": recall[:, 0],
@@ -49,6 +52,7 @@ def measure(labels: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> dict[
         "weighted_f1": (size * 2 * hits / (size + calls)).sum(axis=1) / total,
         "brier": counts @ (scores - labels) ** 2 / total,
     }
+    return {name: np.where(is_whole, values, np.nan) for name, values in found.items()}
 
 
 def by_fold(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,90 +1,193 @@
-"""How far two routes, or two cohorts, select the same features: the paper's Table 1."""
+"""How far two routes, or two cohorts, select the same features.
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import combinations
+That is the paper's Table 1, and its claim that isotropic voxels make two centres agree.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from typing import Self
 
 import numpy as np
 from scipy import stats
 
 from LungCADLib.errors import InputError
-from LungCADLib.radiomics.names import feature_names
+from LungCADLib.studies.classification.cases import FEWEST_PATIENTS, Cases, assign_folds
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import Results
 from LungCADLib.studies.classification.routes import RadiomicsRoute
+from LungCADLib.studies.classification.views import View
 from LungCADLib.studies.report import Chapter, Listing, Table
 
 _ALIKE = 0.9
 _MOST_SHOWN = 20
+_HALVINGS = 5
+_RANDOM_DRAWS = 200
+_MEANING = (
+    "Overlap is the share of the smaller selection that the other also holds. Many features are "
+    f"near copies, so the second figure also counts a Spearman correlation over {_ALIKE}. Chance "
+    "is what random selections of the same sizes give."
+)
+_HEADERS = {
+    "overlap": "Overlap",
+    "chance": "By chance",
+    "near": "With near copies",
+    "near_chance": "By chance",
+}
 
 
-def overlap_chapter(setup: Setup, results: Results) -> Iterator[Chapter]:
-    """Nothing, unless there are two selections to compare."""
-    selections = {name: chosen for name, chosen in _selections(setup, results) if chosen}
-    if len(selections) < 2:
-        return
-    route = next(route for route in setup.routes if isinstance(route, RadiomicsRoute))
-    names = feature_names(route.features.at(0))
-    features = list(dict.fromkeys(name for chosen in selections.values() for name in chosen))
-    values = setup.values(setup.cohort, setup.main_view(route))
-    alike = _alike(values[:, [names.index(name) for name in features]])
+@dataclass(frozen=True)
+class _Features:
+    """The features that selection chooses from, and which of them are near copies."""
 
-    pairs: Table = []
-    for first, second in combinations(selections, 2):
-        fewer, more = sorted((selections[first], selections[second]), key=len)
-        shared = len(set(fewer) & set(more))
-        near = alike[np.ix_(np.isin(features, fewer), np.isin(features, more))].any(axis=1)
-        pairs.append(
-            {"first": first, "first_count": len(selections[first])}
-            | {"second": second, "second_count": len(selections[second])}
-            | {"shared": shared, "overlap": shared / len(fewer), "near": float(near.mean())}
+    names: np.ndarray
+    alike: np.ndarray
+
+    @classmethod
+    def of(cls, setup: Setup, route: RadiomicsRoute, view: View | None) -> Self:
+        values = setup.inputs(route, setup.cohort, view)
+        usable = route.usable(values)
+        ranks = stats.rankdata(values[:, usable], axis=0, nan_policy="omit")
+        ranks = np.where(np.isnan(ranks), (np.isfinite(ranks).sum(axis=0) + 1) / 2, ranks)
+        alike = np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > _ALIKE
+        return cls(np.array(route.names)[usable], alike)
+
+    def overlap(self, first: Sequence[str], second: Sequence[str]) -> dict[str, float]:
+        """The columns of `_HEADERS`, and the counts. They are NaN if either selected nothing."""
+        fewer, more = sorted((first, second), key=len)
+        shared = len({*fewer} & {*more})
+        found = {"first_count": len(first), "second_count": len(second), "shared": shared}
+        if not fewer:
+            return found | dict.fromkeys(_HEADERS, np.nan)
+        rng, count = np.random.default_rng(0), len(self.names)
+        drawn = (
+            self._near(*(rng.permutation(count)[: len(chosen)] for chosen in (fewer, more)))
+            for _ in range(_RANDOM_DRAWS)
         )
+        near = self._near(np.isin(self.names, fewer), np.isin(self.names, more))
+        return found | {
+            "overlap": shared / len(fewer),
+            "chance": len(more) / count,
+            "near": max(near, shared) / len(fewer),
+            "near_chance": sum(drawn) / _RANDOM_DRAWS / len(fewer),
+        }
+
+    def _near(self, fewer: np.ndarray, more: np.ndarray) -> int:
+        return int(self.alike[np.ix_(fewer, more)].any(axis=1).sum())
+
+
+def overlap_views(setup: Setup) -> list[View]:
+    """The features at each voxel size to compare, and first without resampling."""
+    sizes_mm = setup.study.compare.overlap_sizes_mm
+    return [setup.view(_routes(setup)[0].input(mm)) for mm in sorted({0.0, *sizes_mm}) if sizes_mm]
+
+
+def overlap_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
+    """Nothing, unless there are two selections to compare."""
+    routes, external = _routes(setup), setup.external
+    try:
+        if routes and external:
+            external.require_patients(FEWEST_PATIENTS, "the external cohort")
+    except InputError as error:
+        setup.notes.append(f"Features are not compared between cohorts: {error}.")
+        external = None
+    selections = {}
+    for result in results.routes:
+        if isinstance(route := result.route, RadiomicsRoute) and result.refit:
+            selections[route.title] = _own(route, result.refit.facts.selected)
+            if external:
+                selections[f"{route.title}, external"] = _select(setup, route, external, None)
+    if len(selections) > 1:
+        yield _at_one_size(_Features.of(setup, routes[0], None), selections)
+    if views := overlap_views(setup):
+        yield _by_voxel_size(setup, routes, external, views)
+
+
+def _at_one_size(features: _Features, selections: dict[str, list[str]]) -> Chapter:
+    pairs: Table = [
+        {
+            "first": first,
+            "second": second,
+            **features.overlap(selections[first], selections[second]),
+        }
+        for first, second in combinations(selections, 2)
+    ]
     ranks: Table = [
         {"feature": name}
         | {title: chosen.index(name) + 1 for title, chosen in selections.items() if name in chosen}
-        for name in features
+        for name in dict.fromkeys(name for chosen in selections.values() for name in chosen)
     ]
     ranks.sort(key=len, reverse=True)
     headers = {"first": "Selection", "first_count": "Features", "second": "Against"}
-    headers |= {"second_count": "Features", "shared": "Shared", "overlap": "Overlap"}
+    headers |= {"second_count": "Features", "shared": "Shared"}
     rank_headers = {"feature": "Feature"} | {title: title for title in selections}
-    yield Chapter(
+    return Chapter(
         "Overlap of features",
-        "Overlap is the share of the smaller selection that the other also holds. Many features "
-        f"are near copies, so the last column also counts a Spearman correlation over {_ALIKE}.",
+        _MEANING,
         [
-            Listing("overlap", "Each pair.", pairs, headers | {"near": "With near copies"}),
+            Listing("overlap", "Each pair.", pairs, headers | _HEADERS),
             Listing("overlap_ranks", "Each feature's rank.", ranks, rank_headers, _MOST_SHOWN),
         ],
     )
 
 
-def _selections(setup: Setup, results: Results) -> Iterator[tuple[str, list[str]]]:
-    for result in results.routes:
-        if not (isinstance(result.route, RadiomicsRoute) and result.refit):
-            continue
-        yield result.route.title, list(result.refit.facts.selected)
-        if not setup.external:
-            continue
-        try:
-            setup.external.require_folds(2, "the external cohort")
-        except InputError as error:
-            setup.notes.append(f"{result.route.title} is not compared between cohorts: {error}.")
-            continue
-        values = setup.values(setup.external, setup.main_view(result.route))
-        fit = setup.validator.fit(
-            replace(result.route, models=()), setup.external, values, values[:0]
-        )
-        if fit.facts.problem:
-            setup.notes.append(
-                f"{result.route.title}, on the external cohort: {fit.facts.problem}."
-            )
-        yield f"{result.route.title}, external", list(fit.facts.selected)
+def _by_voxel_size(
+    setup: Setup, routes: Sequence[RadiomicsRoute], external: Cases | None, views: Sequence[View]
+) -> Chapter:
+    cohort, seed = setup.cohort, setup.study.seed
+    sides = (assign_folds(cohort.labels, cohort.patients, 2, seed + n) for n in range(_HALVINGS))
+    splits = {"two cohorts": [(cohort, external)]} if external else {}
+    splits["two halves"] = [(cohort[side == 0], cohort[side == 1]) for side in sides]
+    rows: Table = []
+    for view in views:
+        features = _Features.of(setup, routes[0], view)
+        spacing_mm = view.input.settings.spacing_mm  # type: ignore[union-attr]
+        for between, pairs in splits.items():
+            chosen = {
+                route.title: [
+                    [_select(setup, route, part, view) for part in pair] for pair in pairs
+                ]
+                for route in routes
+            }
+            for first, second in product(chosen, repeat=2):
+                found = [
+                    features.overlap(left[0], right[1])
+                    for left, right in zip(chosen[first], chosen[second], strict=True)
+                ]
+                means = {name: float(np.mean([each[name] for each in found])) for name in found[0]}
+                size = f"{spacing_mm:g} mm" if spacing_mm else "none"
+                rows.append(
+                    {"routes": f"{first}, {second}", "between": between, "voxel_size": size}
+                )
+                rows[-1] |= means | {"overlap_range": _spread([each["overlap"] for each in found])}
+    rows.sort(key=lambda row: (row["routes"], row["between"]))
+    headers = {"routes": "Routes", "between": "Between", "voxel_size": "Voxel size"}
+    headers |= {"overlap": "Overlap", "overlap_range": "Range"} | _HEADERS
+    return Chapter(
+        "Overlap of features by voxel size",
+        "The paper holds that isotropic voxels make two centres select the same features; it ran "
+        "route A on one and route B on the other. Two halves of the main cohort differ by nothing "
+        f"but their patients, so they show how much selection varies anyway; they are the mean of "
+        f"{_HALVINGS} halvings. A difference within their range says little. {_MEANING}",
+        [Listing("overlap_by_voxel_size", "The first route is on the main cohort.", rows, headers)],
+    )
 
 
-def _alike(values: np.ndarray) -> np.ndarray:
-    ranks = stats.rankdata(values, axis=0, nan_policy="omit")
-    ranks = np.where(np.isnan(ranks), (np.isfinite(ranks).sum(axis=0) + 1) / 2, ranks)
-    with np.errstate(invalid="ignore", divide="ignore"):  # A feature may vary in one cohort only.
-        correlation = np.corrcoef(ranks, rowvar=False)
-    return (np.abs(correlation) > _ALIKE) | np.eye(values.shape[1], dtype=bool)
+def _spread(values: Sequence[float]) -> str:
+    is_range = len(values) > 1 and not np.isnan(values).any()
+    return f"{min(values):.2f} to {max(values):.2f}" if is_range else ""
+
+
+def _routes(setup: Setup) -> list[RadiomicsRoute]:
+    return [route for route in setup.routes if isinstance(route, RadiomicsRoute)]
+
+
+def _select(setup: Setup, route: RadiomicsRoute, cases: Cases, view: View | None) -> list[str]:
+    """The features that the route selects on these nodules, the most important first."""
+    values = setup.inputs(route, cases, view)
+    fit = setup.validator.fit(replace(route, models=()), cases, values, values[:0])
+    return _own(route, fit.facts.selected)
+
+
+def _own(route: RadiomicsRoute, selected: dict[str, float]) -> list[str]:
+    return [name for name in selected if name not in route.clinical]

@@ -9,8 +9,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from LungCADLib.malignancy.explanations import patch_heat
+from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.malignancy.patches import to_mosaic
-from LungCADLib.studies.classification.routes import SIZE_ALONE
 from LungCADLib.studies.report import data_uri
 
 _BLUE, _ORANGE = "#1f5fa8", "#d9730d"
@@ -23,6 +23,8 @@ def curves(labels: np.ndarray, scores: Mapping[str, np.ndarray]) -> str:
     roc, recall, calibration = figure.subplots(1, 3)
     bins = int(np.clip(len(labels) // 20, 3, 10))
     for index, (name, its_scores) in enumerate(scores.items()):
+        if np.isnan(its_scores).any():
+            continue
         style = {"color": f"C{index % 10}", "linestyle": _DASHES[index // 10 % 3], "linewidth": 1.3}
         if name == SIZE_ALONE:
             style |= {"color": "black", "linestyle": "--"}

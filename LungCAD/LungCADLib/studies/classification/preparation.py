@@ -1,18 +1,26 @@
 """A study made ready: its routes built, its cohort checked and surveyed, its crop rule fixed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import cast
 
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.malignancy.columns import Column, input_names, require_column, row_values
 from LungCADLib.malignancy.inputs import Fusion, PatchInput, TraitsInput
+from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.studies.classification.cases import Cases, numbers_in, read_cases
-from LungCADLib.studies.classification.routes import SIZE_ALONE, RadiomicsRoute, Route, SizeAlone
+from LungCADLib.studies.classification.feature_table import FeatureTable
+from LungCADLib.studies.classification.routes import (
+    SIZE_AND_CLINICAL,
+    Baseline,
+    RadiomicsRoute,
+    Route,
+)
 from LungCADLib.studies.classification.settings import SVM, Study
 from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validator
@@ -32,18 +40,24 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True)
 class Setup:
-    """`room` is what the crop rule allows. `notes` say what the reader of the report must know."""
+    """Everything that a study's steps share. `notes` say what the report's reader must know.
+
+    Features come either from the images, cut to `room`, or from `table`.
+    """
 
     study: Study
     routes: list[Route]
     cohort: Cases
     external: Cases | None
-    room: SharedRoom
     reader: Reader
     validator: Validator
     notes: list[str]
+    clinical: list[Column]
+    room: SharedRoom | None = None
+    table: FeatureTable | None = None
 
     def view(self, source: Input, outline: Outline | None = None) -> View:
+        assert self.room
         return self.room.view(source, self.study.fusion if outline is None else outline)
 
     def main_view(self, route: Route) -> View:
@@ -52,15 +66,39 @@ class Setup:
     def values(self, cases: Cases, view: View) -> np.ndarray:
         return np.stack([found["values"] for found in self.reader.read(cases.rows, view)])
 
+    def inputs(self, route: Route, cases: Cases, view: View | None = None) -> np.ndarray:
+        """What the route learns from, with a row for each nodule."""
+        if self.table:
+            values = self.table.of(cases.rows)
+        else:
+            values = self.values(cases, view or self.main_view(route))
+        return self._with_clinical(values, cases) if isinstance(route, RadiomicsRoute) else values
+
     def surveys(self, cases: Cases) -> list[Arrays]:
         return self.reader.read(cases.rows, Survey(self.study.fusion))
 
     def sizes_mm(self, cases: Cases) -> np.ndarray:
+        if self.table:
+            return np.array([self.table.sizes_mm[row.get("id")] for row in cases.rows])
         return np.array([survey["long_axis_mm"] for survey in self.surveys(cases)])
 
-    def size_alone(self, cases: Cases) -> dict[str, np.ndarray]:
-        validated = self.validator.cross_validate(SizeAlone(), cases, self.sizes_mm(cases))
-        return {SIZE_ALONE: validated.scores[SIZE_ALONE]}
+    def baselines(self, cases: Cases, external: Cases | None = None) -> dict[str, np.ndarray]:
+        """The scores to beat, size alone last: out of fold, or else those of `external`."""
+        values, unseen = (
+            self._with_clinical(self.sizes_mm(part), part) for part in (cases, external or cases)
+        )
+        widths = {SIZE_AND_CLINICAL: values.shape[1]} if self.clinical else {}
+        scores = {}
+        for name, width in (widths | {SIZE_ALONE: 1}).items():
+            given = Baseline((name,)), cases, values[:, :width]
+            if external:
+                scores[name] = self.validator.fit(*given, unseen[:, :width]).scores[0]
+            else:
+                scores[name] = self.validator.cross_validate(*given).scores[name]
+        return scores
+
+    def _with_clinical(self, values: np.ndarray, cases: Cases) -> np.ndarray:
+        return np.c_[values, [row_values(self.clinical, row) for row in cases.rows]]
 
 
 def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
@@ -69,26 +107,38 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
     for group in study.subgroup:
         for row in cohort.rows if group.column else []:
             numbers_in(row, str(group.column))
-    routes = _routes(study)
+    rows = [*cohort.rows, *(external.rows if external else [])]
+    clinical = [Column.found_in(cohort.rows, name) for name in study.cohort.clinical]
+    for row in rows:
+        for column in clinical:
+            require_column(row, column.name)
+            column.values(row)
+    table = FeatureTable.read(study, rows) if study.radiomics.table else None
+    routes = _routes(study, table.columns if table else [], clinical)
     reader, survey = Reader(cache, workers), Survey(study.fusion)
-    reader.prepare([*cohort.rows, *(external.rows if external else [])], [survey])
-
+    validator = Validator(cache, study.cohort.fold or study.folds, study.seed)
     notes = []
     if study.shuffle_labels:
         notes.append("The labels are shuffled, so every AUC should be near 0.5. No model is saved.")
+    if table:
+        return Setup(
+            study, routes, cohort, external, reader, validator, notes, clinical, table=table
+        )
+
+    reader.prepare(rows, [survey])
     surveys = reader.read(cohort.rows, survey)
     room = SharedRoom.of(surveys, study.crop)
     views = [room.view(route.input(study.spacing_mm), study.fusion) for route in routes]
     if study.network:
         notes += _field_notes(views[-1], surveys)
     cohort = _usable(cohort, surveys, views, notes)
-    cohort.require_folds(study.folds, "Without its empty outlines, the cohort")
+    cohort.require_folds(study, "Without its empty outlines, the cohort")
     if external:
         external = _usable(external, reader.read(external.rows, survey), views, notes)
         external.require_patients(1, "Without its empty outlines, the external cohort")
     rated = _rated(unlabelled, reader, room.view(TraitsInput(), study.fusion), notes)
-    validator = Validator(cache, study.folds, study.seed, rated)
-    return Setup(study, routes, cohort, external, room, reader, validator, notes)
+    validator = replace(validator, rated=rated)
+    return Setup(study, routes, cohort, external, reader, validator, notes, clinical, room)
 
 
 def _rated(
@@ -110,7 +160,7 @@ def _rated(
     return cases, np.stack([one["values"] for one in found if "values" in one])
 
 
-def _routes(study: Study) -> list[Route]:
+def _routes(study: Study, given: Sequence[Column], clinical: Sequence[Column]) -> list[Route]:
     needed = ["lightgbm"] if study.route_b or study.traits else []
     needed += [name for name in ("catboost",) if name in study.models]
     needed += ["onnxmltools"] if "lightgbm" in study.models or study.traits else []
@@ -123,11 +173,14 @@ def _routes(study: Study) -> list[Route]:
     routes: list[Route] = []
     if study.traits:
         routes.append(TraitsRoute(study.traits.models))
+    # The table's path must not become part of the cache's keys.
+    features = study.radiomics.model_copy(update={"table": None})
+    names = tuple(input_names(given)), tuple(input_names(clinical))
     if study.route_a:
-        routes.append(RadiomicsRoute("Route A", (SVM,), study.radiomics, study.route_a))
+        routes.append(RadiomicsRoute("Route A", (SVM,), features, study.route_a, *names))
     if study.route_b:
         models = study.route_b.classifiers
-        routes.append(RadiomicsRoute("Route B", models, study.radiomics, study.route_b))
+        routes.append(RadiomicsRoute("Route B", models, features, study.route_b, *names))
     if study.network:
         from LungCADLib.studies.classification.networks.route import NetworkRoute
 

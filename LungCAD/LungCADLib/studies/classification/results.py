@@ -5,17 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCADLib import __version__
-from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing
+from LungCADLib.malignancy.cropping import CropRule
+from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TableInput
+from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.models.card import ModelCard
 from LungCADLib.studies.classification.cases import Cases, numbers_in
 from LungCADLib.studies.classification.metrics import THRESHOLD, metric_table
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.routes import (
-    SIZE_ALONE,
-    Fit,
-    Route,
-    SizeAlone,
-)
+from LungCADLib.studies.classification.routes import Fit, Route
 from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validated, library_versions
 from LungCADLib.studies.report import Table
@@ -46,24 +43,30 @@ class Results:
     external_table: Table
     chosen: str | None
 
+    @property
+    def figures(self) -> dict[str, Table]:
+        """The chosen model's rows and those of size alone, as its card holds them."""
+        tables = {"cross_validation": self.table, "external": self.external_table}
+        return {
+            name: [row for row in table if row["model"] in (self.chosen, SIZE_ALONE)]
+            for name, table in (tables | {"subgroups": self.subgroups}).items()
+            if table
+        }
+
 
 def evaluate(setup: Setup) -> Results:
     study, cohort, external = setup.study, setup.cohort, setup.external
     validated = []
     scores: Scores = {}
     for route in setup.routes:
-        values = setup.values(cohort, setup.main_view(route))
-        validated.append(setup.validator.cross_validate(route, cohort, values))
+        validated.append(setup.validator.cross_validate(route, cohort, setup.inputs(route, cohort)))
         scores |= validated[-1].scores
         setup.notes.extend(validated[-1].problems(route.title))
-    scores |= setup.size_alone(cohort)
+    scores |= setup.baselines(cohort)
     table = metric_table(cohort, scores, study.seed)
     subgroups = subgroup_table(setup, scores)
 
-    # The external cohort has no say in the choice.
-    by_auc = sorted(table, key=lambda row: -float(str(row["auc"])))
-    ranked = [str(row["model"]) for row in by_auc if row["model"] != SIZE_ALONE]
-    chosen = None if study.shuffle_labels else study.save or ranked[0]
+    chosen = _choose(setup, table)
     results = []
     external_scores: Scores = {}
     for route, its_folds in zip(setup.routes, validated, strict=True):
@@ -80,10 +83,18 @@ def evaluate(setup: Setup) -> Results:
     if not external:
         return Results(results, scores, table, subgroups, {}, [], chosen)
     _note_if_few(setup, external, "The external cohort")
-    sizes_mm = setup.sizes_mm(cohort), setup.sizes_mm(external)
-    external_scores[SIZE_ALONE] = setup.validator.fit(SizeAlone(), cohort, *sizes_mm).scores[0]
+    external_scores |= setup.baselines(cohort, external)
     external_table = metric_table(external, external_scores, study.seed)
     return Results(results, scores, table, subgroups, external_scores, external_table, chosen)
+
+
+def _choose(setup: Setup, table: Table) -> str | None:
+    """The model to save, of those fitted in every fold. The external cohort has no say."""
+    study = setup.study
+    aucs = {str(row["model"]): float(str(row["auc"])) for row in table}
+    wanted = [study.save] if study.save else study.models
+    whole = [] if study.shuffle_labels else [name for name in wanted if not np.isnan(aucs[name])]
+    return max(whole, key=aucs.__getitem__, default=None)
 
 
 def subgroup_table(setup: Setup, scores: Scores) -> Table:
@@ -112,9 +123,8 @@ def _note_if_few(setup: Setup, cases: Cases, where: str) -> None:
 
 
 def _refit(setup: Setup, route: Route, export: str | None) -> Fit:
-    view = setup.main_view(route)
-    values = setup.values(setup.cohort, view)
-    test = setup.values(setup.external, view) if setup.external else values[:0]
+    values = setup.inputs(route, setup.cohort)
+    test = setup.inputs(route, setup.external) if setup.external else values[:0]
     return setup.validator.fit(route, setup.cohort, values, test, export)
 
 
@@ -124,19 +134,9 @@ def saved_model(setup: Setup, results: Results) -> tuple[ModelCard, dict[str, by
     result = next(each for each in results.routes if chosen in each.route.models)
     assert result.refit is not None
     rated = setup.validator.rated if isinstance(result.route, TraitsRoute) else None
-    view = setup.main_view(result.route)
-    surveys = setup.surveys(cohort + rated[0] if rated else cohort)
-    facts = np.array([survey["facts"] for survey in surveys])
-    ranges = zip(facts.min(axis=0).tolist(), facts.max(axis=0).tolist(), strict=True)
-    steps = Preprocessing(
-        input=view.input,
-        crop=view.crop,
-        fusion=study.fusion,
-        scaling=result.refit.facts.scaling,
-        ranges=dict(zip(surveys[0]["fact_names"].tolist(), ranges, strict=True)),
+    steps = _preprocessing(
+        setup, result.route, result.refit, cohort + rated[0] if rated else cohort
     )
-    tables = {"cross_validation": results.table, "external": results.external_table}
-    tables["subgroups"] = results.subgroups
     card = ModelCard(
         task=TASK,
         name=f"{study.name} ({chosen})",
@@ -150,14 +150,30 @@ def saved_model(setup: Setup, results: Results) -> tuple[ModelCard, dict[str, by
             "unlabelled_with_ratings": len(rated[0]) if rated else 0,
             "malignant": int(cohort.labels.sum()),
             "patients": len(set(cohort.patients)),
-            "folds": study.folds,
+            "folds": len(result.validated.fits),
             "seed": study.seed,
             "versions": {"lungcad": __version__} | library_versions(),
         },
-        figures={
-            name: [row for row in table if row["model"] in (chosen, SIZE_ALONE)]
-            for name, table in tables.items()
-            if table
-        },
+        figures=results.figures,
     )
     return card, {SCORER: result.refit.onnx_model}
+
+
+def _preprocessing(setup: Setup, route: Route, refit: Fit, trained: Cases) -> Preprocessing:
+    offered = [*(setup.table.columns if setup.table else []), *setup.clinical]
+    columns = tuple(column for column in offered if {*column.inputs} & {*refit.facts.selected})
+    scaling = refit.facts.scaling
+    if setup.table:
+        crop = CropRule(in_plane_mm=0, across_mm=0)
+        return Preprocessing(input=TableInput(), crop=crop, columns=columns, scaling=scaling)
+    view, surveys = setup.main_view(route), setup.surveys(trained)
+    facts = np.array([survey["facts"] for survey in surveys])
+    ranges = zip(facts.min(axis=0).tolist(), facts.max(axis=0).tolist(), strict=True)
+    return Preprocessing(
+        input=view.input,
+        crop=view.crop,
+        columns=columns,
+        fusion=setup.study.fusion,
+        scaling=scaling,
+        ranges=dict(zip(surveys[0]["fact_names"].tolist(), ranges, strict=True)),
+    )

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from sklearn.linear_model import LogisticRegression
 
 from LungCADLib.malignancy.inputs import RadiomicsInput, Scaling
-from LungCADLib.radiomics.names import SHAPE_NAMES, feature_names
+from LungCADLib.malignancy.merit import SIZE_ALONE
+from LungCADLib.radiomics.names import feature_names
 from LungCADLib.studies.classification import selection
 from LungCADLib.studies.classification.cases import Split, inner_splits
 from LungCADLib.studies.classification.classifiers import (
@@ -24,8 +25,7 @@ from LungCADLib.studies.classification.settings import (
 )
 from LungCADLib.studies.classification.views import Input
 
-SIZE_ALONE = "size alone"
-_UNDECIDED = 0.5
+SIZE_AND_CLINICAL = "size and clinical"
 
 
 @dataclass(frozen=True)
@@ -81,23 +81,40 @@ class Route(Fitter, Protocol):
 
 
 @dataclass(frozen=True)
-class SizeAlone:
-    """Logistic regression on the logarithm of the longest axial diameter."""
+class Baseline:
+    """Logistic regression on the logarithm of the long axis, and on any columns after it."""
 
-    title: str = "Baseline"
     models: tuple[str, ...] = (SIZE_ALONE,)
+    title: str = "Baseline"
 
     def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
-        model = LogisticRegression(C=100).fit(np.log(training.values)[:, None], training.labels)
-        return Fit(scores_of(model, np.log(test)[:, None])[None])
+        values, unseen = (
+            np.c_[np.log(rows[:, 0]), rows[:, 1:]] for rows in (training.values, test)
+        )
+        known = np.isfinite(values).any(axis=0)
+        scaled = Scaling.fit(values[:, known]).apply
+        model = LogisticRegression(C=100 if values.shape[1] == 1 else 1)
+        model.fit(scaled(values[:, known]).astype(float), training.labels)
+        return Fit(scores_of(model, scaled(unseen[:, known]).astype(float))[None])
 
 
 @dataclass(frozen=True)
 class RadiomicsRoute:
+    """Its values are the features, or those `given` by a table, and then the `clinical` inputs.
+
+    The clinical ones are always used: they take no part in the selection.
+    """
+
     title: str
     models: tuple[str, ...]
     features: FeatureSettings
     selection: RouteASettings | RouteBSettings
+    given: tuple[str, ...] = ()
+    clinical: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [*(self.given or feature_names(self.features.at(0))), *self.clinical]
 
     def input(self, spacing_mm: float) -> RadiomicsInput:
         return RadiomicsInput(settings=self.features.at(spacing_mm))
@@ -106,15 +123,15 @@ class RadiomicsRoute:
         return replace(self, models=tuple(name for name in self.models if name in models))
 
     def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
-        names = np.array(feature_names(self.features.at(0)))
+        names = np.array(self.names)
         splits = inner_splits(training.labels, training.patients, training.seed)
-        usable = np.flatnonzero(
-            _varies(training.values) & (self.features.shape | ~np.isin(names, SHAPE_NAMES))
-        )
-        chosen, importance, problem = self._select(training, usable, splits)
+        chosen, importance, problem = self._select(training, self.usable(training.values), splits)
         if not len(chosen):
-            return Fit(np.full((len(self.models), len(test)), _UNDECIDED), Facts(problem=problem))
+            return Fit(np.full((len(self.models), len(test)), np.nan), Facts(problem=problem))
 
+        first = len(names) - len(self.clinical)
+        clinical = first + np.flatnonzero(_varies(training.values[:, first:]))
+        chosen, importance = np.r_[chosen, clinical], np.pad(importance, (0, len(clinical)))
         scaling = Scaling.fit(training.values[:, chosen])
         scaled, unseen = (scaling.apply(values[:, chosen]) for values in (training.values, test))
         fitted = {
@@ -127,6 +144,12 @@ class RadiomicsRoute:
             Facts(selected=shares, scaling=scaling),
             onnx_model=export_classifier(export, fitted[export], scaled) if export else b"",
         )
+
+    def usable(self, values: np.ndarray) -> np.ndarray:
+        """The columns that selection chooses from."""
+        names = self.names[: len(self.names) - len(self.clinical)]
+        is_wanted = [self.features.shape or "_shape_" not in name for name in names]
+        return np.flatnonzero(_varies(values[:, : len(names)]) & is_wanted)
 
     def _select(
         self, training: Training, usable: np.ndarray, splits: list[Split]

@@ -7,7 +7,7 @@ from LungCADLib.results.manifest import result_folder
 from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification.chapters import closing_chapters, main_chapters, summary
 from LungCADLib.studies.classification.comparisons import Comparisons
-from LungCADLib.studies.classification.overlap import overlap_chapter
+from LungCADLib.studies.classification.overlap import overlap_chapters, overlap_views
 from LungCADLib.studies.classification.preparation import set_up
 from LungCADLib.studies.classification.results import evaluate, saved_model
 from LungCADLib.studies.classification.settings import Study
@@ -31,19 +31,20 @@ def run_study(
     with result_folder(out, overwrite) as folder:
         say("Checking the cohort")
         setup = set_up(study, store, workers)
-        comparisons = Comparisons(setup)
-        say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
-        views = [setup.main_view(route) for route in setup.routes]
-        setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
-        if setup.external:
-            setup.reader.prepare(setup.external.rows, views)
+        comparisons = None if setup.table else Comparisons(setup)
+        if comparisons:
+            say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
+            views = [*map(setup.main_view, setup.routes), *overlap_views(setup)]
+            setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
+            if setup.external:
+                setup.reader.prepare(setup.external.rows, views)
         say(f"Cross-validating {', '.join(study.models)}")
         results = evaluate(setup)
         chapters = list(main_chapters(setup, results))
-        for chapter in comparisons.chapters():
+        for chapter in comparisons.chapters() if comparisons else ():
             say(f"Compared: {chapter.title.lower()}")
             chapters.append(chapter)
-        chapters += [*overlap_chapter(setup, results), *closing_chapters(setup)]
+        chapters += [*overlap_chapters(setup, results), *closing_chapters(setup)]
         if results.chosen:
             write_model(folder, *saved_model(setup, results))
         write_report(folder, study.name, summary(setup, results), setup.notes, chapters)

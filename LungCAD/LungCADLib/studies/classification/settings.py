@@ -14,6 +14,7 @@ from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import Fusion
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.studies.study_file import Section, StudyPath
+from LungCADLib.tables import column_key
 
 Classifier = Literal["logistic", "mlp", "forest", "lda", "lightgbm", "catboost"]
 TraitsModel = Literal["traits-ensemble", "traits-linear", "traits-trees"]
@@ -32,38 +33,51 @@ Share = Annotated[float, Field(gt=0, le=1)]
 class CohortSettings(Section):
     """`benign` and `malignant` list what the label column may hold, in any letter case.
 
-    `ratings` names a column of the readers' ratings, from 1 (benign) to 5. `credit` goes into
-    the model's card.
+    `ratings` names a column of the readers' ratings, from 1 (benign) to 5; `fold`, a column of
+    given folds; `clinical`, columns that routes A and B also learn from. `credit` goes into the
+    model's card.
     """
 
     table: StudyPath
     benign: tuple[str, ...] = ("benign", "0")
     malignant: tuple[str, ...] = ("malignant", "1")
     ratings: str | None = None
+    fold: str | None = None
+    clinical: tuple[str, ...] = ()
     credit: str = ""
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
         if both := set(map(str.casefold, self.benign)) & set(map(str.casefold, self.malignant)):
             raise ValueError(f"{both.pop()!r} is listed as both benign and malignant")
+        if "label" in map(column_key, self.clinical):
+            raise ValueError("the label can't be a clinical column")
         return self
 
 
 class ExternalSettings(Section):
-    """A second table, or the rows of the first whose `column` holds one of `values`."""
+    """A second table, or the rows of the first whose `column` holds one of `values`, or a
+    number of `at_least` so much.
+    """
 
     table: StudyPath | None = None
     column: str | None = None
     values: tuple[str, ...] = ()
+    at_least: float | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if bool(self.table) == bool(self.column) or bool(self.column) != bool(self.values):
-            raise ValueError("give either a table, or a column and its values")
+        rules = bool(self.values) + (self.at_least is not None)
+        if bool(self.table) == bool(self.column) or rules != bool(self.column):
+            raise ValueError("give either a table, or a column and its values or at_least")
         return self
 
 
 class FeatureSettings(Section):
+    """With a `table` of features no image is opened, and `size_column` gives the long axis."""
+
+    table: StudyPath | None = None
+    size_column: str | None = None
     shape: bool = True
     bin_width: float = RadiomicsSettings.bin_width
     log_sigmas_mm: tuple[float, ...] = RadiomicsSettings.log_sigmas_mm
@@ -149,8 +163,12 @@ class CompareSettings(Section):
 
     models: tuple[str, ...] = ()
     voxel_sizes_mm: tuple[Spacing, ...] = ()
+    overlap_sizes_mm: tuple[Spacing, ...] = ()
     fusion_thresholds: tuple[Share, ...] = ()
     readers: bool = False
+
+
+_NO_COMPARISON = CompareSettings()
 
 
 class Study(Section):
@@ -173,7 +191,7 @@ class Study(Section):
     route_b: RouteBSettings | None = None
     network: tuple[NetworkSettings, ...] = ()
     training: Recipe = Recipe()
-    compare: CompareSettings = CompareSettings()
+    compare: CompareSettings = _NO_COMPARISON
     subgroup: tuple[Subgroup, ...] = ()
 
     @property
@@ -217,6 +235,13 @@ class Study(Section):
             )
         if self.cohort.ratings and not self.traits:
             raise ValueError("only [traits] learns from ratings; add it, or remove ratings")
+        has_radiomics = self.route_a or self.route_b
+        if (self.cohort.clinical or self.compare.overlap_sizes_mm) and not has_radiomics:
+            raise ValueError("clinical and overlap_sizes_mm need [route_a] or [route_b]")
+        if self.radiomics.table and (self.traits or self.network or self.compare != _NO_COMPARISON):
+            raise ValueError("[traits], [[network]] and [compare] need images, not a feature table")
+        if self.cohort.fold and "folds" in self.model_fields_set:
+            raise ValueError("give either folds, or the column fold under [cohort]")
         if twice := [name for name in models if models.count(name) > 1]:
             raise ValueError(f"the model {twice[0]!r} is listed twice")
         for name in filter(None, (self.save, *self.compare.models)):

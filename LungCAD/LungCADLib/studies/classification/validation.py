@@ -5,7 +5,7 @@ from functools import cache
 from importlib import metadata
 
 import numpy as np
-from tqdm import trange
+from tqdm import tqdm
 
 from LungCADLib.studies.cache import Cache, digest
 from LungCADLib.studies.classification.cases import Cases, assign_folds
@@ -20,7 +20,7 @@ _LIBRARIES = (
 
 @dataclass(frozen=True)
 class Validated:
-    """Out-of-fold results: `scores` by model, and a fit for each fold."""
+    """Out-of-fold results: a fit for each fold, and `scores` by model, NaN where none was made."""
 
     scores: dict[str, np.ndarray]
     fits: list[Fit]
@@ -29,27 +29,32 @@ class Validated:
         found = [fit.facts.problem for fit in self.fits if fit.facts.problem]
         return [
             f"{title}: {problem} in {found.count(problem)} of {len(self.fits)} folds, "
-            "whose nodules all score 0.5."
+            "so nothing was fitted there, and its pooled figures are left empty."
             for problem in dict.fromkeys(found)
         ]
 
 
 @dataclass(frozen=True)
 class Validator:
-    """`rated` holds unlabelled nodules with ratings, and their traits."""
+    """`rated` holds unlabelled nodules with ratings, and their traits.
+
+    `folds` is their number, or the column that gives them.
+    """
 
     cache: Cache
-    folds: int
+    folds: int | str
     seed: int
     rated: tuple[Cases, np.ndarray] | None = None
 
     def folds_of(self, cases: Cases) -> np.ndarray:
-        return assign_folds(cases.labels, cases.patients, self.folds, self.seed)
+        if isinstance(self.folds, str):
+            return cases.given_folds(self.folds)
+        return 1 + assign_folds(cases.labels, cases.patients, self.folds, self.seed)
 
     def cross_validate(self, route: Fitter, cases: Cases, values: np.ndarray) -> Validated:
         folds = self.folds_of(cases)
         scores, fits = np.empty((len(route.models), len(cases))), []
-        for fold in trange(self.folds, desc=route.title, unit="fold", leave=False, disable=None):
+        for fold in tqdm(np.unique(folds), route.title, unit="fold", leave=False, disable=None):
             tested = folds == fold
             unseen = self.without(cases[tested])
             fits.append(unseen.fit(route, cases[~tested], values[~tested], values[tested]))

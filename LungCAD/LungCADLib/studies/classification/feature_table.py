@@ -1,0 +1,78 @@
+"""Features that a study takes from a table, such as pyradiomics' own, instead of from images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.malignancy.columns import Column, require_column, row_values
+from LungCADLib.radiomics.names import feature_names
+from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.studies.classification.settings import Study
+from LungCADLib.tables import Row, column_key, read_table
+
+SIZE_COLUMN = "long_axis_mm"
+_OTHER_SIZE_COLUMN = "original_shape_Maximum2DDiameterSlice"
+_NOT_FEATURES = ("id", "patient", "label", "image", "mask", "segment", SIZE_COLUMN)
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """Each nodule's features and its long axis, by id."""
+
+    columns: list[Column]
+    values: dict[str, list[float]]
+    sizes_mm: dict[str, float]
+
+    @classmethod
+    def read(cls, study: Study, cohort_rows: Sequence[Row]) -> Self:
+        """Every column counts as a feature, but for those that the study gives another meaning."""
+        path = study.radiomics.table
+        assert path
+        rows: dict[str, Row] = {}
+        for row in read_table(path, ["id"]):
+            if rows.setdefault(row.text("id"), row) is not row:
+                raise row.error("id", f"{row.get('id')!r} is also the id of an earlier line")
+        used: dict[str, Row] = {}
+        for row in cohort_rows:
+            if row.get("id") not in rows:
+                raise row.error("id", f"{path.name} has no row {row.get('id')!r}")
+            if row.get("id") in used:
+                raise row.error("id", f"the other cohort has this id too, and {path.name} only one")
+            used[row.get("id")] = rows[row.get("id")]
+
+        first = next(iter(used.values()))
+        taken = [*_NOT_FEATURES, *study.cohort.clinical, study.cohort.fold]
+        taken.append(study.external.column if study.external else None)
+        skipped = {column_key(name) for name in taken if name}
+        spelled = {column_key(name): name for name in feature_names(RadiomicsSettings())}
+        columns = [
+            Column(name=spelled.get(key, key))
+            for key in first.cells
+            if key not in skipped and not key.startswith(("diagnostics_", "mask_"))
+        ]
+        if not columns:
+            raise InputError(f"{path.name} has no column of features")
+        size = study.radiomics.size_column
+        size = size or (SIZE_COLUMN if SIZE_COLUMN in first.cells else _OTHER_SIZE_COLUMN)
+        sizes_mm = {row.get("id"): _size_mm(used[row.get("id")], row, size) for row in cohort_rows}
+        return cls(columns, {id: row_values(columns, row) for id, row in used.items()}, sizes_mm)
+
+    def of(self, rows: Sequence[Row]) -> np.ndarray:
+        return np.array([self.values[row.get("id")] for row in rows])
+
+
+def _size_mm(features: Row, cohort: Row, column: str) -> float:
+    row = features if column_key(column) in features.cells else cohort
+    try:
+        require_column(row, column)
+    except InputError as error:
+        raise InputError(
+            f"Every model is compared with size alone, but neither table has a column {column}. "
+            "Name that of the diameter in mm as size_column under [radiomics]"
+        ) from error
+    if (size_mm := row.number(column)) <= 0:
+        raise row.error(column, "a diameter must be above 0")
+    return size_mm
