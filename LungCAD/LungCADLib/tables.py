@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -12,6 +13,7 @@ from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import TEXT_KINDS, check_exists, kind_of, wrong_kind
 from LungCADLib.files import whole_file
 
 _DELIMITERS = ",;\t"
@@ -33,6 +35,7 @@ class Row:
     line: int
     cells: dict[str, str]  # By `column_key`, in the table's order.
     decimal_marks: str = "."
+    headers: tuple[str, ...] = ()  # As they were typed.
 
     def get(self, column: str) -> str:
         """The text of a cell, which is empty if the cell is or the column is missing."""
@@ -89,13 +92,14 @@ def read_table(
     """
     text = read_text(path)
     try:
-        delimiter, header_line, header = _find_header(path, text, required_columns, one_of)
+        delimiter, header_line, typed = _find_header(path, text, required_columns, one_of)
         records = [record for record in _records(text, delimiter) if record[0] > header_line]
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}") from error
 
-    for name in filter(None, header):
-        if header.count(name) > 1:
+    header, headers = [column_key(name) for name in typed], tuple(filter(None, typed))
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
             raise InputError(f"{path.name}, line {header_line}: two columns are named {name}")
     marks = _decimal_marks((cell for _, cells in records for cell in cells), delimiter)
     rows = []
@@ -107,7 +111,7 @@ def read_table(
             )
         cells += [""] * (len(header) - len(cells))
         named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-        rows.append(Row(path, line, named, marks))
+        rows.append(Row(path, line, named, marks, headers))
     return rows
 
 
@@ -137,14 +141,17 @@ def write_table(
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def read_text(path: Path, remedy: str = 'save it as "CSV UTF-8"') -> str:
-    """Read a file that a user typed or saved. `remedy` is the advice if it is not UTF-8."""
+def read_text(path: Path, wanted: str = "a CSV table", encoding: str = '"CSV UTF-8"') -> str:
+    """Read a file that a user typed or saved. The other arguments are for the error's message."""
+    check_exists(path)
+    if kind_of(path) == "a workbook":
+        raise InputError(f"{path} is a workbook; save it as {encoding}")
+    if kind_of(path) not in TEXT_KINDS:
+        raise wrong_kind(path, wanted)
     try:
         return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; {remedy}") from error
+        raise InputError(f"{path} is not UTF-8 text; save it as {encoding}") from error
 
 
 def _cell(value: object) -> str:
@@ -184,17 +191,17 @@ def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[i
 def _find_header(
     path: Path, text: str, required_columns: Sequence[str], one_of: Sequence[str]
 ) -> tuple[str, int, list[str]]:
-    """The delimiter, line number and column keys of the row most like a header."""
+    """The delimiter, line number and cells of the row most like a header."""
     required = {column_key(column) for column in (*required_columns, *one_of)}
     top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])
     candidates = [
-        (delimiter, line, [column_key(cell) for cell in cells])
+        (delimiter, line, [column_key(cell) for cell in cells], cells)
         for delimiter in _DELIMITERS
         for line, cells in _records(top, delimiter, strict=False)
     ]
     if not candidates:
         raise InputError(f"{path} is empty")
-    delimiter, line, header = max(
+    delimiter, line, header, typed = max(
         candidates, key=lambda row: (len(required.intersection(row[2])), -row[1], len(row[2]))
     )
     if missing := [column for column in required_columns if column_key(column) not in header]:
@@ -204,7 +211,7 @@ def _find_header(
         )
     if one_of and not set(map(column_key, one_of)).intersection(header):
         raise MissingColumnError(f"{path.name} has no column named {' or '.join(one_of)}")
-    return delimiter, line, header
+    return delimiter, line, typed
 
 
 def _decimal_marks(cells: Iterable[str], delimiter: str) -> str:

@@ -73,14 +73,16 @@ def test_a_method_that_shrinks_a_nodule_says_so(folder, capsys):
 def test_a_nodule_that_a_method_empties_is_reported_and_the_rest_written(folder, capsys):
     # Each overlaps the others, but no voxel is in all three.
     chain = [ball((x, y, 0), 5) for x, y in ((-16.4, -2.5), (-7.6, -2.5), (-12, 5.1))]
-    segments = [Segment(f"s{n}", f"=S{n}", m, (1, 0, 0)) for n, m in enumerate([*chain, LONE])]
+    segments = [
+        Segment(f"s{n}", f"=Reader {n}", m, (1, 0, 0)) for n, m in enumerate([*chain, LONE])
+    ]
     write_seg_nrrd(folder / "c.seg.nrrd", segments, GRID)
     assert fuse("c.seg.nrrd", "--out", "f.nrrd", "--method", "spectrum") == 1
     assert "whose result is empty" in capsys.readouterr().err
     assert np.unique(read_volume(folder / "f.nrrd").voxels).tolist() == [0, 2]
-    assert table(folder / "f.agreement.csv")[1]["outline"] == "'=S0"
+    assert table(folder / "f.agreement.csv")[1]["outline"] == "'=Reader 0"
 
-    only_chain = ("--segment=s0", "--segment=s1", "--segment==S2")
+    only_chain = ("--segment=s0", "--segment=s1", "--segment==reader 2")
     assert fuse("c.seg.nrrd", "--out", "g.nrrd", "--method", "spectrum", *only_chain) == 2
     assert not (folder / "g.nrrd").exists()
 

@@ -188,7 +188,11 @@ def test_a_series_that_lost_its_rescale_is_refused(tmp_path):
 
 def test_a_series_that_claims_too_many_voxels_is_refused_from_its_headers(tmp_path):
     slices = ct_slices(CT, Rows=60000, Columns=60000)
-    assert "over the limit" in refusal(save(slices, tmp_path / "classic"))
+    assert "its header need 7,200,000,000" in refusal(save(slices, tmp_path / "classic"))
+    for dataset in slices:  # Compressed pixels have no length that would give the claim away.
+        dataset.add_new("PixelData", "OB", encapsulate([bytes(64)]))
+        dataset.file_meta.TransferSyntaxUID = RLELossless
+    assert "over the limit" in refusal(save(slices, tmp_path / "compressed"))
     image = enhanced(ct_slices(CT))
     image.NumberOfFrames = 2**30
     assert "over the limit" in refusal(save([image], tmp_path / "enhanced"))

@@ -67,7 +67,7 @@ def test_a_segment_is_picked_by_name_id_or_label(table, cells):
     [
         (
             "two.seg.nrrd",
-            r"column segment: the mask holds 2 separate nodules \('Ann', 'Bo'; 'Apex'",
+            r"segment: the mask holds 2 separate nodules or structures \('Ann', 'Bo'; 'Apex'",
         ),
         ("labels.nrrd,3", "has no segment '3', only 'Label 1'; 'Label 2'"),
         (",", "no mask is named"),

@@ -12,8 +12,6 @@ from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours import Contour
 
-LARGEST_LESION_MM = 250.0
-
 _NOTABLE_VOLUME_CHANGE = 0.1
 _NOTABLE_READER_RATIO = 3.0
 _FUSED_COLOR = (0.95, 0.6, 0.1)
@@ -63,6 +61,18 @@ def notes_of(nodules: Sequence[FusedNodule]) -> list[str]:
     return lines
 
 
+def volume_notes(readers: Sequence[Mask], fused: Mask | None) -> list[str]:
+    """Say so if the readers' volumes differ much, from each other or from the fused one."""
+    notes, volumes_mm3 = [], [mask.volume_mm3 for mask in readers]
+    if max(volumes_mm3) > _NOTABLE_READER_RATIO * min(volumes_mm3):
+        notes.append(f"the readers' volumes differ {max(volumes_mm3) / min(volumes_mm3):.1f}-fold")
+    change = fused.volume_mm3 / np.mean(volumes_mm3) - 1 if fused else 0
+    if abs(change) > _NOTABLE_VOLUME_CHANGE:
+        side = "above" if change > 0 else "below"
+        notes.append(f"the fused volume is {abs(change):.0%} {side} the readers' mean")
+    return notes
+
+
 def _check_same_scan(contours: Sequence[Contour]) -> None:
     framed = [contour for contour in contours if contour.frame_uid]
     for contour in framed:
@@ -77,22 +87,14 @@ def _fused(
     number: int, drawn: DrawnNodule, method: str, threshold: float | None, lattice: Grid | None
 ) -> FusedNodule:
     for reader in drawn.readers:
-        size_mm = np.multiply(reader.mask.grid.shape, reader.mask.grid.spacing_mm).max()
-        if size_mm > LARGEST_LESION_MM:
+        if reader.is_organ_sized:
             raise InputError(
-                f"{reader.title} is {size_mm:.0f} mm across, so it is not a nodule; "
+                f"{reader.title} is {reader.size_mm:.0f} mm across, so it is not a nodule; "
                 "choose the segments to fuse"
             )
-    notes = list(drawn.notes)
-    volumes_mm3 = [mask.volume_mm3 for mask in drawn.masks]
-    if max(volumes_mm3) > _NOTABLE_READER_RATIO * min(volumes_mm3):
-        notes.append(f"the readers' volumes differ {max(volumes_mm3) / min(volumes_mm3):.1f}-fold")
     try:
-        mask = fuse_masks(drawn.masks, method, threshold, lattice)
+        mask, failure = fuse_masks(drawn.masks, method, threshold, lattice), []
     except InputError as error:
-        return FusedNodule(number, drawn.readers, drawn.parts, method, None, (*notes, str(error)))
-    change = mask.volume_mm3 / np.mean(volumes_mm3) - 1
-    if abs(change) > _NOTABLE_VOLUME_CHANGE:
-        side = "above" if change > 0 else "below"
-        notes.append(f"the fused volume is {abs(change):.0%} {side} the readers' mean")
-    return FusedNodule(number, drawn.readers, drawn.parts, method, mask, tuple(notes))
+        mask, failure = None, [str(error)]
+    notes = (*drawn.notes, *volume_notes(drawn.masks, mask), *failure)
+    return FusedNodule(number, drawn.readers, drawn.parts, method, mask, notes)

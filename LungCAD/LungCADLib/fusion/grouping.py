@@ -1,13 +1,15 @@
 """Which contours are of the same nodule."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations, starmap
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from LungCADLib.errors import InputError
+from LungCADLib.fusion.likeness import SURE_OVERLAP, are_alike
 from LungCADLib.geometry.islands import gap_mm, nearby_pairs, split_far_islands
 from LungCADLib.geometry.overlay import shared_mm3, unite
 from LungCADLib.geometry.volume import Mask
@@ -15,10 +17,9 @@ from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import compact
 
 MOST_OUTLINES = 1000
+ONE_READER_NOTE = "drawn by one reader only"
 
-# Two contours are surely of one nodule when this much of the smaller lies in the larger.
-_SURE_OVERLAP = 0.25
-# Below this they are neighbours that touch.
+# Below this share of the smaller, two contours are neighbours that touch.
 _LEAST_OVERLAP = 0.02
 # A speck beside a much larger outline is a slip of the pen or a spicule's tip, not a nodule.
 _SPECK_MM3 = 30.0
@@ -46,22 +47,37 @@ def group_contours(contours: Sequence[Contour]) -> list[DrawnNodule]:
     """Sort contours into nodules by position, in the order in which they first appear.
 
     A contour with islands far apart is several nodules. Where one reader's nodule is another's
-    two, the majority decides, and a tie gives one nodule. No voxel is dropped.
+    two, the majority decides, and a tie gives one nodule. Structures that overlap but are unlike
+    stay apart. No voxel is dropped.
     """
     if not contours:
         return []
-    parts = [replace(contour, mask=mask) for contour in contours for mask in _pieces(contour.mask)]
+    wholes = {
+        replace(contour, mask=mask): contour
+        for contour in contours
+        for mask in _pieces(contour.mask)
+    }
+    parts = list(wholes)
     _check_count(len(parts))
-    links = _links(parts)
+    links, unlike = _links(wholes)
     groups = [[part] for part in parts]
-    for pair in (pair for pair, share in links.items() if share >= _SURE_OVERLAP):
+    for pair in (pair for pair, share in links.items() if share >= SURE_OVERLAP):
         _join(groups, pair, always=True)
     # Contours that only graze are of one nodule unless some reader drew both nodules.
     for pair in sorted(links, key=lambda pair: -links[pair]):
         _join(groups, pair, always=False)
     position = {part: n for n, part in enumerate(parts)}
     groups = [sorted(group, key=position.__getitem__) for group in groups]
-    return [nodule for group in groups for nodule in _nodules_of(group, links)]
+    return [_noting(nodule, unlike) for group in groups for nodule in _nodules_of(group, links)]
+
+
+def join_nodules(nodules: Sequence[DrawnNodule]) -> DrawnNodule:
+    """Take several nodules as the pieces of one."""
+    return _nodule([part for nodule in nodules for part in nodule.parts])
+
+
+def is_speck(volume_mm3: float, beside_mm3: float) -> bool:
+    return volume_mm3 < min(_SPECK_MM3, _SPECK_SHARE * beside_mm3)
 
 
 def _pieces(mask: Mask) -> list[Mask]:
@@ -83,22 +99,52 @@ def _check_count(outlines: int) -> None:
 
 
 def _is_speck_of(bulk: Mask, cluster: Mask) -> bool:
-    return (
-        cluster.volume_mm3 < min(_SPECK_MM3, _SPECK_SHARE * bulk.volume_mm3)
-        and gap_mm(bulk, cluster) <= _SPECK_GAP_MM
-    )
+    return is_speck(cluster.volume_mm3, bulk.volume_mm3) and gap_mm(bulk, cluster) <= _SPECK_GAP_MM
 
 
-def _links(parts: list[Contour]) -> _Links:
-    links = {}
+def _links(wholes: dict[Contour, Contour]) -> tuple[_Links, dict[Contour, list[Contour]]]:
+    """The overlaps between readers, and for each piece the unlike structures that it overlaps.
+
+    `wholes` gives the contour that each piece came from.
+    """
+    parts = list(wholes)
+    links: _Links = {}
+    dice: _Links = defaultdict(float)
+    unlike = defaultdict(list)
     for m, n in nearby_pairs([part.mask for part in parts], 0):
         first, second = parts[m], parts[n]
-        if first.reader != second.reader:
-            smaller_mm3 = min(first.mask.volume_mm3, second.mask.volume_mm3)
-            share = shared_mm3(first.mask, second.mask) / smaller_mm3
-            if share >= _LEAST_OVERLAP:
-                links[frozenset((first, second))] = share
-    return links
+        if first.reader == second.reader:
+            continue
+        volumes_mm3 = first.mask.volume_mm3, second.mask.volume_mm3
+        common_mm3 = shared_mm3(first.mask, second.mask)
+        if (share := common_mm3 / min(volumes_mm3)) < _LEAST_OVERLAP:
+            continue
+        wholes_mm3 = wholes[first].mask.volume_mm3, wholes[second].mask.volume_mm3
+        if are_alike(first, second, share, wholes_mm3):
+            links[frozenset((first, second))] = share
+            dice[frozenset((first, second))] = 2 * common_mm3 / sum(volumes_mm3)
+        else:
+            unlike[first].append(second)
+            unlike[second].append(first)
+
+    def has_better_match(part: Contour, other: Contour) -> bool:
+        """Of a file's nested structures, only the nearest in shape reads another file's."""
+        rivals = (rival for rival in unlike[part] if rival.source == part.source != other.source)
+        return any(
+            dice[frozenset((rival, other))] > dice[frozenset((part, other))] for rival in rivals
+        )
+
+    kept = (pair for pair in links if not any(starmap(has_better_match, permutations(pair))))
+    return {pair: links[pair] for pair in kept}, unlike
+
+
+def _noting(nodule: DrawnNodule, unlike: dict[Contour, list[Contour]]) -> DrawnNodule:
+    others = [other for part in nodule.parts for other in unlike.get(part, [])]
+    names = dict.fromkeys(repr(other.name) for other in others if other not in nodule.parts)
+    if not names:
+        return nodule
+    note = f"it overlaps {', '.join(names)}, too unlike it to count as a reader"
+    return replace(nodule, notes=(*nodule.notes, note))
 
 
 def _join(groups: list[list[Contour]], pair: frozenset[Contour], always: bool) -> None:
@@ -114,7 +160,7 @@ def _readers(parts: Sequence[Contour]) -> set[tuple[str, int]]:
 
 def _nodules_of(group: list[Contour], links: _Links) -> list[DrawnNodule]:
     """Cut up the contours that span several nodules, if most readers kept those apart."""
-    sure = {pair for pair, share in links.items() if share >= _SURE_OVERLAP}
+    sure = {pair for pair, share in links.items() if share >= SURE_OVERLAP}
     twins = [(a, b) for a, b in combinations(group, 2) if a.reader == b.reader]
     spanning = [
         part
@@ -151,5 +197,5 @@ def _nodule(parts: list[Contour], notes: Sequence[str] = ()) -> DrawnNodule:
         if len(own) > 1:
             notes.append(f"{readers[-1].title} was drawn as {len(own)} pieces, counted as one")
     if len(readers) == 1:
-        notes.append("drawn by one reader only")
+        notes.append(ONE_READER_NOTE)
     return DrawnNodule(tuple(readers), tuple(parts), tuple(notes))

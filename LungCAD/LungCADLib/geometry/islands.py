@@ -16,7 +16,7 @@ MOST_ISLANDS = 5000
 _CORNERS_TOUCH = np.ones((3, 3, 3), dtype=bool)
 
 
-def split_far_islands(mask: Mask) -> list[Mask]:
+def split_far_islands(mask: Mask, within_mm: float = ISLAND_GAP_MM) -> list[Mask]:
     """The clusters of nearby islands, trimmed, largest first. The mask must not be empty."""
     mask = mask.trimmed()
     labels, count = ndimage.label(mask.voxels, _CORNERS_TOUCH)
@@ -32,8 +32,8 @@ def split_far_islands(mask: Mask) -> list[Mask]:
         Mask(labels[box] == label, mask.grid.cropped(box)) for label, box in enumerate(boxes, 1)
     ]
     near = np.zeros((count, count), dtype=bool)
-    for first, second in nearby_pairs(islands, ISLAND_GAP_MM):
-        near[first, second] = gap_mm(islands[first], islands[second]) <= ISLAND_GAP_MM
+    for first, second in nearby_pairs(islands, within_mm):
+        near[first, second] = gap_mm(islands[first], islands[second]) <= within_mm
     cluster_count, cluster_of = connected_components(near, directed=False)
     clusters = []
     for cluster in range(cluster_count):

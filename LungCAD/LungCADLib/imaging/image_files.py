@@ -1,7 +1,10 @@
 """NRRD, NIfTI and MetaImage files."""
 
+import gzip
+import logging
 import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_storage import TextHeader, check_nifti
 from LungCADLib.imaging.itk_paths import itk_can_open, scratch_folder
 from LungCADLib.imaging.limits import check_voxel_count
+from LungCADLib.imaging.nifti import NiftiHeader
 
 _IMAGE_IO = {
     ".nrrd": "NrrdImageIO",
@@ -26,20 +30,23 @@ _IMAGE_IO = {
 }
 _WRITABLE = (".nrrd", ".nii", ".nii.gz", ".mha")
 
+_log = logging.getLogger(__name__)
+
 
 def image_suffix(path: Path) -> str:
     """The ending that names the format, in lower case. Empty for any other file."""
     return next((suffix for suffix in _IMAGE_IO if path.name.lower().endswith(suffix)), "")
 
 
-def read_image(path: Path) -> sitk.Image:
+def read_image(path: Path, warn: Callable[[str], None] = _log.warning) -> sitk.Image:
     """Read any image, also one with layers, and check that the file is whole."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     image_io = _IMAGE_IO.get(image_suffix(path), "")
     header = TextHeader.read(path) if image_io in ("NrrdImageIO", "MetaImageIO") else None
     try:
-        with _openable(path, header) as openable:
+        nifti = NiftiHeader.read(path) if image_io == "NiftiImageIO" else None
+        with _openable(path, header, nifti) as openable:
             reader = sitk.ImageFileReader()
             reader.SetImageIO(image_io)
             reader.SetFileName(str(openable))
@@ -48,15 +55,12 @@ def read_image(path: Path) -> sitk.Image:
             check_voxel_count(shape, path)
             if header:
                 header.check_size(shape)
-            elif image_io:
-                check_nifti(path, shape, reader)
+            elif nifti:
+                check_nifti(nifti, shape, reader)
             image = reader.Execute()
-    except RuntimeError as error:
-        if "orthonormal" in str(error):
-            raise InputError(
-                f"{path} has axes that are not at right angles, as from a gantry tilt. "
-                "Use the DICOM series, or a NRRD file."
-            ) from error
+        if nifti:
+            nifti.place(image, warn)
+    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         if "allocate" in str(error):
             raise InputError(f"{path} is too large for this computer's free memory") from error
         raise InputError(f"{path} is truncated, damaged or not an image") from error
@@ -65,15 +69,19 @@ def read_image(path: Path) -> sitk.Image:
     return image
 
 
-def read_volume(path: Path) -> Volume:
+def read_volume(path: Path, warn: Callable[[str], None] = _log.warning) -> Volume:
     """Read a three-dimensional image with one value per voxel."""
-    image = read_image(path)
-    if image.GetNumberOfComponentsPerPixel() > 1 or max(image.GetSize()[3:], default=1) > 1:
-        raise InputError(f"{path} holds several values per voxel (colours, phases or layers)")
-    if image.GetDimension() < 3:
-        raise InputError(f"{path} holds a single slice, not a volume")
-    image = image[:, :, :, 0] if image.GetDimension() > 3 else image
+    image = single_volume(read_image(path, warn), path)
     return Volume(np.asarray(_Buffer(image)), Grid.from_sitk(image))
+
+
+def single_volume(image: sitk.Image, source: object) -> sitk.Image:
+    """The image with three dimensions. Raises InputError if it has fewer, or several volumes."""
+    if image.GetNumberOfComponentsPerPixel() > 1 or max(image.GetSize()[3:], default=1) > 1:
+        raise InputError(f"{source} holds several values per voxel (colours, phases or layers)")
+    if image.GetDimension() < 3:
+        raise InputError(f"{source} holds a single slice, not a volume")
+    return image[:, :, :, 0] if image.GetDimension() > 3 else image
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
@@ -113,18 +121,25 @@ class _Buffer:
 
 
 @contextmanager
-def _openable(path: Path, header: TextHeader | None) -> Iterator[Path]:
+def _openable(path: Path, header: TextHeader | None, nifti: NiftiHeader | None) -> Iterator[Path]:
     """`path`, or a copy of it where ITK would not open it, or would open another file."""
     data_path = header.data_path if header else None
     suffix = image_suffix(path)
     # Asked for a.nii.gz, ITK takes the voxels of an a.nii beside it.
     shadowed = suffix == ".nii.gz" and path.with_suffix("").exists()
-    if itk_can_open(f"{path}{data_path}") and path.name.endswith(suffix) and not shadowed:
+    skewed = nifti and nifti.is_skewed
+    if (
+        itk_can_open(f"{path}{data_path}")
+        and path.name.endswith(suffix)
+        and not (shadowed or skewed)
+    ):
         yield path
         return
     with scratch_folder() as folder:
         copy = folder / f"image{suffix or path.suffix}"
-        if header and data_path and data_path != path:
+        if nifti and skewed:
+            nifti.copy_without_sform(copy := folder / "image.nii")
+        elif header and data_path and data_path != path:
             shutil.copyfile(data_path, folder / "voxels")
             copy.write_bytes(header.with_data_file("voxels"))
         else:

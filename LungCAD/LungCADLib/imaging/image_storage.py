@@ -4,7 +4,6 @@ ITK reads these without a word: a truncated NIfTI file, NaN in one (as 0, which 
 and a compressed NRRD or MetaImage file that fails its checksum.
 """
 
-import gzip
 import os
 import re
 import zlib
@@ -17,6 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
+from LungCADLib.imaging.nifti import NiftiHeader, is_packed, open_nifti
 
 _CHUNK_BYTES = 1 << 20
 _MAX_DEFLATE_RATIO = 1032
@@ -87,12 +87,12 @@ class TextHeader:
             raise _truncated(self.data_path)
 
 
-def check_nifti(path: Path, shape: tuple[int, ...], header: sitk.ImageFileReader) -> None:
+def check_nifti(nifti: NiftiHeader, shape: tuple[int, ...], header: sitk.ImageFileReader) -> None:
+    """Refuse a NIfTI file that lacks voxels, or that holds NaN."""
+    path, packed = nifti.path, is_packed(nifti.path)
     start = int(float(header.GetMetaData("vox_offset")))
     size = start + prod(shape) * int(header.GetMetaData("bitpix")) // 8
     float_type = _NIFTI_FLOATS.get(header.GetMetaData("datatype"))
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
     if not packed and path.stat().st_size < size:
         raise _truncated(path)
     # A whole gzip stream ends with its unpacked size.
@@ -100,19 +100,15 @@ def check_nifti(path: Path, shape: tuple[int, ...], header: sitk.ImageFileReader
         not packed or _last_bytes(path, 4) == (size % 2**32).to_bytes(4, "little")
     ):
         return
-    try:
-        with gzip.open(path) if packed else path.open("rb") as stream:
-            byte_order = "<" if stream.read(4)[0] else ">"  # The header's length: 348 or 540.
-            stream.seek(start)
-            while chunk := stream.read(_CHUNK_BYTES):
-                if float_type:
-                    values = np.frombuffer(chunk[: len(chunk) // 8 * 8], byte_order + float_type)
-                    if not np.isfinite(values).all():
-                        raise InputError(f"{path} holds NaN or infinite values")
-            if stream.tell() < size:
-                raise _truncated(path)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise _truncated(path) from error
+    with open_nifti(path) as stream:
+        stream.seek(start)
+        while chunk := stream.read(_CHUNK_BYTES):
+            if float_type:
+                values = np.frombuffer(chunk[: len(chunk) // 8 * 8], nifti.byte_order + float_type)
+                if not np.isfinite(values).all():
+                    raise InputError(f"{path} holds NaN or infinite values")
+        if stream.tell() < size:
+            raise _truncated(path)
 
 
 def _last_bytes(path: Path, count: int) -> bytes:

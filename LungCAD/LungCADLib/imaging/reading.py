@@ -3,82 +3,100 @@
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import check_exists, wrong_kind
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, files_beside, read_file_list
 from LungCADLib.imaging.hounsfield import as_hounsfield
-from LungCADLib.imaging.image_files import image_suffix, read_volume
+from LungCADLib.imaging.image_files import image_suffix, read_volume, single_volume
+from LungCADLib.imaging.lost_geometry import spacing_warnings
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.imaging.stacking import plane_grid, stack_slices
 from LungCADLib.imaging.thickness import thickness_warnings
 
-_PLAUSIBLE_VOXEL_MM = (0.02, 50.0)
+# Cosines between axes: a shear that moves slices by a tenth of a millimetre in 100 is ignored, and
+# rows and columns may be as far from square as in DICOM.
+_LEAST_SHEAR, _MOST_SKEW = 1e-3, 0.02
 
 
-def read_scan(path: Path | str, series: str | int | None = None) -> Scan:
-    """Read a DICOM folder, zip or file, or a NRRD, NIfTI or MetaImage file.
+def read_scan(
+    path: Path | str | sitk.Image, series: str | int | None = None, *, allow_gaps: bool = False
+) -> Scan:
+    """Read a DICOM folder, zip or file, a NRRD, NIfTI or MetaImage file, or a SimpleITK image.
 
     `series` picks one of several DICOM series, by number or UID. Raises InputError where the
-    scan is ambiguous, incomplete or not in HU.
+    scan is ambiguous, incomplete or not in HU. For `allow_gaps`, see `Scan.volume_around`.
     """
+    if isinstance(path, sitk.Image):
+        if series is not None:
+            raise InputError("--series is for DICOM, not for a single image")
+        return _scan_of(
+            Volume.from_sitk(single_volume(path, "The image")), "image", "The image", []
+        )
     path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
+    check_exists(path)
     try:
-        if path.is_file() and image_suffix(path):
-            if series is not None:
-                raise InputError(f"--series is for DICOM, and {path} is a single image")
-            return _read_image_file(path)
-        return _read_dicom(path, None if series is None else str(series))
+        if not is_image_file(path):
+            return _read_dicom(path, None if series is None else str(series), allow_gaps)
+        if series is not None:
+            raise InputError(f"--series is for DICOM, and {path} is a single image")
+        warnings: list[str] = []
+        # A name in a legacy encoding is not valid Unicode, and could not be stored.
+        name = path.name[: -len(image_suffix(path))].encode(errors="replace").decode()
+        return _scan_of(read_volume(path, warnings.append), name, path, warnings)
     except MemoryError as error:
         raise InputError(f"{path} is too large for this computer's free memory") from error
 
 
-def _read_dicom(path: Path, wanted: str | None) -> Scan:
+def is_image_file(path: Path) -> bool:
+    return bool(image_suffix(path)) and path.is_file()
+
+
+def is_sheared(grid: Grid) -> bool:
+    """Whether the slices are shifted against each other, as a gantry tilt leaves them."""
+    across = np.abs(grid.direction[2]).argmax()
+    cosines = np.delete(grid.direction[:, across] @ grid.direction, across)
+    return bool(np.abs(cosines).max() > _LEAST_SHEAR)
+
+
+def _read_dicom(path: Path, wanted: str | None, allow_gaps: bool) -> Scan:
     # Importing pydicom takes as long as reading a scan, so other formats are spared it.
     from LungCADLib.imaging.dicom.choosing import choose_series
     from LungCADLib.imaging.dicom.loading import load_series
     from LungCADLib.imaging.dicom.series import find_series, series_in
 
-    if path.name.endswith(FILE_LIST_ENDING):
-        return load_series(choose_series(series_in(read_file_list(path)), wanted, path))
     if path.is_file() and path.name.upper() == "DICOMDIR":
         path = path.parent
-    inventory = find_series(path)
-    if path.is_file() and path.suffix.lower() != ".zip":
-        if not inventory.series and not inventory.strays:
-            raise InputError(f"{path} is not a DICOM, NRRD, NIfTI or MetaImage file")
-        # One slice stands for its series.
-        if [len(found.slices) for found in inventory.series] == [1]:
-            wanted = wanted or inventory.series[0].header.uid
-            inventory = series_in(files_beside(path))
-    return load_series(choose_series(inventory, wanted, path))
+    if path.name.endswith(FILE_LIST_ENDING):
+        inventory = series_in(read_file_list(path))
+    else:
+        inventory = find_series(path)
+        if path.is_file() and path.suffix.lower() != ".zip":
+            if not inventory.series and not inventory.strays:
+                raise wrong_kind(path, "a DICOM, NRRD, NIfTI or MetaImage file")
+            # One slice stands for its series.
+            if [len(found.slices) for found in inventory.series] == [1]:
+                wanted = wanted or inventory.series[0].header.uid
+                inventory = series_in(files_beside(path))
+    return load_series(choose_series(inventory, wanted, path), allow_gaps=allow_gaps)
 
 
-def _read_image_file(path: Path) -> Scan:
-    volume = read_volume(path)
-    spacing_mm = volume.grid.spacing_mm
-    if spacing_mm.min() < _PLAUSIBLE_VOXEL_MM[0] or spacing_mm.max() > _PLAUSIBLE_VOXEL_MM[1]:
-        size = " x ".join(f"{step:g}" for step in spacing_mm[::-1])
-        raise InputError(f"{path} has a voxel spacing of {size}, which cannot be a CT's in mm")
-    volume, warnings = _rectangular(as_hounsfield(volume, overwrite=True), path)
+def _scan_of(volume: Volume, name: str, source: object, warnings: list[str]) -> Scan:
+    """Check an image's geometry and values. Its voxels may be overwritten."""
+    warnings += spacing_warnings(volume.grid, source)
+    volume = as_hounsfield(volume, overwrite=True)
+    axial = volume.reoriented()
+    grid = axial.grid
+    if abs(grid.direction[:, 1] @ grid.direction[:, 2]) > _MOST_SKEW:
+        raise InputError(f"{source} has rows and columns that are not at right angles")
+    if is_sheared(grid) and grid.shape[0] > 1:
+        plane = plane_grid(grid.shape[1:], grid.spacing_mm[1:], grid.direction[:, 1:])
+        origins_lps_mm = grid.to_lps([(at, 0, 0) for at in range(grid.shape[0])])
+        volume, resamplings = stack_slices(axial.voxels, origins_lps_mm, plane)
+        warnings += resamplings
     thickness_mm = float(volume.grid.spacing_mm.max())
     warnings += thickness_warnings(thickness_mm, thickness_mm)
-    # A name in a legacy encoding is not valid Unicode, and could not be stored.
-    name = path.name[: -len(image_suffix(path))].encode(errors="replace").decode()
     return Scan(volume, name, thickness_mm, warnings=tuple(warnings))
-
-
-def _rectangular(volume: Volume, path: Path) -> tuple[Volume, list[str]]:
-    """Resample a volume whose axes are sheared, as a gantry tilt leaves them."""
-    skew = np.abs(volume.grid.direction.T @ volume.grid.direction - np.eye(3))
-    if skew.max() < 1e-3:
-        return volume, []
-    volume = volume.reoriented()
-    grid = volume.grid
-    if abs(grid.direction[:, 1] @ grid.direction[:, 2]) > 1e-3:
-        raise InputError(f"{path} has rows and columns that are not at right angles")
-    plane = plane_grid(grid.shape[1:], grid.spacing_mm[1:], grid.direction[:, 1:])
-    origins_lps_mm = grid.to_lps([(at, 0, 0) for at in range(grid.shape[0])])
-    return stack_slices(volume.voxels, origins_lps_mm, plane)

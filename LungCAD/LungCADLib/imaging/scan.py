@@ -1,10 +1,18 @@
 """A CT as it was read, with what is known of its source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
-from LungCADLib.geometry.volume import Volume
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.dicom.sources import SourceFile
+
+# What is measured of an outline reaches no further than this beyond it.
+_CLEAR_OF_GAP_MM = 10.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class DicomSeries:
     frame_numbers: tuple[int, ...] = ()
     patient_key: str = ""
     resampled: bool = False
+    age_years: float | None = None
+    sex: Literal["female", "male"] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,9 @@ class Scan:
 
     Only DICOM records `slice_thickness_mm`; other formats give the slice spacing. So it is for
     display: a finding that rested on it would depend on the format.
+
+    A series with missing slices, if it is read all the same, is interpolated across its gaps.
+    `slabs` then holds the stretches between them, as they were scanned.
     """
 
     volume: Volume
@@ -40,3 +53,25 @@ class Scan:
     slice_thickness_mm: float
     series: DicomSeries | None = None
     warnings: tuple[str, ...] = ()
+    slabs: tuple[Volume, ...] = ()
+
+    def volume_around(self, masks: Sequence[Mask]) -> Volume:
+        """The voxels on which to measure `masks`. Refused if slices near them are missing."""
+        if not self.slabs:
+            return self.volume
+        corners = np.concatenate([mask.trimmed().grid.corners_lps_mm() for mask in masks])
+        for slab in self.slabs:
+            levels = slab.grid.to_index(corners)[:, 0] + 0.5
+            clear = _CLEAR_OF_GAP_MM / slab.grid.spacing_mm[0]
+            outer = self.volume.grid.to_index(slab.grid.corners_lps_mm())[:, 0]
+            # The scan's own two ends are no gaps.
+            low = clear if outer.min() > 0 else -1
+            high = slab.grid.shape[0] - (
+                clear if outer.max() < self.volume.grid.shape[0] - 1 else -1
+            )
+            if low <= levels.min() and levels.max() <= high:
+                return slab
+        raise InputError(
+            f"The series has missing slices within {_CLEAR_OF_GAP_MM:g} mm of the outline. "
+            "Export the whole series again."
+        )

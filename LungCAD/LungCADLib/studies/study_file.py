@@ -27,8 +27,10 @@ class Section(BaseModel):
 
 
 def read_study_file(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise InputError(f"{path} is a table, not a study file (TOML); name it in one")
     try:
-        return tomllib.loads(read_text(path, "save it as UTF-8"))
+        return tomllib.loads(read_text(path, "a study file (TOML)", "UTF-8"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path.name} is not valid TOML: {error}. Text goes in straight quotes, and a path "

@@ -1,21 +1,24 @@
 """A cohort table, and the nodule that each of its rows stands for."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.fusion import DEFAULT_METHOD, DrawnNodule, check_method, fuse_masks, group_contours
+from LungCADLib.fusion import DEFAULT_METHOD, check_method, fuse_masks
+from LungCADLib.fusion.choosing import choose_nodule
+from LungCADLib.fusion.grouping import ONE_READER_NOTE
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.imaging.contours import read_contours
+from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume
-from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.lost_geometry import spacing_warnings
+from LungCADLib.imaging.reading import is_image_file, is_sheared, read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.tables import Row, read_table
 
 _READER_PREFIX = "mask_"
-_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,13 @@ class Loading:
 
     With `hounsfield`, an image file must hold HU, and is put in the form that `read_scan` gives.
     Without, its values are taken as stored. DICOM is always read as HU.
+    `default_segment` is taken where a row names none and its mask holds it.
     """
 
     method: str = DEFAULT_METHOD
     threshold: float | None = None
     hounsfield: bool = True
+    default_segment: str = ""
 
     def __post_init__(self) -> None:
         check_method(self.method, self.threshold)
@@ -36,22 +41,31 @@ class Loading:
 
 @dataclass(frozen=True)
 class CohortNodule:
-    """`mask` is the fusion of `readers`, on the voxels of `volume`."""
+    """A row's nodule. `mask` is the fusion of `readers`, on the voxels of `volume`.
+
+    `contours` are the readers' masks again, with their names and files.
+    """
 
     row: Row
     volume: Volume
     mask: Mask
     readers: tuple[Mask, ...]
     warnings: tuple[str, ...] = ()
+    contours: tuple[Contour, ...] = ()
 
 
 def read_cohort(path: Path, also_required: Sequence[str] = ()) -> list[Row]:
-    """The rows, each with an `id` of its own. The files they name are not looked at yet."""
-    rows = read_table(path, ["id", "image", *also_required])
+    """Read the rows, each with an `id` of its own. The files they name are not looked at yet."""
+    rows = read_table(path, ["image", *also_required])
     if not rows:
         raise InputError(f"{path.name} has no rows under its header")
     if "mask" not in rows[0].cells and not _reader_columns(rows[0]):
         raise InputError(f"{path.name} has no column mask, nor a mask_<reader> for each reader")
+    if "id" not in rows[0].cells:
+        rows = _with_ids(rows)
+    if "label" not in also_required and _label_is_a_segment(rows):
+        for row in rows:
+            row.cells["segment"] = row.cells.pop("label")
     lines: dict[str, int] = {}
     for row in rows:
         if (first := lines.setdefault(row.text("id"), row.line)) != row.line:
@@ -59,30 +73,67 @@ def read_cohort(path: Path, also_required: Sequence[str] = ()) -> list[Row]:
     return rows
 
 
-def load_image(row: Row, loading: Loading) -> Scan | Volume:
+def load_image(row: Row, loading: Loading) -> Scan:
+    """Read a row's image. Missing slices are for `load_nodule` to judge, by where the mask lies."""
     path = row.path("image")
-    if path.is_dir() or not image_suffix(path):
-        return read_scan(path)
-    # Not `read_scan`, which refuses the single slice that a small nodule's crop may be.
-    volume = read_volume(path)
-    return as_hounsfield(volume, overwrite=True) if loading.hounsfield else volume
+    if is_image_file(path):
+        warnings: list[str] = []
+        volume = read_volume(path, warnings.append)
+        if not is_sheared(volume.grid):
+            warnings += spacing_warnings(volume.grid, path)
+            volume = as_hounsfield(volume, overwrite=True) if loading.hounsfield else volume
+            return Scan(volume, path.name, volume.grid.spacing_mm.max(), warnings=tuple(warnings))
+    return read_scan(path, allow_gaps=True)
 
 
 def load_nodule(
-    row: Row, loading: Loading | None = None, image: Scan | Volume | None = None
+    row: Row, loading: Loading | None = None, image: Scan | None = None
 ) -> CohortNodule:
     """Read a row's files and fuse its readers. `image` spares reading a scan that rows share."""
     loading = loading or Loading()
-    paths = _mask_paths(row)
+    paths, segment = _mask_paths(row), row.get("segment")
     image = image or load_image(row, loading)
-    volume = image.volume if isinstance(image, Scan) else image
-    warnings = list(image.warnings) if isinstance(image, Scan) else []
-    contours = [each for path in paths for each in read_contours(path, image, warnings.append)]
-    nodule = _chosen(group_contours(contours), row)
-    if len(nodule.parts) > 1 or len(paths) > 1:
-        warnings += nodule.notes
+    warnings = list(image.warnings)
+    wanted = list(filter(None, [segment, segment.rpartition(":")[0]]))
+    contours = [
+        contour
+        for path in paths
+        for contour in read_contours(path, image, warnings.append, wanted=wanted)
+    ]
+    if not segment and any(contour.is_named(loading.default_segment) for contour in contours):
+        segment = loading.default_segment
+    try:
+        nodule = choose_nodule(contours, segment)
+    except InputError as error:
+        raise row.error("segment", str(error)) from error
+    warnings += [note for note in nodule.notes if note != ONE_READER_NOTE or len(paths) > 1]
+    volume = image.volume_around(nodule.masks)
     mask = fuse_masks(nodule.masks, loading.method, loading.threshold, volume.grid)
-    return CohortNodule(row, volume, mask, tuple(nodule.masks), tuple(warnings))
+    return CohortNodule(row, volume, mask, tuple(nodule.masks), tuple(warnings), nodule.readers)
+
+
+def _with_ids(rows: list[Row]) -> list[Row]:
+    """Name the rows of a table without ids after their images or masks, or else number them."""
+    choices = [[row.get(column) for row in rows] for column in ("image", "mask")]
+    numbers = [str(number) for number in range(1, len(rows) + 1)]
+    ids = next((ids for ids in choices if len(set(ids) - {""}) == len(rows)), numbers)
+    return [
+        replace(row, cells={"id": name} | row.cells) for row, name in zip(rows, ids, strict=True)
+    ]
+
+
+def _label_is_a_segment(rows: list[Row]) -> bool:
+    """Whether the table is pyradiomics' own, whose `Label` is a value in the mask and no class."""
+    return (
+        {"Image", "Mask", "Label"} <= set(rows[0].headers)
+        and "segment" not in rows[0].cells
+        and all(re.fullmatch(r"([1-9]\d*([.,]0)?)?", row.get("label")) for row in rows)
+    )
+
+
+def mask_columns(row: Row) -> list[str]:
+    """The columns that name this row's masks, also those of readers who drew nothing."""
+    return ["mask"] if row.get("mask") else _reader_columns(row)
 
 
 def _reader_columns(row: Row) -> list[str]:
@@ -100,29 +151,3 @@ def _mask_paths(row: Row) -> list[Path]:
         if image_suffix(Path(row.get(column))):
             raise row.error(column, "give either mask or a file per reader, not both")
     return [row.path("mask")]
-
-
-def _chosen(nodules: list[DrawnNodule], row: Row) -> DrawnNodule:
-    wanted = row.get("segment")
-    chosen = [nodule for nodule in nodules if not wanted or _is_named(nodule, wanted)]
-    if len(chosen) == 1:
-        return chosen[0]
-    listed = "; ".join(
-        ", ".join(dict.fromkeys(repr(part.name) for part in nodule.parts))
-        for nodule in nodules[:_MOST_LISTED]
-    ) + ("; ..." if len(nodules) > _MOST_LISTED else "")
-    if not chosen:
-        problem = f"the mask has no segment {wanted!r}, only {listed}"
-    elif wanted:
-        problem = (
-            f"{wanted!r} is in {len(chosen)} separate nodules; give each its own name or label"
-        )
-    else:
-        problem = f"the mask holds {len(nodules)} separate nodules ({listed}); name one here"
-    raise row.error("segment", problem)
-
-
-def _is_named(nodule: DrawnNodule, wanted: str) -> bool:
-    # A spreadsheet may have turned the label 2 into 2.0.
-    spellings = {wanted.casefold(), wanted.removesuffix(".0").removesuffix(",0")}
-    return any(spellings & {part.name.casefold(), part.key.casefold()} for part in nodule.parts)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import check_exists
 from LungCADLib.fusion import DEFAULT_METHOD, check_method
 from LungCADLib.fusion.agreement import AGREEMENT_COLUMNS, agreement_rows
 from LungCADLib.fusion.fused import FusedNodule, fuse_contours, notes_of
@@ -45,13 +46,17 @@ def fuse_files(
     suffix, table = _output_suffix(out), table or table_beside(out)
     files = [file for path in paths for file in _contour_files(path)]
     _check_distinct([*files, *([image] if image else [])], out, table)
-    scan = read_scan(image, series) if image else None
+    scan = read_scan(image, series, allow_gaps=True) if image else None
     for warning in scan.warnings if scan else ():
         warn(warning)
-    contours = _chosen([c for file in files for c in read_contours(file, scan, warn)], segments)
+    drawn = [c for file in files for c in read_contours(file, scan, warn, wanted=segments)]
+    contours = _chosen(drawn, segments)
     grid = scan.volume.grid if scan else _common_grid(contours)
 
     nodules = fuse_contours(contours, method, threshold, grid)
+    if scan:
+        for nodule in nodules:  # This refuses an outline beside missing slices.
+            scan.volume_around([reader.mask for reader in nodule.readers])
     for note in notes_of(nodules):
         warn(note)
     fused = [Segment(f"Nodule_{n.number}", n.name, n.mask, n.color) for n in nodules if n.mask]
@@ -92,6 +97,7 @@ def _check_distinct(inputs: Sequence[Path], out: Path, table: Path) -> None:
         raise InputError(f"The table {table} must end in .csv")
     seen = set()
     for path in inputs:
+        check_exists(path)
         if path.resolve() in seen:
             raise InputError(f"{path} is given twice")
         seen.add(path.resolve())
@@ -104,10 +110,10 @@ def _check_distinct(inputs: Sequence[Path], out: Path, table: Path) -> None:
 
 def _chosen(contours: list[Contour], wanted: Sequence[str]) -> list[Contour]:
     for text in wanted:
-        if not any(text in (contour.name, contour.key) for contour in contours):
+        if not any(contour.is_named(text) for contour in contours):
             names = ", ".join(dict.fromkeys(f"'{contour.name}'" for contour in contours))
             raise InputError(f"No segment is called '{text}'; there are {names}")
-    return [c for c in contours if not wanted or c.name in wanted or c.key in wanted]
+    return [c for c in contours if not wanted or any(map(c.is_named, wanted))]
 
 
 def _common_grid(contours: Sequence[Contour]) -> Grid:

@@ -5,6 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from LungCADLib.errors import InputError
+from LungCADLib.fusion_methods import DEFAULT_METHOD
+
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
@@ -18,14 +21,16 @@ def register(subparsers: Any) -> None:
         nargs="+",
         type=Path,
         metavar="CONTOURS",
-        help=".seg.nrrd, label map, DICOM SEG, RTSTRUCT or LIDC XML files, or a folder of DICOM",
+        help=".seg.nrrd, label map, DICOM SEG, RTSTRUCT or LIDC XML files, "
+        "a folder of DICOM, or one cohort table (.csv)",
     )
     parser.add_argument(
         "--out",
         required=True,
         type=Path,
         metavar="FILE",
-        help="a .seg.nrrd for Slicer, or a label map: .nrrd, .nii, .nii.gz or .mha",
+        help="a .seg.nrrd for Slicer, or a label map: .nrrd, .nii, .nii.gz or .mha; "
+        "for a cohort, a new folder",
     )
     parser.add_argument(
         "--image",
@@ -36,6 +41,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--series", help="the CT's series number or UID, if there are several")
     parser.add_argument(
         "--method",
+        default=DEFAULT_METHOD,
         metavar="M",
         help="mean (the default; keeps the readers' mean volume), spectrum, contour, majority "
         "or staple",
@@ -59,11 +65,15 @@ def register(subparsers: Any) -> None:
         metavar="FILE.csv",
         help="the agreement table (default: beside the result, ending in .agreement.csv)",
     )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="processes for a cohort (default: all cores)"
+    )
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCADLib.fusion import DEFAULT_METHOD
+    if any(path.suffix.lower() in (".csv", ".tsv", ".txt") for path in arguments.contours):
+        return _run_cohort(arguments)
     from LungCADLib.workflows.fuse import fuse_files, table_beside
 
     table = arguments.table or table_beside(arguments.out)
@@ -73,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
         warn=lambda message: print(f"lungcad: {message}", file=sys.stderr),
         image=arguments.image,
         series=arguments.series,
-        method=arguments.method or DEFAULT_METHOD,
+        method=arguments.method,
         threshold=arguments.threshold,
         segments=arguments.segment,
         table=table,
@@ -84,3 +94,23 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{nodule.name}: {fused}, from {drawn}")
     print(f"Wrote {arguments.out} and {table}")
     return 0 if all(nodule.mask for nodule in nodules) else 1
+
+
+def _run_cohort(arguments: argparse.Namespace) -> int:
+    from LungCADLib.workflows.cohort import Loading
+    from LungCADLib.workflows.fuse_cohort import fuse_cohort
+
+    table, *others = arguments.contours
+    if others or arguments.image or arguments.series or arguments.segment or arguments.table:
+        raise InputError(
+            "A cohort table names its own images, masks and segments, so it goes alone: without "
+            "other files, --image, --series, --segment or --table"
+        )
+    loading = Loading(arguments.method, arguments.threshold, hounsfield=False)
+    notes = fuse_cohort(table, arguments.out, loading, arguments.workers)
+    for note in notes:
+        if note["message"]:
+            print("lungcad: {id}: {status}: {message}".format(**note), file=sys.stderr)
+    done = sum(note["status"] == "ok" for note in notes)
+    print(f"Fused {done} of {len(notes)} rows into {arguments.out / 'cohort.csv'}")
+    return 0 if done == len(notes) else 1

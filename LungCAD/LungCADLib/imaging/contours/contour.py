@@ -11,6 +11,9 @@ from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.islands import surface_lps_mm
 from LungCADLib.geometry.overlay import assign_layers
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.imaging.lost_geometry import point_text
+
+LARGEST_LESION_MM = 250.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +39,27 @@ class Contour:
         return self.source, self.layer
 
     @property
+    def size_mm(self) -> float:
+        """The longest side of its bounding box."""
+        return float(np.max(self.mask.grid.spacing_mm * self.mask.grid.shape))
+
+    @property
+    def is_organ_sized(self) -> bool:
+        return self.size_mm > LARGEST_LESION_MM
+
+    def is_named(self, wanted: str) -> bool:
+        return names_match(wanted, self.name, self.key)
+
+    @property
     def title(self) -> str:
         return f"'{self.name}' of {self.source}" if self.source else f"'{self.name}'"
+
+
+def names_match(wanted: str, name: str, key: str) -> bool:
+    """Whether a user's word is this name or key, in any letter case."""
+    # A spreadsheet may have turned the label 2 into 2.0.
+    spellings = {wanted.casefold(), wanted.removesuffix(".0").removesuffix(",0")}
+    return bool(wanted) and not spellings.isdisjoint({name.casefold(), key.casefold()})
 
 
 def compact(voxels: np.ndarray, grid: Grid) -> Mask:
@@ -76,11 +98,7 @@ def require_inside(contour: Contour, grid: Grid) -> None:
         corners = grid.corners_lps_mm()
         raise InputError(
             f"The mask {contour.title} lies {'' if outside.all() else 'partly '}outside the CT: "
-            f"its centre is at {_point(contour.mask.center_lps_mm)}, and the CT runs from "
-            f"{_point(corners.min(axis=0))} to {_point(corners.max(axis=0))} (LPS mm). "
+            f"its centre is at {point_text(contour.mask.center_lps_mm)}, and the CT runs from "
+            f"{point_text(corners.min(axis=0))} to {point_text(corners.max(axis=0))} (LPS mm). "
             "Check that it was drawn on this scan, and saved with its origin and spacing"
         )
-
-
-def _point(lps_mm: np.ndarray) -> str:
-    return "({:.0f}, {:.0f}, {:.0f})".format(*lps_mm)

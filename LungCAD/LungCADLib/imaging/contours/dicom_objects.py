@@ -1,6 +1,6 @@
 """Opening DICOM objects that hold contours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydicom.dataelem import RawDataElement
@@ -34,7 +34,11 @@ def dicom_modality(path: Path) -> str | None:
 
 
 def dicom_contours(
-    path: Path, ct: Volume | None, series: DicomSeries | None, warn: Callable[[str], None]
+    path: Path,
+    ct: Volume | None,
+    series: DicomSeries | None,
+    warn: Callable[[str], None],
+    wanted: Sequence[str],
 ) -> list[Contour]:
     """Read a SEG or an RTSTRUCT, and refuse one that was drawn on another scan than `series`."""
     with reporting_damage(SourceFile(path)), path.open("rb") as stream:
@@ -47,7 +51,7 @@ def dicom_contours(
         if dataset.Modality == "SEG":
             contours = dicom_seg_contours(dataset, path)
         else:
-            contours = rtstruct_contours(dataset, path, required_ct(ct, path), warn)
+            contours = rtstruct_contours(dataset, path, required_ct(ct, path), warn, wanted)
     frame_uid = series and read_source_datasets(series.files[:1])[0].get("FrameOfReferenceUID")
     if frame_uid and any(contour.frame_uid not in ("", frame_uid) for contour in contours):
         raise InputError(

@@ -1,7 +1,6 @@
 """Images whose values are labels."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,16 +11,17 @@ from LungCADLib.geometry.volume import Volume, bounding_box
 from LungCADLib.imaging.contours.contour import Contour, compact
 
 MOST_LABELS = 200
-_ROUNDING = 1e-3
+# Programs that scale labels into a byte, or pass them through a filter, leave them this far off.
+_ROUNDING = 0.1
 
 
-def layers_of(image: sitk.Image, path: Path) -> Iterator[Volume]:
+def layers_of(image: sitk.Image, source: str) -> Iterator[Volume]:
     """The 3D images in a file: itself, its components, or its steps along a fourth axis."""
     components = image.GetNumberOfComponentsPerPixel()
     if image.GetDimension() == 4 and components == 1:
         yield from (Volume.from_sitk(image[:, :, :, step]) for step in range(image.GetSize()[3]))
     elif image.GetDimension() != 3:
-        raise InputError(f"{path} has {image.GetDimension()} dimensions; a mask needs three")
+        raise InputError(f"{source} has {image.GetDimension()} dimensions; a mask needs three")
     elif "vector" in image.GetPixelIDTypeAsString():
         for component in range(components):
             yield Volume.from_sitk(sitk.VectorIndexSelectionCast(image, component))
@@ -29,43 +29,46 @@ def layers_of(image: sitk.Image, path: Path) -> Iterator[Volume]:
         yield Volume.from_sitk(image)
 
 
-def label_map_contours(image: sitk.Image, path: Path) -> list[Contour]:
+def label_map_contours(
+    image: sitk.Image, source: str, warn: Callable[[str], None]
+) -> list[Contour]:
     """A contour for each value other than zero."""
     contours = []
-    for layer, volume in enumerate(layers_of(image, path)):
+    for layer, volume in enumerate(layers_of(image, source)):
         if volume.voxels.dtype.kind == "f":
             np.nan_to_num(volume.voxels, copy=False)
         if not volume.voxels.any():
             continue
         used = volume.cropped(bounding_box(volume.voxels))
-        labels = _as_labels(used.voxels, path)
+        labels = _as_labels(used.voxels, source, warn)
         values = np.unique(labels[labels != 0])
         if len(values) > MOST_LABELS:
-            raise _not_a_mask(labels, path)
+            raise _not_a_mask(labels, source)
         for value in values:
             mask, key = compact(labels == value, used.grid), f"{value:.10g}"
-            contours.append(Contour(f"Label {key}", mask, str(path), layer, key, volume.grid))
+            contours.append(Contour(f"Label {key}", mask, source, layer, key, volume.grid))
     return contours
 
 
-def _as_labels(voxels: np.ndarray, path: Path) -> np.ndarray:
-    if voxels.min() < -0.5:
-        raise _not_a_mask(voxels, path)
+def _as_labels(voxels: np.ndarray, source: str, warn: Callable[[str], None]) -> np.ndarray:
+    if voxels.dtype.kind == "c" or voxels.min() < -0.5:
+        raise _not_a_mask(voxels, source)
     if voxels.dtype.kind != "f":
         return voxels
     whole = np.rint(voxels)
-    if np.abs(voxels - whole).max() < _ROUNDING:
+    if whole.any() and np.abs(voxels - whole).max() < _ROUNDING:
         return whole
     peaks = ndimage.maximum_filter(voxels, size=3)
     if np.all((voxels == 0) | (voxels == peaks)):  # Each blob has one value, such as 0.5.
         return voxels
-    if voxels.max() < 1.5:  # Probabilities, or a mask that was interpolated.
+    if voxels.max() < 1.5:
+        warn(f"The mask {source} holds probabilities or was interpolated, and is cut at 0.5")
         return (voxels >= 0.5).astype(np.uint8)
-    raise _not_a_mask(voxels, path)
+    raise _not_a_mask(voxels, source)
 
 
-def _not_a_mask(voxels: np.ndarray, path: Path) -> InputError:
+def _not_a_mask(voxels: np.ndarray, source: str) -> InputError:
     return InputError(
-        f"{path} is not a mask: its values run from {voxels.min():g} to {voxels.max():g}, as in a "
-        f"CT or an interpolated image. A mask has 0 outside and up to {MOST_LABELS} positive labels"
+        f"{source} is not a mask: its values run from {voxels.min():g} to {voxels.max():g}, as "
+        f"in a CT or an interpolated image. A mask has 0 outside and up to {MOST_LABELS} labels"
     )

@@ -10,7 +10,12 @@ from LungCADLib.imaging.contours.contour import compact, empty_mask
 
 
 def fill_polygon(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The pixels whose centres are inside a polygon of (row, column), by the even-odd rule.
+    """The pixels whose centres are inside a polygon of (row, column), by the even-odd rule."""
+    return winding_numbers(vertices, shape) % 2 == 1
+
+
+def winding_numbers(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """How often a polygon of (row, column) goes around each pixel's centre.
 
     A centre on the outline is inside on the low side only, so that areas stay unbiased.
     """
@@ -20,9 +25,10 @@ def fill_polygon(vertices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     row, edge = np.nonzero((start[:, 0] <= rows) != (stop[:, 0] <= rows))
     start, move = start[edge], (stop - start)[edge]
     column = start[:, 1] + (row - start[:, 0]) / move[:, 0] * move[:, 1]
-    crossings = np.zeros((shape[0], shape[1] + 1), dtype=bool)
-    np.logical_xor.at(crossings, (row, np.ceil(column).clip(0, shape[1]).astype(int)), True)
-    return np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+    crossings = np.zeros((shape[0], shape[1] + 1), dtype=np.int16)
+    at = row, np.ceil(column).clip(0, shape[1]).astype(int)
+    np.add.at(crossings, at, np.sign(move[:, 0]).astype(np.int16))
+    return crossings.cumsum(axis=1, dtype=np.int16)[:, :-1]
 
 
 def stack_planes(

@@ -1,6 +1,7 @@
 """DICOM RT Structure Sets: closed polygons in patient coordinates."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,45 +10,74 @@ from pydicom import Dataset
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.imaging.contours.contour import Contour, empty_mask, layered
-from LungCADLib.imaging.contours.planes import fill_polygon, stack_planes
+from LungCADLib.imaging.contours.contour import Contour, empty_mask, layered, names_match
+from LungCADLib.imaging.contours.planes import stack_planes
+from LungCADLib.imaging.contours.polygons import fill_plane, runs_through_centres, traced_pixels
+from LungCADLib.imaging.dicom.attributes import decimals, text
 
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_EXCLUSIVE = "CLOSEDPLANAR_XOR"
+_CLOSED = ("CLOSED_PLANAR", _EXCLUSIVE)
+# It traces the centres of a mask's outermost pixels, where others trace their outer edges.
+_TRACES_CENTRES = "rt-utils"
 # Planes further apart than the thickest CT slices are separate pieces, not neighbours.
 _THICKEST_SLICE_MM = 5.5
 
 
 def rtstruct_contours(
-    dataset: Dataset, path: Path, ct: Volume, warn: Callable[[str], None]
+    dataset: Dataset, path: Path, ct: Volume, warn: Callable[[str], None], wanted: Sequence[str]
 ) -> list[Contour]:
-    """Each structure, filled on the CT's voxels. A polygon within another is a hole."""
-    drawn = {
-        int(item.ReferencedROINumber): item.get("ContourSequence") or []
-        for item in dataset.get("ROIContourSequence") or []
-    }
+    """Fill each structure on the CT's voxels. Those typed as no lesion must be `wanted`."""
+    drawn: dict[int, list[Dataset]] = defaultdict(list)
+    for item in dataset.get("ROIContourSequence") or []:
+        drawn[int(item.ReferencedROINumber)] += [
+            outline
+            for outline in item.get("ContourSequence") or []
+            if text(outline, "ContourGeometricType") in _CLOSED
+        ]
     grid = ct.reoriented().grid
     not_lesions = _not_lesions(dataset)
     contours = []
     for structure in dataset.StructureSetROISequence:
         number = int(structure.ROINumber)
         name = str(structure.get("ROIName") or f"Structure {number}")
-        if number in not_lesions:
-            warn(f"'{name}' of {path} is marked as {not_lesions[number]}, and is left out")
+        title = f"'{name}' of {path}"
+        if number in not_lesions and not any(names_match(w, name, str(number)) for w in wanted):
+            warn(f"{title} is marked as {not_lesions[number]}, and is left out")
             continue
         polygons = [
-            grid.to_index(np.array(item.ContourData, dtype=float).reshape(-1, 3))
-            for item in drawn.get(number, [])
-            if item.ContourGeometricType in _CLOSED
+            grid.to_index(points) for points in map(_points_lps_mm, drawn[number]) if len(points)
         ]
-        if not polygons:
-            mask = empty_mask(grid)
-        elif max(np.ptp(polygon[:, 0]) for polygon in polygons) > 0.5:
-            raise InputError(f"'{name}' of {path} was not drawn on the axial slices of this CT")
-        else:
-            mask = _fill(polygons, grid)
+        if any(np.ptp(polygon[:, 0]) > 0.5 for polygon in polygons):
+            raise InputError(f"{title} was not drawn on the axial slices of this CT")
+        mask = empty_mask(grid)
+        if polygons:
+            exclusive = all(item.ContourGeometricType == _EXCLUSIVE for item in drawn[number])
+            mask = _fill(polygons, grid, exclusive, _is_traced(polygons, dataset, title, warn))
         frame_uid = str(structure.get("ReferencedFrameOfReferenceUID") or "")
         contours.append(Contour(name, mask, str(path), 0, str(number), ct.grid, frame_uid))
     return layered(contours)
+
+
+def _points_lps_mm(outline: Dataset) -> np.ndarray:
+    points = np.reshape(decimals(outline, "ContourData"), (-1, 3))
+    # Some programs do not count the point that closes a polygon.
+    if abs(len(points) - int(outline.get("NumberOfContourPoints") or len(points))) > 1:
+        raise ValueError("A polygon lacks points")
+    return points
+
+
+def _is_traced(
+    polygons: list[np.ndarray], dataset: Dataset, title: str, warn: Callable[[str], None]
+) -> bool:
+    """Whether the pixels that the polygons pass belong to the structure."""
+    on_centres = all(runs_through_centres(polygon[:, 1:]) for polygon in polygons)
+    by_tracer = _TRACES_CENTRES in text(dataset, "ManufacturerModelName").lower()
+    if on_centres != by_tracer:
+        warn(
+            f"{title} may run through the centres of a mask's outermost voxels. If so, it is "
+            "half a voxel inside that mask, and its volume is too small"
+        )
+    return on_centres and by_tracer
 
 
 def _not_lesions(dataset: Dataset) -> dict[int, str]:
@@ -68,8 +98,8 @@ def _not_lesions(dataset: Dataset) -> dict[int, str]:
     }
 
 
-def _fill(polygons: list[np.ndarray], grid: Grid) -> Mask:
-    """The mask runs past the CT's edge where the polygons do, so that this can be reported."""
+def _fill(polygons: list[np.ndarray], grid: Grid, exclusive: bool, traced: bool) -> Mask:
+    """Fill a structure, past the CT's edge too, so that this can be reported."""
     levels = np.array([polygon[:, 0].mean() for polygon in polygons])
     ordered = np.sort(levels)
     heights = ordered[np.r_[True, np.diff(ordered) > 0.05]]
@@ -86,8 +116,10 @@ def _fill(polygons: list[np.ndarray], grid: Grid) -> Mask:
     part = grid.cropped(tuple(slice(a, b) for a, b in zip(start, stop, strict=True)))
 
     def draw(plane: int) -> np.ndarray:
-        members = np.flatnonzero(plane_of == plane)
-        filled = [fill_polygon((polygons[n] - start)[:, 1:], part.shape[1:]) for n in members]
-        return np.logical_xor.reduce(filled)
+        members = [(polygons[n] - start)[:, 1:] for n in np.flatnonzero(plane_of == plane)]
+        filled = fill_plane(members, part.shape[1:], exclusive=exclusive)
+        for polygon in members if traced else ():
+            filled[traced_pixels(polygon)] = True
+        return filled
 
     return stack_planes(heights - start[0], draw, reach, part)

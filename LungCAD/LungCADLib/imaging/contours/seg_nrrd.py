@@ -32,9 +32,9 @@ def has_segments(image: sitk.Image) -> bool:
     return image.HasMetaDataKey("Segment0_ID")
 
 
-def seg_nrrd_contours(image: sitk.Image, path: Path) -> list[Contour]:
+def seg_nrrd_contours(image: sitk.Image, source: str) -> list[Contour]:
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    layers = list(layers_of(image, path))
+    layers = list(layers_of(image, source))
     contours = []
     for number in takewhile(lambda n: f"Segment{n}_ID" in header, count()):
         key = header[f"Segment{number}_ID"]
@@ -44,11 +44,14 @@ def seg_nrrd_contours(image: sitk.Image, path: Path) -> list[Contour]:
             layer = int(header.get(f"Segment{number}_Layer", number))
             value = header.get(f"Segment{number}_LabelValue")
             labels = layers[layer]
-            voxels = labels.voxels != 0 if value is None else labels.voxels == int(value)
+            values = np.rint(labels.voxels) if labels.voxels.dtype.kind == "f" else labels.voxels
+            voxels = values != 0 if value is None else values == int(value)
         except (ValueError, IndexError) as error:
-            raise InputError(f"{path} names a layer or label for '{name}' that it lacks") from error
+            raise InputError(
+                f"{source} names a layer or label for '{name}' that it lacks"
+            ) from error
         mask = compact(voxels, labels.grid)
-        contours.append(Contour(name, mask, str(path), layer, key, labels.grid))
+        contours.append(Contour(name, mask, source, layer, key, labels.grid))
     return contours
 
 

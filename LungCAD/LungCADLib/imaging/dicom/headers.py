@@ -2,20 +2,23 @@
 
 import hashlib
 import re
+import struct
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
-from math import isfinite
-from typing import IO, Any, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import pydicom
 from pydicom.dataset import Dataset
+from pydicom.pixels.utils import get_expected_length
 from pydicom.uid import UID, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from LungCADLib.errors import InputError
+from LungCADLib.imaging.dicom.attributes import decimals, integer, numbers, text
+from LungCADLib.imaging.dicom.plain_ct import doubt_about, why_not_plain_ct
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.limits import check_voxel_count
 
@@ -28,6 +31,7 @@ _FUNCTIONAL_GROUPS = (
     "FrameContentSequence",
     "CTImageFrameTypeSequence",
     "CTReconstructionSequence",
+    "DerivationImageSequence",
 )
 # What may tell apart two passes over the same anatomy within one series.
 _PASS_KEYWORDS = {
@@ -40,6 +44,9 @@ _PASS_KEYWORDS = {
     "frame acquisition": "FrameAcquisitionNumber",
 }
 PASS_LABELS = tuple(_PASS_KEYWORDS)
+_SEXES: dict[str, Literal["female", "male"]] = {"F": "female", "M": "male"}
+_YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
+_OLDEST_YEARS = 120
 # What anonymisers give to every patient alike.
 _NOBODY = re.compile(
     r"(anon(ym(ous|i[sz]ed)?)?|unknown|none|null|name|n/?a|removed|de-?identified|no|patient|id"
@@ -57,6 +64,8 @@ class SeriesHeader:
     patient_key: str
     modality: str
     body_part: str
+    age_years: float | None = None
+    sex: Literal["female", "male"] | None = None
 
 
 class PixelEncoding(NamedTuple):
@@ -71,12 +80,16 @@ class PixelEncoding(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Slice:
-    """A classic image, or one frame of an enhanced one. Missing geometry is an empty tuple."""
+    """A classic image, or one frame of an enhanced one. Missing geometry is an empty tuple.
+
+    `not_plain_ct` says what else it is, and `doubt` what else it may be.
+    """
 
     file: SourceFile
     frame: int
     image_number: int | None
-    image_type: tuple[str, ...]
+    not_plain_ct: str | None
+    doubt: str | None
     shape: tuple[int, int]
     position_lps_mm: tuple[float, ...]
     orientation: tuple[float, ...]
@@ -117,7 +130,7 @@ def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
                 return None
             is_ct_image = sop_class in _CT_IMAGE_CLASSES
             # A file that ends this early may have half a series UID.
-            if not _text(dataset, "SeriesInstanceUID") or (is_ct_image and "Rows" not in dataset):
+            if not text(dataset, "SeriesInstanceUID") or (is_ct_image and "Rows" not in dataset):
                 raise EOFError
             series = _series_header(dataset, is_ct_image)
             if series.modality != "CT" or "Rows" not in dataset:
@@ -168,6 +181,11 @@ def reporting_damage(file: SourceFile) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{file} may not be read (permission denied)") from error
     except Exception as error:
+        if isinstance(error, ValueError) and re.search(r"\d,\d", str(error)):
+            raise InputError(
+                f"{file} writes numbers with commas, which DICOM forbids and which cannot be "
+                "read here. Export it again, with the program set to decimal points"
+            ) from error
         cause = "truncated or damaged" + (", or encrypted" if file.member else "")
         raise InputError(f"{file} is {cause}") from error
 
@@ -180,21 +198,38 @@ def starts_as_dicom(stream: IO[bytes]) -> bool:
 
 
 def _series_header(dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
-    try:
-        study_date = date.fromisoformat(_text(dataset, "StudyDate").replace(".", ""))
-    except ValueError:
-        study_date = None
-    patient = _somebody(_text(dataset, "PatientID")) or _somebody(dataset.get("PatientName"))
+    study_date = _date(dataset, "StudyDate")
+    patient = _somebody(text(dataset, "PatientID")) or _somebody(dataset.get("PatientName"))
     description = str(dataset.get("SeriesDescription") or "")
     return SeriesHeader(
-        uid=_text(dataset, "SeriesInstanceUID"),
-        number=_integer(dataset, "SeriesNumber"),
+        uid=text(dataset, "SeriesInstanceUID"),
+        number=integer(dataset, "SeriesNumber"),
         description="".join(filter(str.isprintable, description)).strip(),
         study_date=study_date,
-        patient_key=patient and _patient_key(patient, _text(dataset, "PatientBirthDate")),
-        modality=_text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
-        body_part=_text(dataset, "BodyPartExamined").upper(),
+        patient_key=patient and _patient_key(patient, text(dataset, "PatientBirthDate")),
+        modality=text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
+        body_part=text(dataset, "BodyPartExamined").upper(),
+        age_years=_age_years(dataset, study_date),
+        sex=_SEXES.get(text(dataset, "PatientSex").upper()),
     )
+
+
+def _date(dataset: Dataset, keyword: str) -> date | None:
+    try:
+        return date.fromisoformat(text(dataset, keyword).replace(".", ""))
+    except ValueError:
+        return None
+
+
+def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
+    """None also for what anonymisers write: an age of 0, or a birth in 1900."""
+    years = 0.0
+    if stated := re.fullmatch(r"(\d{1,3})([YMWD]?)", text(dataset, "PatientAge").upper()):
+        years = int(stated[1]) * _YEARS_PER_UNIT[stated[2] or "Y"]
+    elif study_date and (born := _date(dataset, "PatientBirthDate")) and born.year > 1901:
+        before_birthday = (study_date.month, study_date.day) < (born.month, born.day)
+        years = study_date.year - born.year - before_birthday
+    return float(years) if 0 < years <= _OLDEST_YEARS else None
 
 
 def _somebody(name: object) -> str:
@@ -207,55 +242,75 @@ def _patient_key(patient: str, birth_date: str) -> str:
     return hashlib.pbkdf2_hmac("sha256", patient.encode(), birth_date.encode(), 10_000)[:8].hex()
 
 
-def _pixel_offset(dataset: Dataset, stream: IO[bytes]) -> int | None:
+def check_pixel_length(dataset: Dataset, length: int, file: object) -> None:
+    """Refuse uncompressed pixels that the header's rows, columns and bits would scramble."""
+    expected = get_expected_length(dataset)
+    # Padding is common, but less of it than a further row or column would take.
+    padding = max(min(dataset.Rows, dataset.Columns) * dataset.BitsAllocated // 8, 2)
+    if not expected <= length < expected + padding:
+        raise InputError(
+            f"{file} is damaged: its pixel data has {length:,} bytes, where the rows, columns "
+            f"and bits in its header need {expected:,}"
+        )
+
+
+def _pixel_offset(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> int | None:
     syntax = UID(dataset.file_meta.TransferSyntaxUID)
     if not syntax.is_transfer_syntax or syntax.is_deflated:
         return None
-    element = stream.read(8)  # pydicom stopped at the start of the pixel element.
-    if len(element) < 8:
-        raise EOFError("The file ends before its pixels")
-    if syntax.is_compressed:
+    order = "<" if syntax.is_little_endian else ">"
+    # pydicom stopped at the start of the pixel element.
+    _, element, length = struct.unpack(f"{order}HH4s", stream.read(8))
+    if syntax.is_compressed or element != 0x0010:
         return None
-    return stream.tell() + (4 if element[4:] in (b"OW\0\0", b"OB\0\0") else 0)
+    if length in (b"OW\0\0", b"OB\0\0"):
+        length = stream.read(4)
+    check_pixel_length(dataset, struct.unpack(f"{order}I", length)[0], file)
+    return stream.tell()
 
 
 def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[Slice]:
     shape = (int(dataset.Rows), int(dataset.Columns))
-    pixel_offset = _pixel_offset(dataset, stream)
+    frame_count = integer(dataset, "NumberOfFrames") or 1
+    check_voxel_count((frame_count, *shape), file)
+    dataset.setdefault("SamplesPerPixel", 1)
+    dataset.setdefault("PhotometricInterpretation", "MONOCHROME2")
+    pixel_offset = _pixel_offset(file, dataset, stream)
     encoding = PixelEncoding(
         UID(dataset.file_meta.TransferSyntaxUID),
         dataset.BitsAllocated,
         dataset.get("BitsStored") or dataset.BitsAllocated,
         dataset.get("PixelRepresentation") or 0,
-        _text(dataset, "PhotometricInterpretation") or "MONOCHROME2",
+        text(dataset, "PhotometricInterpretation") or "MONOCHROME2",
     )
-    frame_count = _integer(dataset, "NumberOfFrames") or 1
-    check_voxel_count((frame_count, *shape), file)
+    if encoding.bits_stored <= (dataset.get("HighBit") or 0) < encoding.bits_allocated:
+        raise InputError(f"{file} keeps its values in the high bits, which DICOM no longer allows")
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
     if per_frame and len(per_frame) != frame_count:
         raise InputError(f"{file} claims {frame_count} frames, but places {len(per_frame)}")
     # Colour pictures and films have no usable geometry, whatever their header says.
-    placed = dataset.get("SamplesPerPixel", 1) == 1 and (per_frame or frame_count == 1)
+    placed = dataset.SamplesPerPixel == 1 and (per_frame or frame_count == 1)
     shared = dataset.get("SharedFunctionalGroupsSequence") or []
     frames = (_frame_view(dataset, [*shared, own]) for own in per_frame) if per_frame else [dataset]
     for frame, view in enumerate(frames):
-        image_type = _text(view, "FrameType") or _text(view, "ImageType")
+        image_type = (text(view, "FrameType") or text(view, "ImageType")).upper()
         yield Slice(
             file=file,
             frame=frame,
-            image_number=frame + 1 if frame_count > 1 else _integer(dataset, "InstanceNumber"),
-            image_type=tuple(value.strip() for value in image_type.upper().split("\\")),
+            image_number=frame + 1 if frame_count > 1 else integer(dataset, "InstanceNumber"),
+            not_plain_ct=why_not_plain_ct(view, image_type),
+            doubt=doubt_about(view, image_type),
             shape=shape,
-            position_lps_mm=_numbers(view, "ImagePositionPatient", 3) if placed else (),
-            orientation=_numbers(view, "ImageOrientationPatient", 6),
-            pixel_mm=_numbers(view, "PixelSpacing", 2),
-            thickness_mm=next(iter(_numbers(view, "SliceThickness", 1)), None),
-            pass_values=tuple(_text(view, keyword) for keyword in _PASS_KEYWORDS.values()),
-            slope=float(_text(view, "RescaleSlope") or 1),
-            intercept=float(_text(view, "RescaleIntercept") or 0),
+            position_lps_mm=numbers(view, "ImagePositionPatient", 3) if placed else (),
+            orientation=numbers(view, "ImageOrientationPatient", 6),
+            pixel_mm=numbers(view, "PixelSpacing", 2),
+            thickness_mm=next(iter(numbers(view, "SliceThickness", 1)), None),
+            pass_values=tuple(text(view, keyword) for keyword in _PASS_KEYWORDS.values()),
+            slope=next(iter(decimals(view, "RescaleSlope")), 1.0),
+            intercept=next(iter(decimals(view, "RescaleIntercept")), 0.0),
             padding=_padding(dataset),
             encoding=encoding,
-            lossy=_text(dataset, "LossyImageCompression") == "01",
+            lossy=text(dataset, "LossyImageCompression") == "01",
             pixel_offset=pixel_offset,
         )
 
@@ -270,29 +325,3 @@ def _padding(dataset: Dataset) -> int | None:
     """The padding's 16 bits: scanners disagree on whether to write it with a sign."""
     value = dataset.get("PixelPaddingValue")
     return value & 0xFFFF if isinstance(value, int) else None
-
-
-def _text(dataset: Dataset, keyword: str) -> str:
-    """An ASCII attribute as written. Skipping pydicom's conversion halves the time per header."""
-    element = dataset.get_item(_tag(keyword))
-    value: Any = None if element is None else element.value
-    if isinstance(value, bytes):
-        return value.decode("latin-1").strip(" \0")
-    if isinstance(value, pydicom.multival.MultiValue):
-        return "\\".join(map(str, value))
-    return "" if value is None else str(value)
-
-
-_tag = lru_cache(maxsize=None)(pydicom.tag.Tag)
-
-
-def _numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
-    try:
-        numbers = tuple(float(part) for part in _text(dataset, keyword).split("\\"))
-    except ValueError:
-        return ()
-    return numbers if len(numbers) == count and all(map(isfinite, numbers)) else ()
-
-
-def _integer(dataset: Dataset, keyword: str) -> int | None:
-    return next(map(int, _numbers(dataset, keyword, 1)), None)

@@ -22,7 +22,6 @@ SAME_POSITION_MM = 0.02
 
 _FEW_SLICES = 10
 _AXIAL_COSINE = np.cos(np.radians(40))
-_PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MAXIMUM", "MINIMUM", "MAX_IP", "MIN_IP", "CSA MIP"}
 _OTHER_BODY_PARTS = {"HEAD", "BRAIN", "SKULL", "PELVIS", "HIP", "KNEE", "ANKLE", "FOOT", "HAND"}
 
 
@@ -161,10 +160,8 @@ def _parts(whole: Series, slices: list[Slice]) -> list[Series]:
 
 
 def _why_not_a_slice(image: Slice) -> str | None:
-    if "LOCALIZER" in image.image_type:
-        return "a scout (localizer)"
-    if _PROJECTIONS.intersection(image.image_type):
-        return "an intensity projection (MIP), not slices"
+    if image.not_plain_ct:
+        return image.not_plain_ct
     if not (image.position_lps_mm and image.orientation and image.pixel_mm):
         return "no position, orientation or pixel spacing, as in a dose report or screen capture"
     along, down = image.orientation[:3], image.orientation[3:]
@@ -221,4 +218,4 @@ def _classified(series: Series) -> Series:
         return replace(series, passed_over=f"not a chest ({series.header.body_part.lower()})")
     if count < _FEW_SLICES:
         return replace(series, passed_over=f"only {count} slices")
-    return series
+    return replace(series, passed_over=series.slices[0].doubt)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from LungCADLib.errors import InputError
-from LungCADLib.files import whole_file
+from LungCADLib.files import is_litter, whole_file
 
 FILE_LIST_ENDING = ".series.json"
 
@@ -71,14 +71,14 @@ def list_files(path: Path) -> Iterator[SourceFile]:
         visited.add(real)
         subfolders.sort()
         for name in sorted(names):
-            if not is_finder_file(name):
+            if not is_litter(name):
                 yield from _file_or_members(Path(folder, name))
 
 
 def files_beside(path: Path) -> list[SourceFile]:
     """The files of `path`'s own folder, without subfolders or the contents of archives."""
     files = sorted(filter(Path.is_file, path.parent.iterdir()))
-    return [SourceFile(file) for file in files if not is_finder_file(file.name)]
+    return [SourceFile(file) for file in files if not is_litter(file.name)]
 
 
 def write_file_list(path: Path, files: Iterable[SourceFile]) -> None:
@@ -103,10 +103,5 @@ def _file_or_members(path: Path) -> list[SourceFile]:
         # A damaged archive is listed as a file, and reported when its header is read.
         with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
             names = sorted({info.filename for info in archive.infolist() if not info.is_dir()})
-            return [SourceFile(path, name) for name in names if not is_finder_file(name)]
+            return [SourceFile(path, name) for name in names if not is_litter(name.split("/")[-1])]
     return [SourceFile(path)]
-
-
-def is_finder_file(name: str) -> bool:
-    """Whether this is the "._" twin that macOS adds on a foreign disk or in an archive."""
-    return name.rpartition("/")[2].startswith("._")

@@ -1,0 +1,49 @@
+"""Reading a DICOM attribute as it is written. Skipping pydicom's conversion halves the time."""
+
+from functools import lru_cache
+from math import isfinite
+from typing import Any
+
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+
+_tag = lru_cache(maxsize=None)(Tag)
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """An ASCII attribute, with backslashes between its values. Empty if it is missing."""
+    element = dataset.get_item(_tag(keyword))
+    value: Any = None if element is None else element.value
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip(" \0")
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def decimals(dataset: Dataset, keyword: str) -> list[float]:
+    """An attribute's numbers. Some programs write them with their locale's decimal comma."""
+    written = text(dataset, keyword)
+    try:
+        values = [float(part.replace(",", ".")) for part in written.split("\\") if written]
+    except ValueError:
+        raise ValueError(f"{keyword} is {written[:60]}") from None
+    if not all(map(isfinite, values)):
+        raise ValueError(f"{keyword} is not finite")
+    return values
+
+
+def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
+    """An attribute that should hold `count` numbers, or nothing if it does not."""
+    try:
+        values = decimals(dataset, keyword)
+    except ValueError:
+        if count > 1 and "," in text(dataset, keyword):
+            raise
+        return ()
+    return tuple(values) if len(values) == count else ()
+
+
+def integer(dataset: Dataset, keyword: str) -> int | None:
+    return next(map(int, numbers(dataset, keyword, 1)), None)
