@@ -4,7 +4,7 @@ import pytest
 from LungCADLib.analysis.pipeline import Settings, analyze
 from LungCADLib.detection.classifiers import Mark
 from LungCADLib.detection.outlines import outline_marks
-from LungCADLib.findings.interpretation import NO_MARKS
+from LungCADLib.findings.caveats import NO_MARKS
 from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan

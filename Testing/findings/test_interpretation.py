@@ -80,7 +80,7 @@ def test_another_finding_adds_the_suffix(findings):
 def test_an_incidental_exam_gets_fleischners_advice_and_no_category(findings):
     incidental = decided(findings, {"purpose": "incidental", "lungs_read": True})
     assert (categories(incidental), incidental.conclusion.lung_rads) == ([None, None], None)
-    assert incidental.conclusion.advice.startswith("CT at 3 to 6 months, and at")
+    assert incidental.conclusion.advice == "Consider CT at 3 months, PET/CT or biopsy."
     assert "high risk" in incidental.assumptions[0]
     young = decided(findings, {"purpose": "incidental"}, {"age_years": 30})
     assert (young.conclusion.advice, "under 35" in young.conclusion.rule) == ("", True)

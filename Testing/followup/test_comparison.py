@@ -66,18 +66,19 @@ def folder(tmp_path_factory):
 
 def test_each_course_is_told(folder):
     findings = read_findings(folder / "now")
-    assert [(one.change, one.prior_id, one.lung_rads) for one in findings.nodules] == [
-        ("stable", "N3", "4A"),
-        ("growing", "N2", "4B"),
-        ("stable", "U1", "4A"),
-        ("new", None, "4A"),
+    assert [(n.id, n.change, n.prior_id, n.lung_rads) for n in findings.nodules] == [
+        ("N2", "growing", "N2", "4B"),
+        ("N3", "stable", "N3", "3"),
+        ("N4", "stable", "U1", "4A"),
+        ("N5", "new", None, "4A"),
     ]
-    assert [one.doubling_days for one in findings.nodules] == [
-        None,
-        pytest.approx(145, rel=0.3),
-        None,
-        None,
-    ]
+    assert [n.doubling_days for n in findings.nodules] == [pytest.approx(145, rel=0.3), *[None] * 3]
+    assert [len(nodule.timeline) for nodule in findings.nodules] == [2, 2, 2, 1]
+    before = read_findings(folder / "before")
+    assert findings.nodule("N3").tracking_uid == before.nodule("N3").tracking_uid
+    assert len({nodule.tracking_uid for nodule in findings.nodules}) == 4
+    for id, mask in read_analysis(folder / "now").masks.items():
+        assert mask.covers(np.array(findings.nodule(id).center_lps_mm))
     assert findings.prior.not_found == ("N1",)
     assert "N1" in findings.assumptions[-1]
     page = (folder / "now" / "report.html").read_text(encoding="utf-8")
@@ -89,14 +90,14 @@ def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
     analysis = analysis.with_nodules([one for one in analysis.findings.nodules if one.id != "N2"])
     review = Review(read_scan(folder / "now.nii"), Models(Settings(), search=False))
     findings = review.finish(review.follow(analysis)).findings
-    followed = findings.nodules[-1]
+    followed = findings.nodule("N2")
     assert (followed.origin, followed.prior_id, followed.change) == ("followed", "N2", "growing")
     assert findings.prior.not_found == ("N1",)
 
 
 def test_matches_are_corrected_in_the_scene_and_saved_with_it(folder, tmp_path):
     logic = ReviewLogic.open_folder(slicer.vtkMRMLScene(), folder / "now")
-    assert logic.set_match("N4", "N1").prior.not_found == ()
+    assert logic.set_match("N5", "N1").prior.not_found == ()
     assert logic.set_match("N2", None).nodule("N2").change == "new"
     findings = logic.settle("N2")
     assert not any("not found" in one or "as new" in one for one in findings.assumptions)
@@ -115,10 +116,10 @@ def test_matches_are_corrected_in_the_scene_and_saved_with_it(folder, tmp_path):
         ),
         "N3",
     )
-    assert logic.export(tmp_path / "out").nodule("N1").change == "growing"
+    assert logic.export(tmp_path / "out").nodule("N3").change == "growing"
     scene.RemoveNode(logic.results.prior_volume)
     without_images = ReviewLogic(scene, logic.volume).export(tmp_path / "out")
-    assert without_images.nodule("N1").change == "growing"
+    assert without_images.nodule("N3").change == "growing"
 
 
 def test_another_persons_lungs_are_refused_though_no_file_says_so(folder, tmp_path):

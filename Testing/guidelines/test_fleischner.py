@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from LungCADLib.guidelines.advice import Finding, History
 from LungCADLib.guidelines.facts import NoduleFacts, Patient
-from LungCADLib.guidelines.fleischner import Finding, advise, exclusion
+from LungCADLib.guidelines.fleischner import advise, exclusion
 from LungCADLib.guidelines.size import Size
 
 NONE, OPTIONAL = "No routine follow-up.", "Optional CT at 12 months."
@@ -11,12 +12,13 @@ WORK_UP = "Consider CT at 3 months, PET/CT or biopsy."
 PERHAPS, SURELY = "; consider another at 18 to 24 months.", ", and at 18 to 24 months."
 
 
-def nodule(density, mm, solid_mm=0, growing=False, **facts):
-    return Finding(Size(density, mm, mm, solid_mm), NoduleFacts(**facts), growing)
+def nodule(density, mm, solid_mm=0, growing=False, stable_days=0, **facts):
+    history = History("seen", growing=growing, known_days=stable_days, stable_days=stable_days)
+    return Finding(Size(density, mm, mm, solid_mm), NoduleFacts(**facts), history)
 
 
 def first(*findings, high_risk=False):
-    return next(iter(advise(dict(enumerate(findings)), high_risk).values()))
+    return max(advise(dict(enumerate(findings)), high_risk).values(), key=lambda a: a.urgency)
 
 
 @pytest.mark.parametrize(
@@ -24,8 +26,8 @@ def first(*findings, high_risk=False):
     [
         (1, False, NONE, "CT at 6 to 12 months" + PERHAPS, WORK_UP),
         (1, True, OPTIONAL, "CT at 6 to 12 months" + SURELY, WORK_UP),
-        (2, False, NONE, "CT at 3 to 6 months" + PERHAPS, "CT at 3 to 6 months" + PERHAPS),
-        (2, True, OPTIONAL, "CT at 3 to 6 months" + SURELY, "CT at 3 to 6 months" + SURELY),
+        (2, False, NONE, "CT at 3 to 6 months" + PERHAPS, WORK_UP),
+        (2, True, OPTIONAL, "CT at 3 to 6 months" + SURELY, WORK_UP),
     ],
 )
 def test_solid(count, high_risk, small, middle, large):
@@ -33,8 +35,7 @@ def test_solid(count, high_risk, small, middle, large):
         return first(*[nodule("solid", mm)] * count, high_risk=high_risk).text
 
     assert (text(5.4), text(5.5), text(8.4)) == (small, middle, middle)
-    assert text(8.5).startswith(large)
-    assert "biopsy" in text(8.5)
+    assert text(8.5) == large
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,37 @@ def test_benign_nodules_need_no_follow_up_and_are_not_counted():
 
 def test_a_growing_nodule_is_never_dismissed():
     assert "growing" in first(nodule("solid", 5, growing=True, juxtapleural=True)).text
+
+
+def test_a_mass_gets_work_up_whatever_else_there_is():
+    assert first(nodule("solid", 6), nodule("solid", 71)).text.startswith("Work-up")
+    assert first(nodule("solid", 30.1, stable_days=2000)).text.startswith("Work-up")
+
+
+def test_a_suspicious_part_solid_nodule_gets_work_up():
+    long_core = Finding(Size("part-solid", 15, 15, 7, 8.5))
+    for finding in (
+        nodule("part-solid", 27, 20),
+        long_core,
+        nodule("part-solid", 12, 4, spiculated=True),
+        nodule("part-solid", 12, 6, stable_days=120),
+    ):
+        assert first(finding, nodule("non-solid", 5)).text == "PET/CT, biopsy or resection."
+    assert first(nodule("part-solid", 15, 8.4)).text.startswith("CT at 3 to 6 months")
+
+
+@pytest.mark.parametrize(
+    ("density", "days", "words"),
+    [
+        ("solid", 100, "Consider CT at 3 months"),
+        ("solid", 365, "Stable so far"),
+        ("solid", 1095, "Follow-up is finished"),
+        ("non-solid", 1095, "Stable so far"),
+        ("non-solid", 1826, "Follow-up is finished"),
+    ],
+)
+def test_a_stable_nodule_comes_to_the_end_of_its_follow_up(density, days, words):
+    assert first(nodule(density, 8.5, stable_days=days)).text.startswith(words)
 
 
 def test_who_is_not_covered():

@@ -1,16 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from LungCADLib.guidelines.facts import Exam, NoduleFacts
-from LungCADLib.guidelines.lung_rads import (
-    History,
-    advice,
-    has_grown,
-    rank,
-    rate_exam,
-    rate_nodule,
-)
+from LungCADLib.guidelines.advice import Finding, History
+from LungCADLib.guidelines.facts import NoduleFacts
+from LungCADLib.guidelines.lung_rads import advise, has_grown, rank, rate_nodule
 from LungCADLib.guidelines.size import Size
 
 NEW = History("new")
@@ -146,6 +142,7 @@ def test_what_only_a_clinician_can_give():
         (6.1, 7.6, 90, False),
         (6.0, 7.6, 90, True),
         (6.0, 7.6, 366, True),
+        (6.0, 7.6, 420, True),
         (6.0, 8.0, 730, False),
         (6.0, 9.1, 730, True),
     ],
@@ -183,43 +180,40 @@ def test_stepping_down(mm, prior, days, expected):
         )
 
 
-def test_the_exam_takes_its_most_suspicious_nodule():
-    rated, rule = rate_exam({"N1": "3", "N2": "4B", "N3": "4A"}, Exam())
-    assert (rated, "N2" in rule) == ("4B", True)
-
-
-@pytest.mark.parametrize("categories", [{}, {"N1": "1"}])
-def test_category_one_needs_a_reader(categories):
-    assert rate_exam(categories, Exam(purpose="screening", round="baseline"))[0] is None
-    assert rate_exam(categories, Exam(lungs_read=True))[0] == "1"
-
-
 @pytest.mark.parametrize(
-    ("reason", "words"),
-    [("prior-awaited", "Compare"), ("unreadable", "again"), ("infection", "1 to 3 months")],
-)
-def test_an_incomplete_exam_is_zero_and_still_names_its_worst_nodule(reason, words):
-    exam = Exam(incomplete=reason)
-    rated, rule = rate_exam({"N1": "4B"}, exam)
-    assert (rated, "4B" in rule) == ("0", True)
-    assert words in advice("0", 0, exam)
-
-
-@pytest.mark.parametrize(
-    ("rated", "solid_mm", "text"),
+    ("size", "history", "text"),
     [
-        ("1", 0, "Screening CT in 12 months."),
-        ("2", 9, "Screening CT in 12 months."),
-        ("3", 9, "Low-dose CT in 6 months."),
-        ("4A", 7.9, "Low-dose CT in 3 months."),
-        ("4A", 8, "Low-dose CT in 3 months; PET/CT is an option."),
-        ("4B", 7.9, "Diagnostic CT, biopsy or referral."),
-        ("4B", 8, "Diagnostic CT, PET/CT, biopsy or referral."),
-        ("4X", 8, "Diagnostic CT, PET/CT, biopsy or referral."),
+        (solid(5), History(), "Screening CT in 12 months."),
+        (solid(7), History(), "Low-dose CT in 6 months."),
+        (solid(7.9), NEW, "Low-dose CT in 3 months."),
+        (solid(8), History(), "Low-dose CT in 3 months; PET/CT is an option."),
+        (part_solid(9, 7.9), NEW, "Diagnostic CT, biopsy or referral."),
+        (solid(8), NEW, "Diagnostic CT, PET/CT, biopsy or referral."),
     ],
 )
-def test_advice(rated, solid_mm, text):
-    assert advice(rated, solid_mm, Exam()) == text
+def test_advice(size, history, text):
+    assert advise(Finding(size, history=history)).text == text
+
+
+def test_a_nodule_that_grew_by_volume_is_not_stepped_down():
+    history = History("seen", solid(8.5), 91, "4A", growing=True)
+    assert category(solid(9.4), history) == "4A"
+    assert category(solid(9.4), replace(history, category="2")) == "4A"
+    assert category(solid(9.4), history, juxtapleural=True) == "4A"
+
+
+def test_slow_growth_is_offered_as_4b():
+    rating = rate_nodule(solid(13), seen(solid(9), 1000, "2"))
+    assert (rating.category, "slow growth" in rating.rule) == ("4B", True)
+    assert category(solid(10.5), seen(solid(9), 1000, "2")) == "2"
+    assert category(solid(7), replace(seen(solid(6), category="2"), crept_mm=1.6)) == "4B"
+    assert category(non_solid(13), seen(non_solid(9), 1000, "2")) == "2"
+
+
+def test_a_growing_airway_nodule_does_not_stay_benign():
+    assert category(solid(6), seen(solid(4), category="2"), airway="subsegmental") == "4A"
+    assert category(solid(9), seen(solid(6), category="2"), airway="subsegmental") == "4B"
+    assert category(solid(6), seen(solid(4), 30, "4A"), airway="segmental") == "4B"
 
 
 DENSITIES = st.sampled_from(["solid", "part-solid", "non-solid"])
@@ -233,7 +227,12 @@ HISTORIES = st.one_of(
     st.builds(seen, EARLIER, st.integers(1, 900), PRIOR),
     st.builds(History, st.just("seen"), category=PRIOR, growing=st.booleans()),
 )
-FACTS = st.builds(NoduleFacts, juxtapleural=st.booleans(), suspicious=st.booleans())
+FACTS = st.builds(
+    NoduleFacts,
+    juxtapleural=st.booleans(),
+    suspicious=st.booleans(),
+    airway=st.sampled_from([None, None, "subsegmental", "segmental"]),
+)
 
 
 @settings(max_examples=250)

@@ -95,7 +95,7 @@ class Assessor:
 
 
 def next_id(analysis: Analysis) -> str:
-    return f"N{max((int(one.id[1:]) for one in analysis.findings.every_nodule), default=0) + 1}"
+    return f"N{analysis.findings.last_number + 1}"
 
 
 def id_at(analysis: Analysis, mask: Mask) -> str | None:

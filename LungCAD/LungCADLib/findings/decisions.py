@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, Field, ValidationError
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.findings.measures import Lobe, Point, Side
 from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts, Trait
 
 State = Literal["proposed", "accepted", "rejected"]
@@ -19,7 +19,8 @@ class Decision(NoduleFacts):
     """A clinician's decisions on one nodule. A value that is None leaves the measured one.
 
     `solid_part_mm` is a mean diameter. `match` is the id of the same nodule in the prior.
-    `dismissed` are the proposed traits that the clinician turned down.
+    `dismissed` are the proposed traits that the clinician turned down. The axes' ends are
+    known where they were dragged.
     """
 
     state: State = "proposed"
@@ -27,6 +28,8 @@ class Decision(NoduleFacts):
     outline_edited: bool = False
     long_axis_mm: Length | None = None
     short_axis_mm: Length | None = None
+    long_ends_lps_mm: tuple[Point, Point] | None = None
+    short_ends_lps_mm: tuple[Point, Point] | None = None
     solid_part_mm: Length | None = None
     density: Density | None = None
     side: Side | None = None

@@ -1,16 +1,24 @@
-"""A nodule beside its prior: how it changed, and the history that Lung-RADS asks for."""
+"""A nodule beside its prior: how it changed, and the history that the guidelines ask for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
-from LungCADLib.findings.types import Findings, Nodule, Outlined, Prior, PriorNodule
+from LungCADLib.findings.doubt import was_likely
+from LungCADLib.findings.timeline import earlier_visits
+from LungCADLib.findings.types import Findings, Nodule, Outlined, Prior, PriorNodule, Visit
 from LungCADLib.guidelines import growth
+from LungCADLib.guidelines.advice import History
 from LungCADLib.guidelines.facts import Category
-from LungCADLib.guidelines.lung_rads import History, has_grown, rank, rate_nodule
-from LungCADLib.guidelines.size import Size
+from LungCADLib.guidelines.lung_rads import GROWTH_MM, has_grown, rank, rate_nodule
+from LungCADLib.guidelines.size import Size, half_up
 
 
 def with_change(nodule: Nodule, prior: Prior | None, prior_id: str | None) -> Nodule:
-    """One whose place the prior does not cover has no change, unless the clinician gave one."""
+    """The nodule with its change since the prior.
+
+    Where the prior does not cover its place it has none, unless the clinician gave one.
+    """
     compared = grown = None
     change: growth.Change | None = None
     if prior and prior_id:
@@ -33,50 +41,89 @@ def with_change(nodule: Nodule, prior: Prior | None, prior_id: str | None) -> No
 
 
 def history_of(nodule: Nodule, findings: Findings) -> History:
-    """`nodule` has been through `with_change`."""
+    """What the guidelines need to know of earlier exams. `with_change` must have run."""
     prior, said = findings.prior, nodule.decision.history
     if nodule.change is None or nodule.change == "new":
         return History("new" if nodule.change else "baseline")
-    category = nodule.decision.prior_category
+    category, growing = nodule.decision.prior_category, nodule.change == "growing"
     if not (prior and nodule.prior_id):
         category = category or _category_without_prior(nodule, findings)
-        return History("seen", category=category, growing=said == "growing")
+        return History("seen", category=category, growing=growing)
     before = prior.nodule(nodule.prior_id)
     category = category or _prior_category(before, prior, findings.exam.prior_category)
+    visits = _since_cleared(earlier_visits(nodule, prior))
+    known_days = visits[0].days_ago
+    history = History("seen", None, prior.interval_days, category, growing, known_days=known_days)
+    if said == "stable":
+        return replace(history, stable_days=known_days)
     earlier, now = _like_for_like(before, nodule)
     size = earlier.size
     if not growth.solid_part_sign(earlier, now) and size.density != now.size.density:
         # The type is borderline and nothing changed, so no solid part is new.
         size = replace(size, density=now.size.density, solid_part_mm=now.size.solid_mm)
-    return History("seen", None if said else size, prior.interval_days, category, said == "growing")
+    doubling_days = {
+        past.days_ago: growth.doubling_days(past.volume_mm3, nodule.volume_mm3, past.days_ago)
+        for past in visits
+    }
+    steady = takewhile(
+        lambda past: not doubling_days[past.days_ago] and _rise_mm(past, nodule) <= GROWTH_MM,
+        reversed(visits),
+    )
+    return replace(
+        history,
+        earlier=None if said else size,
+        crept_mm=max((_rise_mm(past, nodule) for past in visits[:-1]), default=0),
+        stable_days=0 if growing else max((past.days_ago for past in steady), default=0),
+        doubling_days=min(filter(None, doubling_days.values()), default=None),
+    )
+
+
+def _since_cleared(visits: Sequence[Visit]) -> Sequence[Visit]:
+    return visits[max((at for at, past in enumerate(visits) if past.cleared), default=0) :]
+
+
+def _rise_mm(past: Visit, nodule: Nodule) -> float:
+    """The rise of the whole or of the solid part. Calipers can jump, so the volume must agree."""
+    size, rises_mm = nodule.size, [0.0]
+    enlarged = nodule.volume_mm3 >= (1 + growth.DIAMETER_VOLUME_SHARE) * past.volume_mm3
+    if enlarged or nodule.decision.corrects_axes:
+        rises_mm.append(size.mean_mm - past.mean_diameter_mm)
+    if past.density == size.density == "part-solid":
+        rises_mm.append(size.solid_mm - past.solid_part_mm)
+    return half_up(max(rises_mm))
 
 
 def _prior_category(before: PriorNodule, prior: Prior, exam: Category | None) -> Category | None:
-    """The prior exam's category was its worst nodule's, and a ceiling for the others."""
-    if exam is None or not before.marked or rank(exam) < rank("2"):
-        return None
-
-    def own(one: PriorNodule) -> Category:
-        return one.lung_rads or rate_nodule(one.size).category
-
-    marked = [one for one in prior.nodules if one.marked]
-    worst = max(marked, key=lambda one: (rank(own(one)), one.size.solid_mm, one.size.mean_mm))
-    return exam if before is worst else min(exam, own(before), key=rank)
+    """A nodule's category at the prior: that in the prior's result, unless the exam's is given."""
+    if exam is None or rank(exam) < rank("2") or not before.marked:
+        return before.lung_rads
+    marked = [nodule for nodule in prior.nodules if nodule.marked]
+    return _share_of(exam, before, [nodule for nodule in marked if was_likely(nodule)] or marked)
 
 
 def _category_without_prior(nodule: Nodule, findings: Findings) -> Category | None:
-    """The same, where the clinician compared the exams and only today's sizes are known."""
+    """A nodule's category at the prior, where a clinician compared the exams by eye."""
     exam = findings.exam.prior_category
-    if exam is None:
-        return None
-    own = {one.id: rate_nodule(one.size).category for one in findings.nodules}
-    seen = [one for one in findings.nodules if one.decision.history in ("stable", "growing")]
-    worst = max(seen, key=lambda one: (rank(own[one.id]), one.size.solid_mm, one.size.mean_mm))
-    return exam if nodule.id == worst.id else min(exam, own[nodule.id], key=rank)
+    seen = [other for other in findings.nodules if other.decision.history in ("stable", "growing")]
+    return exam and _share_of(exam, nodule, seen)
+
+
+def _share_of(
+    exam: Category, nodule: Nodule | PriorNodule, among: Sequence[Nodule | PriorNodule]
+) -> Category:
+    """An exam's category was that of its worst nodule, and is a ceiling for the others."""
+
+    def own(rated: Nodule | PriorNodule) -> Category:
+        return rated.lung_rads or rate_nodule(rated.size).category
+
+    worst = max(
+        among, key=lambda other: (rank(own(other)), other.size.solid_mm, other.size.mean_mm)
+    )
+    return exam if nodule.id == worst.id else min(exam, own(nodule), key=rank)
 
 
 def _like_for_like(before: Outlined, now: Outlined) -> tuple[growth.Measured, growth.Measured]:
-    """Both, with the earlier size such that the difference is one between equal planes."""
+    """The measurements of both visits, with the earlier size taken in a comparable plane."""
     size = Size(before.density, before.long_axis_mm, before.short_axis_mm, before.size.solid_mm)
     if now.calipers.plane != "axial":
         if before.largest and not before.decision.corrects_axes:

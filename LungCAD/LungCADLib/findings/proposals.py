@@ -1,5 +1,6 @@
 """Traits that the software proposes for a nodule, and how a clinician answers them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from LungCADLib.findings.decisions import Decision
@@ -13,6 +14,13 @@ _CONFIRMED_BY: dict[Trait, tuple[str, str | bool]] = {
     "perifissural": ("juxtapleural", True),
     "spiculated": ("spiculated", True),
     "cavity": ("cavity", True),
+}
+_WORDS: dict[Trait, str] = {
+    "calcified": "benign calcium",
+    "fat": "fat",
+    "perifissural": "perifissural shape",
+    "spiculated": "spiculation",
+    "cavity": "cavitation",
 }
 
 
@@ -36,6 +44,24 @@ def dismissal(nodule: Nodule) -> dict[str, Any]:
     traits = open_proposals(nodule)
     spiculation = {"spiculated": False} if "spiculated" in traits else {}
     return {"dismissed": (*nodule.decision.dismissed, *traits), **spiculation}
+
+
+def with_proposals(nodule: Nodule) -> Decision:
+    """Its `Decision` as it would be with every open proposal confirmed."""
+    traits = open_proposals(nodule)
+    return nodule.decision.model_copy(update=dict(_CONFIRMED_BY[trait] for trait in traits))
+
+
+def confirmed_traits(decision: Decision) -> tuple[Trait, ...]:
+    """The traits that a clinician has confirmed or given."""
+    return tuple(
+        trait for trait, (name, value) in _CONFIRMED_BY.items() if getattr(decision, name) == value
+    )
+
+
+def trait_words(traits: Iterable[Trait]) -> str:
+    """Such as "benign calcium and spiculation"."""
+    return " and ".join(_WORDS[trait] for trait in traits)
 
 
 def _is_answered(decision: Decision, trait: Trait) -> bool:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient, Trait
 from LungCADLib.guidelines.facts import Density as Density
 from LungCADLib.guidelines.growth import Change, Growth
 from LungCADLib.guidelines.size import Size
 
 Origin = Literal["detected", "followed", "given", "drawn"]
+Guideline = Literal["Lung-RADS v2022", "Fleischner 2017", "BTS 2015"]
 # The largest of three planes is a little larger by chance, so the axial one has this head start.
 OTHER_PLANE_MARGIN_MM = 1.0
 
@@ -32,7 +34,7 @@ class Outlined(Location, Measurements):
 
     @property
     def calipers(self) -> Calipers:
-        """Those of the plane that shows the true size."""
+        """The axes in the plane that shows the true size."""
         if self.largest and not self.decision.corrects_axes:
             excess_mm = round(self.largest.mean_mm - self.axial.mean_mm, 2)
             return self.largest if excess_mm >= OTHER_PLANE_MARGIN_MM else self.axial
@@ -40,16 +42,22 @@ class Outlined(Location, Measurements):
 
     @property
     def size(self) -> Size:
-        """What the guidelines go by."""
+        """The one size that the guidelines go by, and that every report prints."""
         axes_mm = (self.long_axis_mm, self.short_axis_mm)
         if self.calipers.plane != "axial":
             axes_mm = (self.calipers.long_mm, self.calipers.short_mm)
-        part_mm = self.solid_part.mean_mm if self.solid_part else 0
-        return Size(self.density, *axes_mm, self.decision.solid_part_mm or part_mm)
+        if self.decision.solid_part_mm or not self.solid_part:
+            return Size(self.density, *axes_mm, self.decision.solid_part_mm or 0)
+        return Size(self.density, *axes_mm, self.solid_part.mean_mm, self.solid_part.long_mm)
+
+    @property
+    def kind(self) -> str:
+        """Whether it is a "nodule" or a "mass"."""
+        return "mass" if self.size.is_mass else "nodule"
 
 
 class Reason(Frozen):
-    """By being `value` and not `typical`, a feature moved the suspicion score by `shift`."""
+    """One reason for a suspicion score: `feature` is `value`, not `typical`, and adds `shift`."""
 
     feature: str
     value: float
@@ -67,7 +75,10 @@ class Place(Frozen):
 
 
 class Visit(Frozen):
-    """One nodule as it was measured at one exam, `days_ago` days before the present one."""
+    """A nodule as it was measured at one exam, `days_ago` days before the present one.
+
+    It is `cleared` if a clinician then called it stable or benign: earlier growth is settled.
+    """
 
     days_ago: int
     study_date: date | None = None
@@ -78,6 +89,7 @@ class Visit(Frozen):
     solid_part_mm: float
     volume_mm3: float
     lung_rads: Category | None = None
+    cleared: bool = False
 
 
 class Opacity(Frozen):
@@ -97,7 +109,8 @@ class Nodule(Outlined):
     `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
     software sees. `timeline` has an entry for each visit, the present one last.
 
-    The fields from `mean_diameter_mm` on are set by `interpret`.
+    The fields from `mean_diameter_mm` on are set by `interpret`. A `doubtful` mark is neither
+    accepted nor confident. `urgency` is that of its advice, with the proposals.
     """
 
     origin: Origin
@@ -110,6 +123,9 @@ class Nodule(Outlined):
     in_prior: Place | None = None
 
     mean_diameter_mm: float | None = None
+    doubtful: bool = False
+    rejected_in_prior: bool = False
+    tracking_uid: str | None = None
     prior_id: str | None = None
     change: Change | None = None
     doubling_days: float | None = None
@@ -119,6 +135,7 @@ class Nodule(Outlined):
     likely_lung_rads: Category | None = None
     fleischner: str | None = None
     bts: str | None = None
+    urgency: Urgency = Urgency.NONE
     rule: str = ""
     brock: float | None = None
     brock_rule: str = ""
@@ -126,24 +143,35 @@ class Nodule(Outlined):
 
 
 class PriorNodule(Outlined):
-    """One that is not `marked` was first outlined for this comparison.
+    """A nodule of the earlier exam. One that is not `marked` was outlined for this comparison.
 
-    `settled` is the clinician's word on one that was not found again.
+    `settled` is the clinician's word on one that was not found again. `earlier_visits` are those
+    before the prior, counted back from it.
     """
 
     marked: bool = True
     lung_rads: Category | None = None
     in_current: Place | None = None
     settled: bool = False
+    urgency: Urgency = Urgency.NONE
+    tracking_uid: str | None = None
+    earlier_visits: tuple[Visit, ...] = ()
 
 
 class WeakMark(Frozen):
-    """A candidate below the operating point. It has no outline yet."""
+    """A candidate below the operating point.
+
+    One that was a nodule before the threshold rose keeps its `id` and its packed `outline`. It is
+    `withheld` if the detector's own threshold would show it.
+    """
 
     center_lps_mm: Point
     diameter_mm: float
     confidence: float
     source: str | None = None
+    id: str | None = None
+    outline: str | None = None
+    withheld: bool = False
 
 
 class ScanFacts(Frozen):
@@ -166,13 +194,19 @@ class ScanFacts(Frozen):
 
 
 class Prior(Frozen):
-    """The earlier exam. `not_found` names its nodules that have no match now."""
+    """The earlier exam. `not_found` names its nodules that have no match now.
+
+    `rejected` are the marks that its reader rejected. `last_number` is the highest that any
+    earlier exam gave a nodule.
+    """
 
     scan: ScanFacts
     interval_days: int
     warnings: tuple[str, ...] = ()
     nodules: tuple[PriorNodule, ...]
     not_found: tuple[str, ...] = ()
+    rejected: tuple[PriorNodule, ...] = ()
+    last_number: int = 0
 
     def nodule(self, id: str) -> PriorNodule:
         return next(one for one in self.nodules if one.id == id)
@@ -184,11 +218,11 @@ class Conclusion(Frozen):
     `lung_rads` is the highest category of all that is shown. `likely_lung_rads` is what the
     accepted and the confident marks give, with the proposals. Both are None under another
     guideline, and where nothing is marked and no reader has confirmed that. `look_at` names the
-    marks and opacities that a reader must settle before there is advice. Every view shows
-    `headline` and `advice` as they are.
+    marks, opacities and lost nodules ("N3", "O1", "prior N2") that a reader must settle. Every
+    view shows `headline` and `advice` as they are.
     """
 
-    guideline: Literal["Lung-RADS v2022", "Fleischner 2017", "BTS 2015"] = "Lung-RADS v2022"
+    guideline: Guideline = "Lung-RADS v2022"
     lung_rads: str | None = None
     likely_lung_rads: str | None = None
     look_at: tuple[str, ...] = ()
@@ -198,10 +232,19 @@ class Conclusion(Frozen):
     rule: str = ""
 
 
-class Findings(Frozen):
-    """`operating_point` is None where points were given and nothing was searched for.
+class SignOff(Frozen):
+    """Who signed a finished read, and when."""
 
-    The conclusion is provisional as long as there are `assumptions`.
+    name: str
+    organization: str = ""
+    at: datetime
+
+
+class Findings(Frozen):
+    """All that is known of one exam.
+
+    `operating_point` is None where points were given and nothing was searched for. `assumptions`
+    make the conclusion provisional, and `notes` say where facts came from.
     """
 
     format: Literal[1] = 1
@@ -215,16 +258,44 @@ class Findings(Frozen):
     exam: Exam = Exam()
     conclusion: Conclusion = Conclusion()
     assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...]
     rejected: tuple[Nodule, ...] = ()
     opacities: tuple[Opacity, ...] = ()
     weak_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None
     reviewed: bool = False
+    signed: SignOff | None = None
 
     @property
     def every_nodule(self) -> tuple[Nodule, ...]:
         return (*self.nodules, *self.rejected)
+
+    @property
+    def last_number(self) -> int:
+        """The highest number that this exam or an earlier one gave a nodule."""
+        prior = self.prior
+        earlier = [before for before in prior.nodules if before.marked] if prior else []
+        ids = [nodule.id for nodule in (*self.every_nodule, *earlier)]
+        numbers = [int(id[1:]) for id in (*ids, *(mark.id for mark in self.weak_marks)) if id]
+        return max([prior.last_number if prior else 0, *numbers])
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it rests on assumptions that no reader has signed for."""
+        return bool(self.assumptions) and not self.signed
+
+    @property
+    def guideline(self) -> Guideline:
+        if self.exam.guideline == "bts":
+            return "BTS 2015"
+        return "Fleischner 2017" if self.exam.purpose == "incidental" else "Lung-RADS v2022"
+
+    @property
+    def known_patient(self) -> Patient:
+        """The facts that were given, with the scan's age and sex where they were not."""
+        recorded = {"age_years": self.scan.age_years, "sex": self.scan.sex}
+        return Patient.model_validate(recorded | self.patient.model_dump(exclude_none=True))
 
     def nodule(self, id: str) -> Nodule:
         for nodule in self.every_nodule:

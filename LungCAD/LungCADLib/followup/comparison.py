@@ -11,6 +11,7 @@ from LungCADLib.detection.outlines import same_nodule
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.matching import match_nodules
+from LungCADLib.findings.timeline import earlier_visits, tracking_uid
 from LungCADLib.findings.types import (
     Analysis,
     Findings,
@@ -21,6 +22,7 @@ from LungCADLib.findings.types import (
     PriorNodule,
     ScanFacts,
 )
+from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.followup.registration import Registration
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.nodules.measuring import measure_nodule
@@ -80,13 +82,19 @@ def as_earlier(
         warnings.append("The prior has the same images as this scan.")
     if findings.versions.get("outliner") != outliner:
         warnings.append("The prior was outlined by another model, which can change a size.")
+    findings = findings.with_nodules(findings.every_nodule)
     edited = edited_outlines(findings, images.masks)
     nodules = tuple(
         remeasured(one, images.volume, edited[one.id]) if one.id in edited else one
-        for one in map(_as_prior, findings.nodules)
+        for one in (_as_prior(nodule, findings) for nodule in findings.nodules)
     )
     prior = Prior(
-        scan=before, interval_days=interval_days, warnings=tuple(warnings), nodules=nodules
+        scan=before,
+        interval_days=interval_days,
+        warnings=tuple(warnings),
+        nodules=nodules,
+        rejected=tuple(_as_prior(mark, findings) for mark in findings.rejected),
+        last_number=findings.last_number,
     )
     return Earlier(prior, images, trust)
 
@@ -96,7 +104,8 @@ def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, 
     return {
         one.id: mask
         for one in findings.nodules
-        if abs((mask := masks[one.id]).volume_mm3 - one.volume_mm3) > 0.1 + 0.002 * one.volume_mm3
+        if (mask := masks.get(one.id))
+        and abs(mask.volume_mm3 - one.volume_mm3) > 0.1 + 0.002 * one.volume_mm3
     }
 
 
@@ -128,7 +137,7 @@ class Comparison:
             if not earlier.trusted:
                 raise DoubtfulPriorError(doubt)
             prior = prior.model_copy(update={"warnings": (*prior.warnings, f"{doubt}.")})
-        return self.follow(self.look_back(analysis.updated(prior=prior)))
+        return keep_numbers(self.follow(self.look_back(analysis.updated(prior=prior))))
 
     def look_back(self, analysis: Analysis) -> Analysis:
         """Place the nodules that have no place yet, and measure those that were there unmarked."""
@@ -176,7 +185,8 @@ class Comparison:
         )
 
     def _add_followed(self, analysis: Analysis, before: PriorNodule) -> Analysis:
-        assessor, id = self._assessor, next_id(analysis)
+        taken = {nodule.id for nodule in analysis.findings.every_nodule}
+        assessor, id = self._assessor, next_id(analysis) if before.id in taken else before.id
         assert before.in_current
         mask = look_for(before, assessor.scan.volume, before.in_current, assessor.models.outliner)
         if mask is None or id_at(analysis, mask):
@@ -196,6 +206,12 @@ def _matches(analysis: Analysis) -> dict[str, str]:
     return match_nodules(analysis.findings.nodules, prior.nodules if prior else ())
 
 
-def _as_prior(nodule: Nodule) -> PriorNodule:
+def _as_prior(nodule: Nodule, findings: Findings) -> PriorNodule:
     fields = {name: getattr(nodule, name) for name in Outlined.model_fields}
-    return PriorNodule(**fields, lung_rads=nodule.lung_rads)
+    return PriorNodule(
+        **fields,
+        lung_rads=nodule.lung_rads,
+        urgency=nodule.urgency,
+        tracking_uid=tracking_uid(nodule, findings),
+        earlier_visits=earlier_visits(nodule, findings.prior),
+    )

@@ -1,1 +1,1 @@
-"""Lung-RADS, Fleischner, Brock and growth, as pure functions of sizes and facts."""
+"""Lung-RADS, Fleischner, BTS, Brock and growth, as pure functions of sizes and facts."""

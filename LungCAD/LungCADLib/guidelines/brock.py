@@ -6,6 +6,7 @@ from typing import NamedTuple
 from LungCADLib.guidelines.facts import Density, Patient
 
 _DENSITY_TERMS = {"solid": 0.0, "part-solid": 0.377, "non-solid": -0.1276}
+_ADULT_YEARS = (18, 100)
 
 
 class Risk(NamedTuple):
@@ -23,7 +24,7 @@ def brock_risk(
     nodule_count: int,
     spiculated: bool | None,
 ) -> Risk:
-    """A missing input gives no score; it never counts as "no"."""
+    """The risk of one nodule. A missing input gives no score; it never counts as "no"."""
     inputs = {
         "age": patient.age_years,
         "sex": patient.sex,
@@ -56,3 +57,24 @@ def brock_risk(
         f"From age {patient.age_years:g}, {patient.sex}, {density}, {axial_long_mm:.1f} mm, "
         f"{nodule_count} nodule{'s' * (nodule_count != 1)}{present}.",
     )
+
+
+def brock_bounds(
+    patient: Patient,
+    density: Density,
+    axial_long_mm: float,
+    upper_lobe: bool | None,
+    spiculated: bool | None,
+) -> tuple[float, float]:
+    """The lowest and the highest risk that the missing inputs allow, for the nodule by itself.
+
+    Other nodules would lower the risk, and must not soften the advice that rests on it.
+    """
+    bounds = []
+    for worst in (False, True):
+        unknown = {"age_years": _ADULT_YEARS[worst], "sex": "female" if worst else "male"}
+        unknown |= {"family_history": worst, "emphysema": worst}
+        filled = Patient.model_validate(unknown | patient.model_dump(exclude_none=True))
+        upper, spicules = (worst if fact is None else fact for fact in (upper_lobe, spiculated))
+        bounds.append(brock_risk(filled, density, axial_long_mm, upper, 1, spicules)[0] or 0.0)
+    return bounds[0], bounds[1]

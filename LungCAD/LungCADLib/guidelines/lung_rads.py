@@ -1,17 +1,22 @@
 """Lung-RADS v2022, for screening CT. doi:10.1016/j.jacr.2023.09.009"""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from LungCADLib.guidelines.facts import Category, Exam, NoduleFacts
+from LungCADLib.guidelines.advice import (
+    SIX_MONTHS_DAYS,
+    THREE_MONTHS_DAYS,
+    Advice,
+    Finding,
+    History,
+    Urgency,
+)
+from LungCADLib.guidelines.facts import Category, NoduleFacts
 from LungCADLib.guidelines.size import Size, half_up
 
 GROWTH_MM = 1.5
 YEAR_DAYS = 366
-# Appointments are booked in weeks, so 12 and 24 weeks count as 3 and 6 months.
-THREE_MONTHS_DAYS = 84
-SIX_MONTHS_DAYS = 168
+# A yearly exam may be this late. After a longer gap, growth is that of several years.
+LATE_YEAR_DAYS = 548
 
 MEANINGS: dict[Category, str] = {
     "0": "Incomplete",
@@ -22,11 +27,22 @@ MEANINGS: dict[Category, str] = {
     "4B": "Very suspicious",
     "4X": "Suspicious, with further signs of cancer",
 }
-_INCOMPLETE = {
+CATEGORY_URGENCY: dict[Category, Urgency] = {
+    "0": Urgency.WITHIN_THREE_MONTHS,
+    "1": Urgency.ROUTINE,
+    "2": Urgency.ROUTINE,
+    "3": Urgency.WITHIN_SIX_MONTHS,
+    "4A": Urgency.WITHIN_THREE_MONTHS,
+    "4B": Urgency.WORK_UP,
+    "4X": Urgency.WORK_UP,
+}
+# Why an exam is category 0, and what to do about it.
+INCOMPLETE = {
     "prior-awaited": ("A prior CT is awaited.", "Compare with the prior CT."),
     "unreadable": ("Part of the lungs can't be read.", "Scan again."),
     "infection": ("An infection is suspected.", "Low-dose CT in 1 to 3 months."),
 }
+SCREENING = "Screening CT in 12 months."
 
 # A row of the table: each category with the size at which it starts.
 _Row = tuple[tuple[float, Category], ...]
@@ -45,29 +61,35 @@ class Rating(NamedTuple):
     rule: str
 
 
-@dataclass(frozen=True)
-class History:
-    """What went before. A nodule that was "seen" has its `earlier` size, unless a clinician
-    judged the change; `days` is then unknown too, and the exam is taken to be on time.
-    """
-
-    kind: Literal["baseline", "new", "seen"] = "baseline"
-    earlier: Size | None = None
-    days: int | None = None
-    category: Category | None = None
-    growing: bool = False
-
-    def lasted(self, days: int) -> bool:
-        return self.kind == "seen" and (self.days is None or self.days >= days)
-
-
 def rank(category: Category) -> int:
     return get_args(Category).index(category)
 
 
 def has_grown(earlier_mm: float, now_mm: float, days: int | None) -> bool:
-    """More than 1.5 mm within 12 months. Over a longer time, more than 1.5 mm a year."""
-    return half_up(now_mm - earlier_mm) > GROWTH_MM * max((days or 0) / YEAR_DAYS, 1)
+    """Whether it grew by over 1.5 mm since the last yearly exam or, after a gap, in each year."""
+    years = days / YEAR_DAYS if days and days > LATE_YEAR_DAYS else 1
+    return half_up(now_mm - earlier_mm) > GROWTH_MM * years
+
+
+def has_crept(size: Size, history: History) -> bool:
+    """Whether a solid or part-solid nodule grew by over 1.5 mm in all, over more than a year."""
+    rises_mm, earlier = [history.crept_mm], history.earlier
+    if earlier and (history.days or 0) > LATE_YEAR_DAYS:
+        rises_mm += [size.mean_mm - earlier.mean_mm, size.solid_mm - earlier.solid_mm]
+    return size.density != "non-solid" and half_up(max(rises_mm)) > GROWTH_MM
+
+
+def advise(finding: Finding) -> Advice:
+    """A nodule's category, with the follow-up that the category calls for."""
+    category, rule = rate_nodule(finding.size, finding.history, finding.facts)
+    pet = finding.size.solid_mm >= 8
+    texts = {
+        Urgency.ROUTINE: SCREENING,
+        Urgency.WITHIN_SIX_MONTHS: "Low-dose CT in 6 months.",
+        Urgency.WITHIN_THREE_MONTHS: f"Low-dose CT in 3 months{'; PET/CT is an option' * pet}.",
+        Urgency.WORK_UP: f"Diagnostic CT, {'PET/CT, ' * pet}biopsy or referral.",
+    }
+    return Advice(texts[CATEGORY_URGENCY[category]], rule, CATEGORY_URGENCY[category], category)
 
 
 def rate_nodule(
@@ -81,62 +103,39 @@ def rate_nodule(
         return Rating("1", f"A nodule with {content} is category 1.")
     category, rule = _rate_kind(size, history, facts)
     if rank(category) < rank("3"):
-        return Rating(category, rule)
+        signs = facts.suspicious or facts.spiculated
+        return Rating(category, rule + " Only a 3 or 4 can become 4X." * bool(signs))
     if facts.suspicious:
         return Rating("4X", f"{rule} Further signs of cancer make it 4X.")
     return Rating(category, rule + " Spiculation can justify 4X." * bool(facts.spiculated))
 
 
-def rate_exam(categories: Mapping[str, Category], exam: Exam) -> tuple[Category | None, str]:
-    """From each nodule's category, by its name. Only a reader can give category 1."""
-    worst = max(categories, key=lambda name: rank(categories[name]), default="")
-    if exam.incomplete:
-        rule = _INCOMPLETE[exam.incomplete][0]
-        return "0", rule + (f" By itself, {worst} is {categories[worst]}." if worst else "")
-    if worst and categories[worst] != "1":
-        return categories[worst], f"The exam takes the category of {worst}, the most suspicious."
-    if exam.lungs_read:
-        return "1", f"The reader found {'only benign nodules' if worst else 'no nodule'}."
-    marks = "Only benign nodules are marked" if worst else "No marks"
-    return None, f"{marks}; no category assigned until a reader has read the lungs."
-
-
-def advice(category: Category, solid_mm: float, exam: Exam) -> str:
-    """`solid_mm` is the largest solid nodule or part among those of this category."""
-    pet = solid_mm >= 8
-    if category == "0":
-        text = _INCOMPLETE[exam.incomplete or "unreadable"][1]
-    elif category in ("1", "2"):
-        text = "Screening CT in 12 months."
-    elif category == "3":
-        text = "Low-dose CT in 6 months."
-    elif category == "4A":
-        text = f"Low-dose CT in 3 months{'; PET/CT is an option' * pet}."
-    else:
-        text = f"Diagnostic CT, {'PET/CT, ' * pet}biopsy or referral."
-    return text + " Manage the other finding as it requires." * exam.other_finding
-
-
 def _rate_kind(size: Size, history: History, facts: NoduleFacts) -> Rating:
     if facts.cyst_category:
         return Rating(facts.cyst_category, "An atypical cyst, as the reader rated it.")
-    if facts.airway == "subsegmental":
-        return Rating("2", "A nodule in a subsegmental airway is category 2.")
-    if facts.airway:
-        subject = "A nodule in a segmental or more central airway"
-        if history.lasted(THREE_MONTHS_DAYS):
-            return Rating("4B", f"{subject} that is still there at 3 months is category 4B.")
-        return Rating("4A", f"{subject} is category 4A.")
     if facts.slow_growth and size.density != "non-solid":
         return Rating("4B", "Slow growth over several exams makes it category 4B.")
+    if has_crept(size, history):
+        subject = _subject(size, "larger by over 1.5 mm in all")
+        return Rating("4B", f"{subject}: slow growth is offered as category 4B.")
     grown = _grown(size, history)
-    if facts.juxtapleural and size.density == "solid" and size.mean_mm < 10 and not grown:
+    steady = not (grown or history.growing)
+    if facts.airway == "segmental":
+        subject = "A nodule in a segmental or more central airway"
+        if grown or history.lasted(THREE_MONTHS_DAYS):
+            return Rating("4B", f"{subject} that grows or lasts 3 months is category 4B.")
+        return Rating("4A", f"{subject} is category 4A.")
+    if facts.airway and steady:
+        return Rating("2", "A nodule in a subsegmental airway is category 2 unless it grows.")
+    if facts.juxtapleural and size.density == "solid" and size.mean_mm < 10 and steady:
         return Rating("2", "A juxtapleural nodule of benign shape, under 10 mm, is category 2.")
     if history.kind == "baseline":
         return _by_size(size, "at baseline")
     if history.kind == "new":
         return _new(size)
-    return _growing(size, history, grown) if grown else _not_growing(size, history)
+    if grown or (facts.airway and not steady):
+        return _growing(size, history, grown or "solid part")
+    return _not_growing(size, history) if steady else _enlarged(size, history)
 
 
 def _by_size(size: Size, state: str) -> Rating:
@@ -178,8 +177,18 @@ def _growing(size: Size, history: History, grown: str) -> Rating:
         rating = _by_size(size, "growing")
     if size.density == "non-solid" and rating.category == "3":
         rating = Rating("3", f"{rating.rule} The table has no row for this, so the higher is kept.")
+    return _at_least_prior(rating, history, _subject(size, "growing"))
+
+
+def _enlarged(size: Size, history: History) -> Rating:
+    """Rates a nodule that grew beyond noise, though not by 1.5 mm. It does not step down."""
+    state = "larger beyond measurement noise, so not stepped down"
+    return _at_least_prior(_by_size(size, state), history, _subject(size, state))
+
+
+def _at_least_prior(rating: Rating, history: History, subject: str) -> Rating:
     if history.category and rank(history.category) > rank(rating.category):
-        rule = f"{_subject(size, 'growing')}: it keeps its prior category, {history.category}."
+        rule = f"{subject}: it keeps its prior category, {history.category}."
         return Rating(history.category, rule)
     return rating
 

@@ -5,19 +5,26 @@ from decimal import ROUND_HALF_UP, Decimal
 
 from LungCADLib.guidelines.facts import Density
 
+LARGEST_NODULE_MM = 30
+
 
 @dataclass(frozen=True)
 class Size:
-    """Two axes on one slice, and the mean diameter of the solid part of a part-solid nodule."""
+    """Two axes on one slice, and the mean and longest diameter of a part-solid nodule's core."""
 
     density: Density
     long_mm: float
     short_mm: float
     solid_part_mm: float = 0.0
+    solid_long_mm: float = 0.0
 
     @property
     def mean_mm(self) -> float:
         return half_up((half_up(self.long_mm) + half_up(self.short_mm)) / 2)
+
+    @property
+    def is_mass(self) -> bool:
+        return self.mean_mm > LARGEST_NODULE_MM
 
     @property
     def whole_mm(self) -> int:
@@ -26,7 +33,7 @@ class Size:
 
     @property
     def solid_mm(self) -> float:
-        """All of a solid nodule, and none of a non-solid one."""
+        """The solid part's mean diameter: all of a solid nodule, and none of a non-solid one."""
         part_mm = min(half_up(self.solid_part_mm), self.mean_mm)
         return {"solid": self.mean_mm, "part-solid": part_mm, "non-solid": 0.0}[self.density]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from LungCADLib.findings.interpretation import concern
+from LungCADLib.findings.interpretation import by_importance
 from LungCADLib.findings.types import Analysis, Nodule, Place, PriorImages, PriorNodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.scan import Scan
@@ -33,7 +33,7 @@ def render_page(scan: Scan, analysis: Analysis) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    worst_first = sorted(findings.nodules, key=concern, reverse=True)
+    worst_first = by_importance(findings)
     prior = findings.prior
     lost = [prior.nodule(id) for id in prior.not_found] if prior else []
     return environment.get_template("report.html").render(

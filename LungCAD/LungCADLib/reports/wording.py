@@ -1,5 +1,6 @@
 """Findings in words, the same on the page, in the terminal and in a radiology report."""
 
+from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Findings, Nodule, Outlined, PriorNodule
 
 NOTICE = "Research software, not a medical device."
@@ -8,10 +9,10 @@ NOTICE = "Research software, not a medical device."
 def headline(findings: Findings) -> str:
     """Such as "Lung-RADS 4A (provisional)"."""
     conclusion = findings.conclusion
-    if not conclusion.advice:
-        return conclusion.rule.removesuffix(".")
-    title = f"Lung-RADS {conclusion.lung_rads}" if conclusion.lung_rads else conclusion.guideline
-    return title + " (provisional)" * bool(findings.assumptions)
+    # A result of 0.1.0 has no headline until it is interpreted again.
+    title = conclusion.headline or interpret(findings).conclusion.headline
+    settled = conclusion.meaning or title == conclusion.guideline
+    return title + " (provisional)" * bool(settled and findings.is_provisional)
 
 
 def where(nodule: Outlined) -> str:

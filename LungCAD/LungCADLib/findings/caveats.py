@@ -1,0 +1,183 @@
+"""What a reader must know besides the conclusion: assumptions, warnings, and facts' sources."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from LungCADLib.findings.doubt import hidden_marks, lost_nodules
+from LungCADLib.findings.proposals import open_proposals
+from LungCADLib.findings.rating import exclusion
+from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+from LungCADLib.guidelines import fleischner, lung_rads
+from LungCADLib.guidelines.advice import History
+
+NOT_SEARCHED = "Only the given points were measured; the scan was not searched for nodules."
+NO_MARKS = "Nothing was marked. That does not rule out a nodule: the scan still needs a read."
+
+
+def assumptions(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+    """What makes the conclusion provisional."""
+    nodules = findings.nodules
+    if findings.guideline == "Lung-RADS v2022":
+        yield from _screening_assumptions(findings, histories)
+    elif findings.guideline == "Fleischner 2017":
+        yield from _patient_assumptions(findings)
+    if ids := _ids(nodule for nodule in nodules if nodule.decision.state == "proposed"):
+        yield f"Not yet reviewed, and taken as marked and measured: {ids}."
+    accepted = [nodule for nodule in nodules if nodule.decision.state == "accepted"]
+    if ids := _ids(nodule for nodule in accepted if open_proposals(nodule)):
+        yield f"Proposed traits are neither confirmed nor turned down: {ids}."
+    if not findings.exam.lungs_read:
+        yield "No reader has confirmed that the lungs were read in full."
+    if hidden_marks(findings):
+        yield "The marks that the threshold hides are left out."
+    unjudged = [nodule for nodule in nodules if not nodule.decision.history]
+    if ids := _ids(nodule for nodule in unjudged if nodule.change == "new"):
+        yield f"Not seen in the prior, and taken as new until a reader confirms it: {ids}."
+    if _is_follow_up(findings) and (ids := _ids(n for n in nodules if n.change is None)):
+        yield f"Not compared with a prior, and rated as at baseline: {ids}."
+    if ids := _ids(lost_nodules(findings)):
+        yield f"In the prior and not found now, with no reader's word on it: {ids}."
+
+
+def warnings(findings: Findings) -> Iterator[str]:
+    yield from findings.scan_warnings
+    if findings.operating_point is None:
+        yield NOT_SEARCHED
+    elif not findings.nodules and not findings.exam.lungs_read:
+        yield NO_MARKS
+    for opacity in findings.opacities:
+        yield (
+            f"Dense lung {opacity.id} ({opacity.volume_ml:.0f} ml, {opacity.side} lung): this "
+            "opacity is no marked nodule, and a nodule or a mass could hide in it."
+        )
+    if hidden := hidden_marks(findings):
+        yield f"{hidden}."
+    for nodule in findings.nodules:
+        if not nodule.clear and nodule.decision.state == "proposed":
+            yield f"There is no clear nodule at the point given for {nodule.id}; check its outline."
+    yield from _prior_warnings(findings)
+    yield from _unused_facts(findings)
+
+
+def notes(findings: Findings) -> Iterator[str]:
+    """Where the facts came from that nobody gave."""
+    scan, patient = findings.scan, findings.patient
+    recorded = []
+    if scan.age_years is not None and patient.age_years is None:
+        recorded.append(f"age ({scan.age_years:.0f})")
+    if scan.sex and not patient.sex:
+        recorded.append(f"sex ({scan.sex})")
+    if recorded:
+        yield f"Taken from the DICOM header: {' and '.join(recorded)}."
+    if categories := [f"{n.id} was {before.lung_rads}" for n, before in _inheriting(findings)]:
+        yield f"Prior categories are taken from the prior's result: {', '.join(categories)}."
+    for nodule, before in _pairs(findings):
+        if before.decision.airway and not nodule.decision.airway:
+            yield f"{nodule.id} lies in a {before.decision.airway} airway, by the prior's reader."
+
+
+def _screening_assumptions(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+    exam, nodules = findings.exam, findings.nodules
+    if exam.purpose is None:
+        yield "The exam is taken to be a screening exam."
+    if exam.round is None:
+        yield f"The exam is taken to be a {'follow-up' if _is_follow_up(findings) else 'baseline'}."
+    seen = [nodule for nodule in nodules if histories[nodule.id].kind == "seen"]
+    if not exam.prior_category and (ids := _ids(n for n in seen if not histories[n.id].category)):
+        yield f"The prior category is not known, so these are not stepped down: {ids}."
+    unreviewed = (n for n, before in _inheriting(findings) if before.decision.state != "accepted")
+    if ids := _ids(unreviewed):
+        yield f"The prior category is that of the prior's result, which nobody reviewed: {ids}."
+    crept = [nodule for nodule in seen if lung_rads.has_crept(nodule.size, histories[nodule.id])]
+    if ids := _ids(n for n in crept if not (n.decision.slow_growth or n.decision.benign)):
+        yield f"Slow growth is taken as real until a reader confirms it: {ids}."
+
+
+def _patient_assumptions(findings: Findings) -> Iterator[str]:
+    patient = findings.known_patient
+    if exclusion(findings) or not findings.nodules:
+        return
+    if patient.risk is None and any(nodule.density == "solid" for nodule in findings.nodules):
+        yield "The patient is taken to be at high risk."
+    facts = {
+        f"{fleischner.YOUNGEST_YEARS} or older": patient.age_years,
+        "without a known primary cancer": patient.known_cancer,
+        "not immunosuppressed": patient.immunosuppressed,
+    }
+    if unknown := [words for words, value in facts.items() if value is None]:
+        yield f"The patient is taken to be {', '.join(unknown)}."
+
+
+def _prior_warnings(findings: Findings) -> Iterator[str]:
+    if not findings.prior:
+        return
+    yield from findings.prior.warnings
+    for lost in lost_nodules(findings):
+        category = lost.lung_rads and f"Lung-RADS {lost.lung_rads}"
+        what = ", ".join(filter(None, (f"{lost.size.mean_mm:.1f} mm", lost.place, category)))
+        yield f"The prior's {lost.id} ({what}) was not found. It may be hidden, and not gone."
+    growing = [nodule for nodule in findings.nodules if nodule.change == "growing"]
+    if ids := _ids(nodule for nodule in growing if nodule.lung_rads in ("1", "2", "3")):
+        yield f"Growing beyond measurement noise, though the category does not show it: {ids}."
+    unjudged = [n for n in findings.nodules if not (n.decision.history or n.decision.match)]
+    places = [(nodule, nodule.in_prior) for nodule in unjudged if nodule.in_prior]
+    if ids := _ids(nodule for nodule, at in places if not at.covered and not nodule.prior_id):
+        yield f"The prior does not cover the place of {ids}."
+    if ids := _ids(nodule for nodule, at in places if at.covered and not at.sure):
+        yield f"The lung around {ids} did not line up well with the prior; check the match."
+
+
+def _unused_facts(findings: Findings) -> Iterator[str]:
+    """A fact that was given is used, or else it is said here that it was not."""
+    exam, patient, guideline = findings.exam, findings.patient, findings.guideline
+    screening = guideline == "Lung-RADS v2022"
+    unused: dict[str, object] = {
+        "the risk group": patient.risk and guideline != "Fleischner 2017",
+        "the known cancer": patient.known_cancer and screening,
+        "immunosuppression": patient.immunosuppressed and guideline != "Fleischner 2017",
+        "the prior category": exam.prior_category and not screening,
+    }
+    if facts := [words for words, applies in unused.items() if applies]:
+        yield f"{guideline} takes no account of {' or '.join(facts)}; weigh that yourself."
+    if exam.round == "baseline" and (findings.prior or exam.prior_category):
+        yield "The exam was called a baseline, but it has a prior, so it is rated as a follow-up."
+    if screening and exam.prior_category and not any(n.change for n in findings.nodules):
+        yield f"The prior category, {exam.prior_category}, is unused: no nodule is compared."
+    for nodule in findings.nodules:
+        decision, size = nodule.decision, nodule.size
+        benign_shape = size.density == "solid" and size.mean_mm < 10 and nodule.change != "growing"
+        unused = {
+            "its juxtapleural shape": decision.juxtapleural and not benign_shape,
+            "its solid part": decision.solid_part_mm and size.density != "part-solid",
+            "its slow growth": decision.slow_growth and screening and size.density == "non-solid",
+            "its airway": decision.airway == "subsegmental" and not screening,
+            "its cyst category": decision.cyst_category == "3" and not screening,
+            "its prior category": decision.prior_category
+            and (nodule.change in (None, "new") or not screening),
+        }
+        if facts := [words for words, applies in unused.items() if applies]:
+            yield f"For {nodule.id}, no rule of {guideline} applies to {' or '.join(facts)}."
+
+
+def _pairs(findings: Findings) -> list[tuple[Nodule, PriorNodule]]:
+    prior = findings.prior
+    return [(n, prior.nodule(n.prior_id)) for n in findings.nodules if prior and n.prior_id]
+
+
+def _inheriting(findings: Findings) -> list[tuple[Nodule, PriorNodule]]:
+    """The nodules whose prior category is the one in the prior's result."""
+    if findings.guideline != "Lung-RADS v2022" or findings.exam.prior_category not in (None, *"01"):
+        return []
+    return [
+        (nodule, before)
+        for nodule, before in _pairs(findings)
+        if before.lung_rads and not nodule.decision.prior_category
+    ]
+
+
+def _is_follow_up(findings: Findings) -> bool:
+    exam = findings.exam
+    return bool(findings.prior or exam.prior_category or exam.round == "follow-up")
+
+
+def _ids(nodules: Iterable[Nodule | PriorNodule]) -> str:
+    return ", ".join(nodule.id for nodule in nodules)

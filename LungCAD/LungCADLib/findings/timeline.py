@@ -1,0 +1,48 @@
+"""A nodule through the years: its measurements at each visit, and its lasting identity."""
+
+import uuid
+from datetime import date
+
+from LungCADLib.findings.types import Findings, Nodule, Prior, PriorNodule, Visit
+
+# A small edit of the outline moves the centre by less, so the UID stays.
+_PLACE_MM = 10
+
+
+def earlier_visits(nodule: Nodule, prior: Prior | None) -> tuple[Visit, ...]:
+    """The visits before this one, the oldest first."""
+    if not (prior and nodule.prior_id):
+        return ()
+    before, days = prior.nodule(nodule.prior_id), prior.interval_days
+    older = (
+        earlier.model_copy(update={"days_ago": earlier.days_ago + days})
+        for earlier in before.earlier_visits
+    )
+    return (*older, visit(before, days, prior.scan.study_date))
+
+
+def visit(nodule: Nodule | PriorNodule, days_ago: int, study_date: date | None) -> Visit:
+    size, decision = nodule.size, nodule.decision
+    return Visit(
+        days_ago=days_ago,
+        study_date=study_date,
+        density=nodule.density,
+        long_axis_mm=size.long_mm,
+        short_axis_mm=size.short_mm,
+        mean_diameter_mm=size.mean_mm,
+        solid_part_mm=size.solid_mm,
+        volume_mm3=nodule.volume_mm3,
+        lung_rads=nodule.lung_rads,
+        cleared=decision.benign == "work-up" or decision.history == "stable",
+    )
+
+
+def tracking_uid(nodule: Nodule, findings: Findings) -> str:
+    """The DICOM tracking UID: the prior's, or else one made from this scan and this place."""
+    if findings.prior and nodule.prior_id:
+        inherited = findings.prior.nodule(nodule.prior_id).tracking_uid
+        if inherited:
+            return inherited
+    place = [round(mm / _PLACE_MM) for mm in nodule.center_lps_mm]
+    name = f"{findings.scan.signature} {nodule.id} {place}"
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"

@@ -1,0 +1,121 @@
+"""The British Thoracic Society's guideline of 2015, by volume and doubling time.
+
+Thorax 70, supplement 2. It covers any nodule in an adult.
+"""
+
+from LungCADLib.guidelines.advice import (
+    THREE_MONTHS_DAYS,
+    Advice,
+    Finding,
+    Urgency,
+    outside_the_tables,
+    years_days,
+)
+from LungCADLib.guidelines.facts import Patient
+
+YOUNGEST_YEARS = 18
+HIGH_RISK = 0.1
+
+_DISCHARGE = "Discharge."
+_SURVEILLANCE = "CT at 3 months and at 1 year."
+
+Bounds = tuple[float, float]
+
+
+def exclusion(patient: Patient) -> str | None:
+    """Why the guideline does not cover this patient."""
+    if patient.age_years is not None and patient.age_years < YOUNGEST_YEARS:
+        return f"BTS 2015 does not cover a patient under {YOUNGEST_YEARS}."
+    return None
+
+
+def advise(finding: Finding, risk: Bounds, known_cancer: bool = False) -> Advice:
+    """Advice for one nodule. `risk` is the lowest and the highest Brock risk that it may have."""
+    if advice := outside_the_tables(finding):
+        return advice
+    if finding.facts.benign or (finding.is_perifissural and not finding.history.doubling_days):
+        kind = "A benign" if finding.facts.benign else "A typical perifissural or subpleural"
+        return Advice(_DISCHARGE, f"{kind} nodule needs no follow-up.", Urgency.NONE)
+    size, volume_mm3 = finding.size, finding.volume_mm3
+    if size.density == "solid" and volume_mm3 is not None:
+        measure, small = f"{volume_mm3:.0f} mm³", round(volume_mm3) < 80
+    else:
+        measure, small = f"{size.long_mm:.1f} mm long", size.long_mm < 5
+    if small:
+        text, reason, urgency = _small(finding, known_cancer)
+    else:
+        text, reason, urgency = (_solid if size.density == "solid" else _subsolid)(finding, risk)
+    return Advice(text, f"{size.density.capitalize()}, {measure}: {reason}.", urgency)
+
+
+def _small(finding: Finding, known_cancer: bool) -> tuple[str, str, Urgency]:
+    reason = "under 80 mm³ or 5 mm"
+    if finding.history.kind == "new" or finding.is_growing:
+        change = "growing" if finding.is_growing else "new"
+        return _SURVEILLANCE, f"{reason}, but {change}", Urgency.WITHIN_THREE_MONTHS
+    if known_cancer:
+        return "Consider CT follow-up, given the known cancer.", reason, Urgency.ROUTINE
+    return _DISCHARGE, reason, Urgency.NONE
+
+
+def _solid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
+    history, volume_mm3 = finding.history, finding.volume_mm3
+    doubling_days = None if volume_mm3 is None else history.doubling_days
+    if doubling_days and doubling_days <= 400:
+        reason = f"it doubles in {doubling_days:.0f} days, which is 400 or less"
+        return "Work-up: PET/CT, biopsy or resection.", reason, Urgency.WORK_UP
+    if finding.facts.slow_growth or (history.growing and not doubling_days):
+        reason = "it is growing, and no doubling time can be measured"
+        return "Work-up: PET/CT, biopsy or resection.", reason, Urgency.WORK_UP
+    if history.known_days >= years_days(1):
+        return _after_a_year(finding, doubling_days)
+    long_mm = finding.size.long_mm
+    large = long_mm >= 8 if volume_mm3 is None else round(volume_mm3) >= 300
+    reason = "300 mm³ or 8 mm or more" if large else "under 300 mm³ or 8 mm"
+    if large:
+        reason += f", and {_risk_words(risk)}"
+        if risk[0] >= HIGH_RISK:
+            return "PET/CT.", reason, Urgency.WORK_UP
+        if risk[1] >= HIGH_RISK:
+            text = "PET/CT if the Brock risk is 10% or more; otherwise CT at 3 months and 1 year."
+            return text, reason, Urgency.WORK_UP
+    if history.known_days >= THREE_MONTHS_DAYS or (volume_mm3 is None and long_mm < 6):
+        return "CT at 1 year from the first scan.", reason, Urgency.WITHIN_A_YEAR
+    return _SURVEILLANCE, reason, Urgency.WITHIN_THREE_MONTHS
+
+
+def _after_a_year(finding: Finding, doubling_days: float | None) -> tuple[str, str, Urgency]:
+    if doubling_days:
+        reason = f"it doubles in {doubling_days:.0f} days"
+        if doubling_days <= 600:
+            return "Yearly CT or biopsy.", f"{reason} (400 to 600)", Urgency.WITHIN_A_YEAR
+        return "Consider discharge.", f"{reason} (over 600)", Urgency.ROUTINE
+    if finding.volume_mm3 is not None:
+        return _DISCHARGE, "its volume is stable after a year", Urgency.NONE
+    if finding.history.stable_days >= years_days(2):
+        return _DISCHARGE, "its diameter is stable after 2 years", Urgency.NONE
+    return "CT at 2 years from the first scan.", "stable by diameter alone", Urgency.WITHIN_A_YEAR
+
+
+def _subsolid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
+    history = finding.history
+    if finding.is_growing or history.doubling_days:
+        return "Favour resection.", "it has grown or changed", Urgency.WORK_UP
+    if history.known_days < THREE_MONTHS_DAYS:
+        return "CT at 3 months.", "subsolid, and 5 mm or more", Urgency.WITHIN_THREE_MONTHS
+    reason, choice = f"stable, and {_risk_words(risk)}", "surveillance, biopsy or resection"
+    if risk[0] >= HIGH_RISK:
+        return f"{choice.capitalize()}.", reason, Urgency.WORK_UP
+    if risk[1] >= HIGH_RISK:
+        text = f"If the Brock risk is 10% or more, {choice}; otherwise CT at 1, 2 and 4 years."
+        return text, reason, Urgency.WORK_UP
+    if history.stable_days >= years_days(4):
+        return _DISCHARGE, "stable after 4 years", Urgency.NONE
+    return "CT at 1, 2 and 4 years from the first scan.", reason, Urgency.WITHIN_A_YEAR
+
+
+def _risk_words(risk: Bounds) -> str:
+    lowest, highest = (f"{bound:.1%}" for bound in risk)
+    if lowest == highest:
+        return f"by itself its Brock risk is {lowest}"
+    return f"by itself its Brock risk is {lowest} to {highest}, as some facts are not given"

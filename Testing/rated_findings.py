@@ -1,0 +1,67 @@
+"""Findings made of numbers alone, for tests of the rules."""
+
+import math
+
+from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.interpretation import interpret
+from LungCADLib.findings.measures import Calipers
+from LungCADLib.findings.types import Findings, Nodule, Place, PriorImages, ScanFacts
+from LungCADLib.followup.comparison import as_earlier
+from LungCADLib.guidelines.facts import Exam, Patient
+
+SCAN = ScanFacts(
+    name="ct", signature="a", center_lps_mm=(0, 0, 0), slice_thickness_mm=1, whole_lungs=True
+)
+GUIDELINES = {"Lung-RADS": {}, "Fleischner": {"purpose": "incidental"}, "BTS": {"guideline": "bts"}}
+
+
+def calipers(mm):
+    ends = ((0, 0, 0), (mm, 0, 0))
+    return Calipers(
+        plane="axial", long_mm=mm, short_mm=mm, long_ends_lps_mm=ends, short_ends_lps_mm=ends
+    )
+
+
+def ball(number, mm, confidence=0.9, solid_mm=None, proposed=(), **decision):
+    """A solid ball, or with `solid_mm` a subsolid one. Its number gives its place."""
+    center, core_mm = (100 * number, 0, 0), mm if solid_mm is None else solid_mm
+    return Nodule(
+        id=f"N{number}",
+        origin="detected",
+        confidence=confidence,
+        decision=Decision(**decision),
+        proposed=proposed,
+        suspicion=0.5,
+        side="right",
+        lobe="upper",
+        center_lps_mm=center,
+        in_prior=Place(center_lps_mm=center, covered=True, sure=True),
+        long_axis_mm=mm,
+        short_axis_mm=mm,
+        volume_mm3=math.pi / 6 * mm**3,
+        equivalent_diameter_mm=mm,
+        mean_hu=0,
+        density="solid" if solid_mm is None else "part-solid" if solid_mm else "non-solid",
+        solid_volume_mm3=math.pi / 6 * core_mm**3,
+        dense_volume_mm3=math.pi / 6 * core_mm**3,
+        solid_part=calipers(core_mm) if core_mm else None,
+        axial=calipers(mm),
+        largest=None,
+    )
+
+
+def exam(*nodules, before=None, days=365, patient=None, fields=None, **facts):
+    """The interpreted findings of an exam, compared with those `before`."""
+    scan = SCAN.model_copy(update={"signature": before.scan.signature + "a"}) if before else SCAN
+    earlier = before and as_earlier(before, PriorImages(None, {}), scan, "drawn", days, False)
+    findings = Findings(
+        scan=scan,
+        versions={"outliner": "drawn"},
+        operating_point=0.05,
+        seconds={},
+        patient=Patient(**patient or {}),
+        exam=Exam(**facts),
+        nodules=(),
+        prior=earlier and earlier.prior,
+    )
+    return interpret(findings.with_nodules(nodules).model_copy(update=fields or {}))
