@@ -19,8 +19,7 @@ def spacing_warnings(grid: Grid, source: object) -> list[str]:
     """Refuse a spacing that no CT can have, and warn of one that looks left at its default."""
     low, high = _PLAUSIBLE_VOXEL_MM
     size_mm = np.sort(grid.spacing_mm * grid.shape)
-    matrix = [axis for axis, count in enumerate(grid.shape) if count in _SCANNER_MATRICES]
-    uncropped = len(matrix) > 1
+    uncropped = has_scanner_matrix(grid)
     if (
         not np.all((grid.spacing_mm >= low) & (grid.spacing_mm <= high))
         or np.any(size_mm > _LARGEST_SCAN_MM)
@@ -68,6 +67,11 @@ def mask_geometry_warnings(mask: Grid, ct: Grid, source: object) -> list[str]:
             "origin and direction (in SimpleITK, with CopyInformation)"
         )
     return [f"The mask {source} has as many voxels as its CT, but another geometry: {geometries}"]
+
+
+def has_scanner_matrix(grid: Grid) -> bool:
+    """Whether the slices have the size that a scanner gives them, which few resampled images have."""
+    return sum(count in _SCANNER_MATRICES for count in grid.shape) > 1
 
 
 def has_default_spacing(grid: Grid) -> bool:
