@@ -1,20 +1,20 @@
 """DICOM SEG, RTSTRUCT and LIDC's XML."""
 
+import struct
+import zlib
 from dataclasses import replace
 
-import highdicom
 import numpy as np
 import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom import Dataset
-from pydicom.dataset import FileMetaDataset
-from pydicom.sr.codedict import codes
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pydicom import uid
+from pydicom.encaps import encapsulate
 from skimage.measure import grid_points_in_poly
 
 import dicom_files
+from dicom_contours import polygon, save_rtstruct, save_seg, square
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
@@ -27,75 +27,6 @@ CT = Volume(np.zeros(GRID.shape, np.int16), GRID)
 # One segment in two places, so that the frames between them are left out.
 APART = Mask(ball((10, 0, -14), 4).voxels | ball((0, 5, 14), 4).voxels, GRID)
 OTHER = ball((9, 0, -13), 5)
-
-
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
-
-
-def ct_slices():
-    blank = "PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate"
-    uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
-    shared = dict.fromkeys(blank.split(), "") | {keyword: generate_uid() for keyword in uids}
-    slices = [
-        item(
-            **shared,
-            StudyTime="",
-            SOPClassUID=CTImageStorage,
-            SOPInstanceUID=generate_uid(),
-            Modality="CT",
-            Rows=GRID.shape[1],
-            Columns=GRID.shape[2],
-            PixelSpacing=GRID.spacing_mm[1:].tolist(),
-            SliceThickness=2.0,
-            ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
-            ImagePositionPatient=GRID.to_lps((index, 0, 0)).round(4).tolist(),
-        )
-        for index in range(GRID.shape[0])
-    ]
-    for dataset in slices:
-        dataset.file_meta = FileMetaDataset(item(TransferSyntaxUID=ExplicitVRLittleEndian))
-    return slices
-
-
-def save_seg(path, masks, kind="BINARY"):
-    descriptions = [
-        highdicom.seg.SegmentDescription(n, f"S{n}", codes.SCT.Tissue, codes.SCT.Nodule, "MANUAL")
-        for n in range(1, len(masks) + 1)
-    ]
-    pixels = np.stack([mask.voxels for mask in masks], axis=-1)
-    if kind == "FRACTIONAL":
-        pixels = np.where(pixels, 0.6, 0.4)
-    ids = (generate_uid(), 1, generate_uid(), 1, "Maker", "Model", "1", "1")
-    highdicom.seg.Segmentation(ct_slices(), pixels, kind, descriptions, *ids).save_as(path)
-    return path
-
-
-def square(z_mm, half_mm, x_mm=0.0):
-    corners = [
-        (x_mm + x * half_mm, y * half_mm, z_mm) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))
-    ]
-    return item(
-        ContourGeometricType="CLOSED_PLANAR", ContourData=np.ravel(corners).round(4).tolist()
-    )
-
-
-def save_rtstruct(path, structures, types=()):
-    """Without a preamble or file header, as some planning systems write it."""
-    item(
-        Modality="RTSTRUCT",
-        StructureSetROISequence=[item(ROINumber=n, ROIName=s) for n, s in enumerate(structures)],
-        ROIContourSequence=[
-            item(ReferencedROINumber=n, ContourSequence=polygons)
-            for n, polygons in reversed(list(enumerate(structures.values())))
-        ],
-        RTROIObservationsSequence=[
-            item(ReferencedROINumber=n, RTROIInterpretedType=kind) for n, kind in enumerate(types)
-        ],
-    ).save_as(path, implicit_vr=True, little_endian=True)
-    return path
 
 
 @given(st.integers(0, 1000))
@@ -156,6 +87,101 @@ def test_a_plans_other_structures_are_not_readers(tmp_path):
     warnings = []
     assert [contour.name for contour in read_contours(path, CT, warnings.append)] == ["T"]
     assert len(warnings) == 2
+
+
+@pytest.mark.parametrize(
+    ("polygons", "area_mm2"),
+    [
+        ([square(0.6, 5.6)] * 2, 11.2**2),
+        ([square(0.6, 5.6), square(0.6, 5.6, x_mm=0.01)], 11.2**2),
+        ([square(0.6, 5.6, rounds=2)], 11.2**2),
+        ([square(0.6, 5.6), square(0.6, 5.6, x_mm=5.6)], 1.5 * 11.2**2),
+        ([square(0.6, 8.4), square(0.6, 2.8)] * 2, 16.8**2 - 5.6**2),
+        ([square(0.6, half) for half in (2.8, 8.4, 5.6)], 16.8**2 - 11.2**2 + 5.6**2),
+        ([square(0.6, 5.6, x, "CLOSEDPLANAR_XOR") for x in (0, 5.6)], 11.2**2),
+    ],
+    ids=["twice", "nearly twice", "two rounds", "crossing", "ring twice", "island", "exclusive"],
+)
+def test_polygons_cancel_only_as_holes_or_where_the_file_says_so(tmp_path, polygons, area_mm2):
+    (contour,) = read_contours(save_rtstruct(tmp_path / "rs.dcm", {"GTV": polygons}), CT)
+    assert contour.mask.volume_mm3 == pytest.approx(2 * area_mm2)
+
+
+@pytest.mark.parametrize(("writer", "pixels", "warned"), [("rt-utils", 61, 0), ("other", 50, 1)])
+def test_an_outline_through_voxel_centres_keeps_them_or_warns(tmp_path, writer, pixels, warned):
+    diamond = GRID.to_lps([(12, 25, 30), (12, 30, 35), (12, 35, 30), (12, 30, 25)])
+    structures = {"GTV": [polygon(diamond[:, :2], 0.6)]}
+    path = save_rtstruct(tmp_path / "rs.dcm", structures, ManufacturerModelName=writer)
+    warnings = []
+    (contour,) = read_contours(path, CT, warnings.append)
+    assert contour.mask.voxels.sum() == pytest.approx(pixels, abs=5 * warned)
+    assert len([warning for warning in warnings if "half a voxel inside" in warning]) == warned
+
+
+def test_an_rtstruct_with_decimal_commas_is_read(tmp_path):
+    path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [square(0.6, 2.8)]})
+    path.write_bytes(path.read_bytes().replace(b".", b","))
+    assert read_contours(path, CT)[0].mask.volume_mm3 == pytest.approx(2 * 5.6**2)
+
+
+def test_a_named_structure_is_read_whatever_its_type_and_its_neighbours(tmp_path):
+    structures = {"Skin": [square(0.6, 40)], "T": [square(0.6, 4)], "P": [square(0.6, 8)]}
+    path = save_rtstruct(tmp_path / "rs.dcm", structures, ["", "GTV", "PTV"])
+    assert [contour.name for contour in read_contours(path, CT, wanted=["p"])] == ["T", "P"]
+    with pytest.raises(InputError, match="partly outside"):
+        read_contours(path, CT)
+
+
+def run_length(data):
+    runs = (data[at : at + 128] for at in range(0, len(data), 128))
+    return struct.pack("<16I", 1, 64, *[0] * 14) + b"".join(bytes([len(r) - 1]) + r for r in runs)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (
+            uid.RLELossless,
+            lambda frame: run_length(np.packbits(frame, bitorder="little").tobytes()),
+        ),
+        (uid.RLELossless, lambda frame: run_length(frame.tobytes())),
+        (
+            "1.2.840.10008.1.2.8.1",
+            lambda frame: zlib.compress(np.packbits(frame, bitorder="little"), wbits=-15),
+        ),
+    ],
+    ids=["RLE of bits", "RLE of bytes", "deflated"],
+)
+def test_a_compressed_binary_seg_is_read(tmp_path, syntax, encode):
+    dataset = pydicom.dcmread(save_seg(tmp_path / "seg.dcm", [APART]))
+    dataset.add_new("PixelData", "OB", encapsulate(list(map(encode, dataset.pixel_array))))
+    dataset["PixelData"].is_undefined_length = True
+    dataset.file_meta.TransferSyntaxUID = syntax
+    pydicom.dcmwrite(
+        tmp_path / "seg.dcm", dataset, implicit_vr=False, little_endian=True, force_encoding=True
+    )
+    assert same_voxels(read_contours(tmp_path / "seg.dcm")[0].mask, APART)
+
+
+@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless])
+def test_a_compressed_label_map_seg_is_read(tmp_path, syntax):
+    dataset = pydicom.dcmread(save_seg(tmp_path / "seg.dcm", [APART], "LABELMAP"))
+    dataset.compress(syntax)
+    dataset.save_as(tmp_path / "seg.dcm")
+    assert same_voxels(read_contours(tmp_path / "seg.dcm")[0].mask, APART)
+
+
+def test_a_seg_with_decimal_commas_is_not_called_damaged(tmp_path):
+    path = save_seg(tmp_path / "seg.dcm", [APART])
+    path.write_bytes(path.read_bytes().replace(b"0.7\\0.8", b"0,7\\0,8"))
+    with pytest.raises(InputError, match="numbers with commas"):
+        read_contours(path)
+
+
+def test_real_segs_that_list_a_source_image_twice_are_read(assembled_data):
+    paths = sorted(assembled_data.glob("seg-sr/QIN-LSC-0014/**/*.dcm"))
+    volumes_mm3 = [read_contours(path)[0].mask.volume_mm3 for path in paths[:3]]
+    assert max(volumes_mm3) < 3 * min(volumes_mm3)
 
 
 def test_an_rtstruct_cut_short_is_refused(tmp_path):

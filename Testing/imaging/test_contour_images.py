@@ -130,3 +130,54 @@ def test_an_old_seg_nrrd_has_a_layer_for_each_segment(tmp_path):
         image.SetMetaData(f"Segment{number}_ID", f"Segment_{number}")
     sitk.WriteImage(image, tmp_path / "old.seg.nrrd")
     assert same_voxels(read_contours(tmp_path / "old.seg.nrrd")[1].mask, RIGHT)
+
+
+@pytest.mark.parametrize("scale", [0.996, 1.02])
+def test_labels_a_little_off_whole_numbers_keep_their_numbers(tmp_path, scale):
+    touching = ball((12, 9, 0)).voxels & ~LEFT.voxels
+    labels = (LEFT.voxels + 2 * touching) * scale + np.random.default_rng(0).normal(
+        0, 0.005, GRID.shape
+    )
+    first, second = read_contours(save(tmp_path / "labels.nii", labels))
+    assert (first.key, second.key) == ("1", "2")
+    assert same_voxels(first.mask, LEFT)
+
+
+def test_probabilities_are_never_cut_silently():
+    warnings = []
+    read_contours(smooth(LEFT, 0.6).to_sitk(), CT, warnings.append, source="model")
+    assert warnings == ["The mask model holds probabilities or was interpolated, and is cut at 0.5"]
+
+
+AT_ZERO = replace(GRID, origin_lps_mm=(0, 0, 0))
+BARE = Grid(GRID.shape, (1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("mask_grid", "ct_grid"),
+    [
+        (BARE, AT_ZERO),
+        (replace(GRID, spacing_mm=(1, 0.7, 0.8)), None),
+        (replace(GRID, spacing_mm=(1, 1, 1)), GRID),
+        (AT_ZERO, replace(GRID, origin_lps_mm=(-3, -4, -5))),
+        (replace(BARE, spacing_mm=(0.8, 0.7, 0.8)), BARE),
+    ],
+    ids=["bare mask", "other spacing", "no spacing", "no origin", "bare CT"],
+)
+def test_a_mask_that_lost_its_geometry_is_not_measured_in_silence(tmp_path, mask_grid, ct_grid):
+    path, warnings = save(tmp_path / "mask.nii.gz", RIGHT.voxels, mask_grid), []
+    if ct_grid:
+        with pytest.raises(InputError, match="saved without geometry"):
+            read_contours(path, Volume(CT.voxels, ct_grid))
+    else:
+        read_contours(path, CT, warnings.append)
+        assert "another geometry" in warnings[0]
+
+
+@pytest.mark.parametrize("grid", [GRID, AT_ZERO, BARE])
+def test_a_mask_in_its_cts_own_space_gives_no_warning(tmp_path, grid):
+    mask, warnings = Mask(LEFT.voxels, grid), []
+    for stored in (mask, mask.reoriented(-np.eye(3)), resample_mask(mask, grid.with_spacing(1))):
+        path = save(tmp_path / "mask.nii", stored.voxels, stored.grid)
+        read_contours(path, Volume(CT.voxels, grid), warnings.append)
+    assert warnings == []

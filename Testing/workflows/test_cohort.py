@@ -3,12 +3,13 @@ import importlib
 import numpy as np
 import pytest
 
+from dicom_files import ct_slices, save
 from drawing import GRID, ball, same_voxels
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
-from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.imaging.image_files import read_volume, write_volume
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.cohort import Loading, load_nodule, read_cohort
@@ -91,6 +92,65 @@ def test_a_row_that_does_not_name_one_nodule_is_refused(table, cells, message):
 def test_a_table_that_is_no_cohort_is_refused(table, lines, message):
     with pytest.raises(InputError, match=message):
         read_cohort(table(*lines))
+
+
+@pytest.mark.parametrize(
+    ("lines", "ids"),
+    [
+        (["Image,Mask,Label", "ct.nrrd,labels.nrrd,1", "twin.nii.gz,labels.nrrd,2"], "ct twin"),
+        (["Image,Mask,Label", "ct.nrrd,small.nrrd,", "ct.nrrd,labels.nrrd,2"], "small labels"),
+        (["Image,Mask,Label", "ct.nrrd,labels.nrrd,1", "ct.nrrd,labels.nrrd,2"], "1 2"),
+        (["ID,Image,Mask,Label", "a,ct.nrrd,labels.nrrd,1", "b,ct.nrrd,labels.nrrd,2"], "a b"),
+    ],
+)
+def test_pyradiomics_own_table_is_read(table, lines, ids):
+    rows = read_cohort(table(*lines))
+    assert [row.get("id").split(".")[0] for row in rows] == ids.split()
+    assert all(map(same_voxels, (load_nodule(row).mask for row in rows), (SMALL, OTHER)))
+
+
+@pytest.mark.parametrize("lines", [["id,image,mask,label"], ["ID,Image,Mask,Label", "b,c,d,0"]])
+def test_a_class_is_not_taken_for_a_masks_label(table, lines):
+    rows = read_cohort(table(*lines, "a,ct.nrrd,labels.nrrd,1"))
+    with pytest.raises(InputError, match="2 separate nodules"):
+        load_nodule(rows[-1])
+
+
+@pytest.mark.parametrize("shift_mm", [0, 0.7])
+def test_a_gap_counts_only_near_the_mask(table, tmp_path, shift_mm):
+    slices = ct_slices(CT)
+    for dataset in slices[:2]:
+        dataset.ImagePositionPatient[2] -= shift_mm
+    save(slices[:2] + slices[3:], tmp_path / "far")
+    save(slices[:7] + slices[8:], tmp_path / "near")
+    far, near = read_cohort(table("id,image,mask", "a,far,small.nrrd", "b,near,small.nrrd"))
+    nodule = load_nodule(far)
+    np.testing.assert_array_equal(nodule.volume.voxels, CT.voxels[3:])
+    assert same_voxels(nodule.mask, SMALL)
+    assert ["missing slices" in warning for warning in nodule.warnings] == [True]
+    with pytest.raises(InputError, match="missing slices within 10 mm"):
+        load_nodule(near)
+
+
+def test_a_cohort_is_fused_into_one_that_gives_the_same_nodules(table, tmp_path, capsys):
+    cohort = table(
+        "id,patient,image,mask_a,mask_b,segment",
+        "../é 1,P1,ct.nrrd,small.nrrd,large.nii.gz,",
+        "2,P1,ct.nrrd,two.seg.nrrd,,Apex",
+        "3,P2,ct.nrrd,missing.nrrd,,",
+    )
+    command = ["fuse", str(cohort), "--out", str(tmp_path / "fused"), "--workers", "1"]
+    assert main(command) == 1
+    assert "3: failed:" in capsys.readouterr().err
+    rows = read_cohort(tmp_path / "fused" / "cohort.csv")
+    assert [(row.get("id"), row.get("patient")) for row in rows] == [("../é 1", "P1"), ("2", "P1")]
+    for row, original in zip(rows, read_cohort(cohort), strict=False):
+        assert same_voxels(load_nodule(row).mask, load_nodule(original).mask)
+        assert read_volume(row.path("mask")).grid.matches(GRID)
+    agreement = read_table(tmp_path / "fused" / "agreement.csv", ["id"])
+    assert [row.get("readers") for row in agreement] == list("22211")
+    assert main(command) == 2
+    assert "exists already" in capsys.readouterr().err
 
 
 def test_a_row_that_kills_its_worker_fails_alone(table, tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ def mask_geometry_warnings(mask: Grid, ct: Grid, source: object) -> list[str]:
 
 
 def has_scanner_matrix(grid: Grid) -> bool:
-    """Whether the slices have the size that a scanner gives them, which few resampled images have."""
+    """Whether the slices have a scanner's own size, as few cropped or resampled images do."""
     return sum(count in _SCANNER_MATRICES for count in grid.shape) > 1
 
 

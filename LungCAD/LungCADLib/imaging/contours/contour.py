@@ -92,8 +92,14 @@ def required_ct(ct: Volume | None, path: Path) -> Volume:
 
 def require_inside(contour: Contour, grid: Grid) -> None:
     """Refuse a contour that is not within the CT on `grid`, give or take half a voxel."""
-    index = grid.to_index(surface_lps_mm(contour.mask))
-    outside = ((index <= -1 + 0.01) | (index >= np.array(grid.shape) - 0.01)).any(axis=1)
+
+    def is_outside(lps_mm: np.ndarray) -> np.ndarray:
+        index = grid.to_index(lps_mm)
+        return ((index <= -1 + 0.01) | (index >= np.array(grid.shape) - 0.01)).any(axis=1)
+
+    if not is_outside(contour.mask.grid.corners_lps_mm()).any():  # The surface is slow to find.
+        return
+    outside = is_outside(surface_lps_mm(contour.mask))
     if outside.any():
         corners = grid.corners_lps_mm()
         raise InputError(

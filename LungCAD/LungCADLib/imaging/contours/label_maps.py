@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LungCADLib.errors import InputError
-from LungCADLib.geometry.volume import Volume, bounding_box
-from LungCADLib.imaging.contours.contour import Contour, compact
+from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.imaging.contours.contour import Contour
 
 MOST_LABELS = 200
 # Programs that scale labels into a byte, or pass them through a filter, leave them this far off.
@@ -44,8 +44,11 @@ def label_map_contours(
         values = np.unique(labels[labels != 0])
         if len(values) > MOST_LABELS:
             raise _not_a_mask(labels, source)
-        for value in values:
-            mask, key = compact(labels == value, used.grid), f"{value:.10g}"
+        ranks = np.empty(labels.shape, dtype=np.uint8)
+        for plane, ranked in zip(labels, ranks, strict=True):
+            ranked[:] = np.searchsorted(values, plane, side="right") * (plane != 0)
+        for rank, box in enumerate(ndimage.find_objects(ranks), 1):
+            mask, key = Mask(ranks[box] == rank, used.grid.cropped(box)), f"{values[rank - 1]:.10g}"
             contours.append(Contour(f"Label {key}", mask, source, layer, key, volume.grid))
     return contours
 
