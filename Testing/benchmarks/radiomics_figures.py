@@ -1,9 +1,14 @@
 """Agreement with pyradiomics, and speed against it, on the same nodules in one run.
 
-python Testing/benchmarks/radiomics_figures.py COHORT.csv [--nodules N] [--phantom IMAGE MASK]
+python Testing/benchmarks/radiomics_figures.py COHORT.csv [--nodules N] [--params FILE.yaml]
+    [--phantom IMAGE MASK] [--command]
 """
 
 import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +17,14 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.image_files import read_volume
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
-from LungCADLib.radiomics.settings import RadiomicsSettings
-from LungCADLib.tables import Row
+from LungCADLib.radiomics.parameter_file import Parameters, read_parameters
+from LungCADLib.radiomics.settings import ENGINES, RadiomicsSettings
+from LungCADLib.tables import Row, write_table
 from LungCADLib.workflows.cohort import Loading, read_cohort
 from LungCADLib.workflows.cohort_map import map_cohort
 
@@ -56,7 +63,7 @@ class Comparison:
 
 
 def compare(
-    nodules: Sequence[tuple[Volume, Mask]], settings: RadiomicsSettings
+    nodules: Sequence[tuple[Volume, Mask]], settings: RadiomicsSettings | Parameters
 ) -> list[Comparison]:
     """One engine takes all the nodules, then the other. Times include cropping and resampling."""
     ours, theirs = (
@@ -66,11 +73,16 @@ def compare(
     return [Comparison(a[0], b[0], a[1], b[1]) for a, b in zip(ours, theirs, strict=True)]
 
 
-def _timed(volume: Volume, mask: Mask, settings: RadiomicsSettings) -> tuple[np.ndarray, float]:
+def _timed(
+    volume: Volume, mask: Mask, settings: RadiomicsSettings | Parameters
+) -> tuple[np.ndarray, float]:
     start = time.process_time()
-    features = extract_features(volume, mask, settings)
+    try:
+        values = extract_features(volume, mask, settings).values.values()
+    except InputError:  # Refused, as by a parameter file's minimumROIDimensions.
+        values = [np.nan] * len(feature_names(settings))
     seconds = time.process_time() - start
-    return np.array(list(features.values.values())), seconds
+    return np.array(list(values)), seconds
 
 
 def agreement(comparisons: dict[str, Comparison], names: Sequence[str]) -> list[str]:
@@ -99,6 +111,25 @@ def speed(comparisons: Sequence[Comparison]) -> str:
     )
 
 
+def command_speed(rows: Sequence[Row], options: Sequence[str]) -> str:
+    """`lungcad features` with each engine, from its start to its end, in one process."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as folder:
+        cohort, out = Path(folder, "cohort.csv"), Path(folder, "features.csv")
+        files = ("image", "mask")
+        write_table(
+            cohort, [{"id": r.get("id")} | {n: r.path(n).absolute() for n in files} for r in rows]
+        )
+        command = [sys.executable, "-m", "LungCADLib.cli", "features", cohort, "--out", out]
+        for engine in ENGINES:
+            start = sum(os.times()[2:4])
+            more = [*options, "--engine", engine, "--workers", "1"]
+            subprocess.run([*command, *more], check=True, capture_output=True)
+            seconds.append(sum(os.times()[2:4]) - start)
+    ours, theirs = seconds
+    return f"{ours:.2f} CPU s, pyradiomics {theirs:.2f}: {theirs / ours:.1f} times as fast"
+
+
 def _load(rows: Sequence[Row]) -> dict[str, tuple[Volume, Mask]]:
     nodules = {}
     for outcome in map_cohort(lambda nodule: nodule, rows, Loading(hounsfield=False), 1, False):
@@ -117,13 +148,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--phantom", type=Path, nargs=2, metavar=("IMAGE", "MASK"), help="IBSI's digital phantom"
     )
+    parser.add_argument("--params", type=Path, help="pyradiomics does its own preprocessing too")
+    parser.add_argument("--command", action="store_true", help="time whole commands instead")
     arguments = parser.parse_args(argv)
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     settings = RadiomicsSettings(spacing_mm=arguments.spacing)
+    if arguments.params:
+        settings = read_parameters(arguments.params)
     names = feature_names(settings)
 
     rows = read_cohort(arguments.cohort)
     rows = [rows[n] for n in np.unique(np.linspace(0, len(rows) - 1, arguments.nodules, dtype=int))]
+    if arguments.command:
+        options = ["--params", arguments.params] if arguments.params else []
+        print(command_speed(rows, options or ["--spacing", str(arguments.spacing)]))
+        return
     comparisons: dict[str, Comparison] = {}
     for start in range(0, len(rows), _TURN):
         nodules = _load(rows[start : start + _TURN])

@@ -17,6 +17,7 @@ from LungCADLib.imaging.image_files import read_volume
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
+from LungCADLib.radiomics.plan import FILTERS
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.radiomics.shape import shape_features
 from LungCADLib.workflows.cohort import load_nodule, read_cohort
@@ -80,7 +81,9 @@ def test_any_shape_agrees(voxels):
     mask = Mask(voxels, Grid(voxels.shape, (2.1, 0.7, 1.3))).trimmed()
     expected = RadiomicsShape(mask.to_sitk(), mask.to_sitk()).execute()
     found = shape_features(mask.voxels, mask.grid.spacing_mm)
-    assert found == pytest.approx({name: float(v) for name, v in expected.items()}, 1e-9, 1e-6)
+    assert {name: found[name] for name in expected} == pytest.approx(
+        {name: float(v) for name, v in expected.items()}, 1e-9, 1e-6
+    )
 
 
 @needs_lbp_3d
@@ -102,7 +105,11 @@ def test_the_ibsi_digital_phantom_agrees(assembled_data):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_columns_are_pyradiomics_own_in_its_order():
     volume, mask = nodule()
-    result = pyradiomics_engine._extractor(PYRADIOMICS).execute(volume.to_sitk(), mask.to_sitk())
+    from radiomics.featureextractor import RadiomicsFeatureExtractor
+
+    extractor = RadiomicsFeatureExtractor(additionalInfo=False, sigma=[2.0, 3.0])
+    extractor.enableImageTypes(**{name: {} for name in FILTERS})
+    result = extractor.execute(volume.to_sitk(), mask.to_sitk())
     assert feature_names(PYRADIOMICS) == list(result)
 
 

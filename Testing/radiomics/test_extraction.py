@@ -13,6 +13,7 @@ from LungCADLib.radiomics import engine
 from LungCADLib.radiomics.derivatives import gradient_magnitude, laplacian_of_gaussian
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.preprocessing import preprocess
+from LungCADLib.radiomics.region import Region
 from LungCADLib.radiomics.settings import RadiomicsSettings
 
 NATIVE = RadiomicsSettings(spacing_mm=0)
@@ -79,24 +80,24 @@ def test_how_the_files_are_stored_changes_nothing():
 def test_resampling_is_itks_cubic_spline_centred_on_the_nodule():
     box = bounding_box(MASK.voxels, margin=3)
     source = Volume(CT.voxels[box] + 0.25, GRID.cropped(box))
-    crop, mask = preprocess(source, MASK, RadiomicsSettings())
+    crop = preprocess(source, MASK, RadiomicsSettings())
     nodule = MASK.trimmed().grid.with_spacing(1.5)
     first = np.ceil(nodule.to_index(source.grid.corners_lps_mm()).min(axis=0) - 1e-3)
-    grid = Grid(crop.grid.shape, crop.grid.spacing_mm, nodule.to_lps(first))
+    grid = Grid(crop.voxels.shape, crop.spacing_mm, nodule.to_lps(first))
     like = Volume(crop.voxels, grid).to_sitk()
     expected = sitk.Resample(source.to_sitk(), like, sitk.Transform(), sitk.sitkBSpline)
     inner = (slice(1, -1),) * 3
     assert np.allclose(crop.voxels[inner], sitk.GetArrayFromImage(expected)[inner], atol=1e-4)
-    assert Mask(mask.voxels, grid).center_lps_mm == pytest.approx(MASK.center_lps_mm, abs=0.1)
+    assert grid.to_lps(crop.positions.mean(axis=1)) == pytest.approx(MASK.center_lps_mm, abs=0.1)
 
 
 def test_derivatives_are_itks():
     crop = CT.cropped(bounding_box(MASK.voxels, margin=1))
-    everywhere = np.ones(crop.grid.shape, dtype=bool)
+    region = Region.of(crop.voxels, GRID.spacing_mm, np.ones(crop.grid.shape, dtype=bool))
     laplacian = sitk.GetArrayFromImage(sitk.LaplacianRecursiveGaussian(crop.to_sitk(), 2.0, True))
     gradient = sitk.GetArrayFromImage(sitk.GradientMagnitude(crop.to_sitk()))
-    assert np.allclose(laplacian_of_gaussian(crop, everywhere, 2.0), laplacian.ravel(), atol=1e-4)
-    assert np.allclose(gradient_magnitude(crop, everywhere), gradient.ravel())
+    assert np.allclose(laplacian_of_gaussian(region, 2.0), laplacian.ravel(), atol=1e-4)
+    assert np.allclose(gradient_magnitude(region), gradient.ravel())
 
 
 def test_taking_fewer_images_at_a_time_changes_nothing(monkeypatch):
@@ -115,9 +116,9 @@ def test_a_single_voxel_keeps_what_is_defined_and_says_why_not_the_rest():
 @given(st.floats(0.3, 6), st.floats(-1, 1), st.sampled_from([0.5, 1, 1.5, 3]))
 def test_resampling_keeps_the_masks_volume_and_never_empties_it(radius_mm, shift_mm, spacing_mm):
     mask = ball(GRID.to_lps((12, 30, 30)) + shift_mm * radius_mm / 2, radius_mm)
-    _, resampled = preprocess(CT, mask, RadiomicsSettings(spacing_mm))
+    resampled = preprocess(CT, mask, RadiomicsSettings(spacing_mm))
     voxel_mm3 = spacing_mm**3
-    assert resampled.volume_mm3 == pytest.approx(
+    assert resampled.inside.sum() * voxel_mm3 == pytest.approx(
         max(mask.volume_mm3, voxel_mm3), abs=voxel_mm3 / 1.99
     )
 

@@ -1,52 +1,82 @@
 """Counting for many images and directions at once.
 
-Each thing counted carries the number of its group: an image, or a direction in an image.
+Images differ in their number of grey levels, so their histograms are laid end to end in one row.
 """
+
+from functools import cached_property
 
 import numpy as np
 
 _EPSILON = np.finfo(float).eps
 
 
-def histograms(
-    group: np.ndarray, value: np.ndarray, groups: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """A row per group, and a column for each value from 0 to the largest."""
-    width = int(value.max(initial=0)) + 1
-    counts = np.bincount((group * width + value).ravel(), weights, minlength=groups * width)
-    return counts.reshape(groups, width)
+class Bins:
+    """The columns of such a row. Each has its `image` and the `value` that it counts."""
+
+    def __init__(self, widths: np.ndarray, value: np.ndarray | None = None) -> None:
+        """Without `value`, each image's columns count 0, 1, 2 and so on."""
+        self.widths, self.starts = widths, widths.cumsum() - widths
+        self.image = np.arange(len(widths)).repeat(widths)
+        self.size = len(self.image)
+        if value is None:
+            value = np.arange(self.size) - self.starts.repeat(widths)
+        self.value = value.astype(float)
+
+    def sums(self, terms: np.ndarray) -> np.ndarray:
+        """The sum over each image's columns, which are the last axis."""
+        return np.add.reduceat(terms, self.starts, axis=-1)
+
+    def count(
+        self, row: np.ndarray, column: np.ndarray, rows: int, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        return np.bincount(row * self.size + column, weights, rows * self.size).reshape(rows, -1)
+
+    def deviations(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's mean value, and each column's distance from it."""
+        mean = self.sums(shares * self.value)
+        return mean, self.value - mean.repeat(self.widths, axis=-1)
+
+    def entropy(self, shares: np.ndarray) -> np.ndarray:
+        return self.sums(shares * surprise(shares))
 
 
-def filled_cells(
-    group: np.ndarray, row: np.ndarray, column: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The group, row, column and count of each non-zero cell of a matrix per group, in order.
+class Levels:
+    """The grey levels of a nodule's voxels, from 1 up, with a row for each image.
 
-    Texture matrices are nearly empty, so this is far less work than the matrices themselves.
+    `bins` has a column for each level that occurs, `column` says which each voxel falls in, and
+    `counts` how many do.
     """
-    group_bits, row_bits, column_bits = (
-        int(index.max(initial=0)).bit_length() for index in (group, row, column)
-    )
-    bits = group_bits + row_bits + column_bits
-    kind = np.int32 if bits < 32 else np.int64  # Sorts faster.
-    codes: np.ndarray = group.astype(kind)
-    codes <<= row_bits
-    codes |= row
-    codes <<= column_bits
-    codes |= column
-    if 1 << bits <= 8 * codes.size:  # Full enough that counting beats sorting.
-        counts = np.bincount(codes.ravel())
-        cells = np.flatnonzero(counts > 0)
-        counts = counts[cells]
-    else:
-        cells, counts = np.unique(codes, return_counts=True)
-        cells = cells.astype(np.intp)
-    return (
-        cells >> (row_bits + column_bits),
-        (cells >> column_bits) & ((1 << row_bits) - 1),
-        cells & ((1 << column_bits) - 1),
-        counts.astype(float),
-    )
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values, self.largest = values, values.max(axis=1).astype(np.intp)
+        self.images, self.voxels = values.shape
+        width = int(self.largest.max()) + 1
+        cell = values + np.arange(0, self.images * width, width)[:, None]
+        counts = np.bincount(cell.ravel(), minlength=self.images * width)
+        is_used = counts > 0
+        (used,) = is_used.nonzero()
+        self.bins = Bins(is_used.reshape(self.images, -1).sum(axis=1), used % width)
+        self.column = (is_used.cumsum(dtype=np.int32) - 1).take(cell)
+        self.counts = counts[used]
+
+    @cached_property
+    def powers(self) -> np.ndarray:
+        """A matrix that sums a row of `bins` by image, times 1, level, level² and level⁻²."""
+        level, matrix = self.bins.value, np.zeros((self.bins.size, 4, self.images))
+        matrix[np.arange(len(level)), :, self.bins.image] = level[:, None] ** [0, 1, 2, -2]
+        return matrix.reshape(len(level), -1)
+
+
+def tally(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct codes in order, and how often each occurs. It sorts `codes` in place."""
+    codes.sort()
+    edges = run_edges(codes[1:] != codes[:-1])
+    return codes[edges[:-1]], edges[1:] - edges[:-1]
+
+
+def run_edges(is_break: np.ndarray) -> np.ndarray:
+    """Where each run starts, and where the last ends, given whether it breaks after each item."""
+    return np.concatenate(([True], is_break, [True])).nonzero()[0]
 
 
 def pairs_within(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,15 +89,3 @@ def pairs_within(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def surprise(shares: np.ndarray) -> np.ndarray:
     return -np.log2(shares + _EPSILON)
-
-
-def entropy(shares: np.ndarray) -> np.ndarray:
-    """In bits, of each row."""
-    return np.einsum("ij,ij->i", shares, surprise(shares))
-
-
-def mean_and_variance(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the column number, for each row of a normalised histogram."""
-    value = np.arange(shares.shape[1], dtype=float)
-    mean = shares @ value
-    return mean, np.einsum("ij,ij->i", shares, (value - mean[:, None]) ** 2)

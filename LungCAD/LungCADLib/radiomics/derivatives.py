@@ -4,12 +4,12 @@ ITK's pipeline takes longer to start than a nodule takes to filter. Its rounding
 kept, since they can decide which bin a value falls in.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
-from LungCADLib.geometry.grid import Grid
-from LungCADLib.geometry.volume import Volume, bounding_box
+from LungCADLib.radiomics.region import Region
 
 # Deriche's fit of a Gaussian and of its second derivative by two damped waves, with the
 # constants that ITK uses: each wave is (a cos + b sin)(frequency x) exp(-decay x).
@@ -18,40 +18,50 @@ _DECAYS = np.array([1.3932, 1.3732])
 _COSINES = np.array([[1.3530, -0.3531], [-1.3563, 0.3446]])
 _SINES = np.array([[1.8151, 0.0902], [5.2318, -2.2355]])
 _REACH_SIGMAS = 32  # By then the waves are below float64's precision.
+_SEEN_SIGMAS = 16  # And by then, well below float32's.
 
 
-def log_fits(grid: Grid, sigma_mm: float) -> bool:
+def log_fits(region: Region, sigma_mm: float) -> bool:
     """Whether the image is large enough for this scale, by pyradiomics' rule."""
-    needed = np.maximum(np.ceil(sigma_mm / grid.spacing_mm) + 1, 4)
-    return bool(np.all(grid.shape >= needed))
+    axes = zip(region.voxels.shape, region.spacing_mm.tolist(), strict=True)
+    return all(size >= max(math.ceil(sigma_mm / step_mm) + 1, 4) for size, step_mm in axes)
 
 
-def laplacian_of_gaussian(crop: Volume, inside: np.ndarray, sigma_mm: float) -> np.ndarray:
-    """Normalised across scale, at the voxels of `inside`."""
-    box = bounding_box(inside)
-    spacing_mm = crop.grid.spacing_mm.tolist()
-    source = crop.voxels.astype(float)
-    total = np.zeros(1)
+def laplacian_of_gaussian(region: Region, sigma_mm: float) -> np.ndarray:
+    """Normalised across scale, at the nodule's voxels. NaN where the image is too small."""
+    if not log_fits(region, sigma_mm):
+        return np.full(len(region.values), np.nan)
+    spacing_mm = region.spacing_mm.tolist()
+    source, box = region.around([math.ceil(_SEEN_SIGMAS * sigma_mm / mm) for mm in spacing_mm])
+    weights = [
+        _line_weights(size, step_mm, sigma_mm)[:, :, edge]
+        for size, step_mm, edge in zip(source.shape, spacing_mm, box, strict=True)
+    ]
+    source, total = source.astype(float), np.zeros(1)
     for derived in (2, 1, 0):
         voxels = source
         for axis in (derived, *(other for other in (2, 1, 0) if other != derived)):
-            weights = _line_weights(source.shape[axis], spacing_mm[axis], sigma_mm)
-            voxels = voxels.swapaxes(axis, 2) @ weights[int(axis == derived), :, box[axis]]
-            voxels = _rounded(voxels).swapaxes(axis, 2)
+            matrix, (slices, rows, columns) = weights[axis][int(axis == derived)], voxels.shape
+            if axis == 2:
+                voxels = (voxels.reshape(-1, columns) @ matrix).reshape(slices, rows, -1)
+            elif axis == 1:
+                voxels = matrix.T @ voxels
+            else:
+                voxels = (matrix.T @ voxels.reshape(slices, -1)).reshape(-1, rows, columns)
+            voxels = _rounded(voxels)
         total = _rounded(total + voxels / spacing_mm[derived] ** 2)
-    return total[inside[box]]
+    return total[region.inside]
 
 
-def gradient_magnitude(crop: Volume, inside: np.ndarray) -> np.ndarray:
-    """From central differences with edges repeated, at the voxels of `inside`."""
-    position = np.nonzero(inside)
-    squares = np.zeros(len(position[0]))
+def gradient_magnitude(region: Region) -> np.ndarray:
+    """From central differences with edges repeated, at the nodule's voxels."""
+    voxels, position, squares = region.voxels, region.positions, 0
     for axis in (2, 1, 0):
         before, after = list(position), list(position)
         before[axis] = np.maximum(position[axis] - 1, 0)
-        after[axis] = np.minimum(position[axis] + 1, inside.shape[axis] - 1)
-        change = crop.voxels[tuple(after)].astype(float) - crop.voxels[tuple(before)]
-        squares += (change * (0.5 / crop.grid.spacing_mm[axis])) ** 2
+        after[axis] = np.minimum(position[axis] + 1, voxels.shape[axis] - 1)
+        change = voxels[tuple(after)].astype(float) - voxels[tuple(before)]
+        squares += (change * (0.5 / region.spacing_mm[axis])) ** 2
     return _rounded(np.sqrt(squares))
 
 

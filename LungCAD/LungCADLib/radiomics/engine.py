@@ -4,73 +4,91 @@ All images share one mask, so they are rows of one array, and each feature class
 together. For a nodule of a few hundred voxels, that is where the speed comes from.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.radiomics.counting import Levels
 from LungCADLib.radiomics.filters import filtered_values
 from LungCADLib.radiomics.first_order import first_order_features
 from LungCADLib.radiomics.glcm import glcm_features
-from LungCADLib.radiomics.names import CLASSES, names_in_image
+from LungCADLib.radiomics.names import image_names, planned_features
 from LungCADLib.radiomics.neighbours import Neighbours
 from LungCADLib.radiomics.ngtdm import ngtdm_features
-from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.radiomics.plan import Binning, Plan
+from LungCADLib.radiomics.region import Region
 from LungCADLib.radiomics.shape import shape_features
-from LungCADLib.radiomics.size_matrices import gldm_features, glrlm_features, glszm_features
+from LungCADLib.radiomics.size_matrices import (
+    EqualPairs,
+    gldm_features,
+    glrlm_features,
+    glszm_features,
+)
 
 MAX_LEVELS = 4096
 
 # Larger nodules take fewer images at a time, which bounds memory and stays in the cache.
 _BATCH_VOXELS = 20_000
-
-_TEXTURES = {
-    "glcm": glcm_features,
-    "gldm": gldm_features,
-    "glrlm": glrlm_features,
-    "glszm": glszm_features,
-    "ngtdm": ngtdm_features,
-}
+_SIZE_MATRICES = {"gldm": gldm_features, "glrlm": glrlm_features, "glszm": glszm_features}
 
 
-def compute(crop: Volume, mask: Mask, settings: RadiomicsSettings) -> dict[str, float]:
-    """The features of a preprocessed crop. Those that are undefined are NaN or left out."""
-    inside = mask.voxels[bounding_box(mask.voxels)]
-    shape = shape_features(inside, crop.grid.spacing_mm)
-    features = {f"original_shape_{name}": float(value) for name, value in shape.items()}
-
-    neighbours = Neighbours(inside)
-    images = filtered_values(crop, mask.voxels, settings.log_sigmas_mm)
-    names = [name for name, values in images.items() if np.isfinite(values).all()]
-    step = max(_BATCH_VOXELS // len(images["original"]), 1)
-    for batch in (names[start : start + step] for start in range(0, len(names), step)):
-        values = np.array([images[name] for name in batch])
-        table = _feature_table(values, neighbours, settings.bin_width, crop.grid.voxel_mm3)
-        for name, row in zip(batch, table.tolist(), strict=True):
-            features.update(zip(names_in_image(name), row, strict=True))
-    return features
+@np.errstate(divide="ignore", invalid="ignore")
+def compute(region: Region, plan: Plan) -> np.ndarray:
+    """A value for each of the plan's columns, NaN where it is undefined."""
+    shapes, others = planned_features(plan)
+    shape = shape_features(region.outline, region.spacing_mm) if shapes else {}
+    kinds = plan.image_types if others else ()
+    binnings = [kind.binning for kind in kinds for _ in image_names(kind, plan.slice_axis)]
+    table = np.full((len(binnings), len(others)), np.nan)
+    if binnings:
+        values = np.concatenate([filtered_values(region, kind, plan.slice_axis) for kind in kinds])
+        (defined,) = np.isfinite(values).all(axis=1).nonzero()
+        neighbours = Neighbours(region.positions, plan.slice_axis)
+        step, voxel_mm3 = max(_BATCH_VOXELS // values.shape[1], 1), region.spacing_mm.prod()
+        for rows in (defined[start : start + step] for start in range(0, len(defined), step)):
+            own = [binnings[row] for row in rows.tolist()]
+            table[rows] = _feature_table(values[rows], own, neighbours, others, voxel_mm3)
+    return np.concatenate([[shape[name.removeprefix("shape_")] for name in shapes], table.ravel()])
 
 
 def _feature_table(
-    values: np.ndarray, neighbours: Neighbours, bin_width: float, voxel_mm3: float
+    values: np.ndarray,
+    binnings: Sequence[Binning],
+    neighbours: Neighbours,
+    names: Sequence[str],
+    voxel_mm3: float,
 ) -> np.ndarray:
-    """A row of features for each row of `values`."""
-    bins = values // bin_width
+    """A row of the named features for each row of `values`."""
+    wanted = [name.partition("_")[::2] for name in names]
+    classes = {kind for kind, _ in wanted}
+    levels = Levels(_grey_levels(values, binnings))
+    shifts = np.array([binning.shift for binning in binnings])[:, None]
+    found = {"firstorder": first_order_features(values, levels, voxel_mm3, shifts)}
+    if "glcm" in classes:
+        found["glcm"] = glcm_features(levels, neighbours, with_mcc="glcm_MCC" in names)
+    if "ngtdm" in classes:
+        found["ngtdm"] = ngtdm_features(levels, neighbours)
+    if size_matrices := classes & _SIZE_MATRICES.keys():
+        pairs = EqualPairs(levels, neighbours)
+        found |= {kind: _SIZE_MATRICES[kind](pairs) for kind in size_matrices}
+    missing = np.full(len(values), np.nan)
+    return np.array([found[kind].get(name, missing) for kind, name in wanted]).T
+
+
+def _grey_levels(values: np.ndarray, binnings: Sequence[Binning]) -> np.ndarray:
+    widths = np.array([binning.width for binning in binnings])[:, None]
+    bins = np.floor(values / widths)
+    bins -= bins * widths > values  # The quotient was rounded up to a whole number.
     bins -= bins.min(axis=1, keepdims=True) - 1
+    for row, binning in enumerate(binnings):
+        if binning.count:  # The largest value belongs to the last bin.
+            edges = np.histogram_bin_edges(values[row], binning.count)
+            bins[row] = edges[:-1].searchsorted(values[row], "right")
     if bins.max() > MAX_LEVELS:
         raise InputError(
-            f"A bin width of {bin_width:g} gives {bins.max():,.0f} grey levels, over the limit of "
-            f"{MAX_LEVELS:,}; check that the image is in HU, or use wider bins"
+            f"A bin width of {widths[bins.max(axis=1).argmax(), 0]:g} gives {bins.max():,.0f} grey "
+            f"levels, over the limit of {MAX_LEVELS:,}; check that the image is in HU, or use "
+            "wider bins"
         )
-    levels = bins.astype(np.int16)
-    # Images that fall into a single bin, as most binary patterns do, have the same texture.
-    is_flat = levels.max(axis=1) == 1
-    distinct, row = np.unique(
-        np.where(is_flat, is_flat.argmax(), np.arange(len(levels))), return_inverse=True
-    )
-    missing = np.full(len(distinct), np.nan)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        first_order = first_order_features(values, levels, voxel_mm3)
-        textures = {kind: of(levels[distinct], neighbours) for kind, of in _TEXTURES.items()}
-    texture = [textures[kind].get(name, missing) for kind in _TEXTURES for name in CLASSES[kind]]
-    first = [first_order[name] for name in CLASSES["firstorder"]]
-    return np.vstack([first, np.array(texture)[:, row]]).T
+    return bins.astype(np.int16)

@@ -1,19 +1,19 @@
 """A nodule's features, from a scan and a mask."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
-from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.radiomics import engine, pyradiomics_engine
 from LungCADLib.radiomics.derivatives import log_fits
-from LungCADLib.radiomics.filters import log_name
-from LungCADLib.radiomics.names import feature_names
+from LungCADLib.radiomics.names import columns, log_name
+from LungCADLib.radiomics.parameter_file import Parameters
+from LungCADLib.radiomics.parameter_steps import preprocess_as_pyradiomics
+from LungCADLib.radiomics.plan import Plan
 from LungCADLib.radiomics.preprocessing import preprocess
+from LungCADLib.radiomics.region import Region
 from LungCADLib.radiomics.settings import RadiomicsSettings
 
 
@@ -30,33 +30,41 @@ class Features:
 
 
 def extract_features(
-    volume: Volume, mask: Mask, settings: RadiomicsSettings | None = None
+    volume: Volume, mask: Mask, settings: RadiomicsSettings | Parameters | None = None
 ) -> Features:
     """`volume` is a whole scan or a crop. `mask` may have any grid in the same space."""
     settings = settings or RadiomicsSettings()
-    crop, mask = preprocess(volume, mask, settings)
-    voxels = int(np.count_nonzero(mask.voxels))
-    compute = pyradiomics_engine.compute if settings.engine == "pyradiomics" else engine.compute
-    found = compute(crop, mask, settings)
-    values = dict.fromkeys(feature_names(settings), math.nan) | found
+    if isinstance(settings, Parameters):
+        region, at = preprocess_as_pyradiomics(volume, mask, settings), ""
+    else:
+        region = preprocess(volume, mask, settings)
+        at = f" at {settings.spacing_mm:g} mm" if settings.spacing_mm else ""
+    if settings.engine != "pyradiomics":
+        values = engine.compute(region, settings.plan)
+    elif isinstance(settings, Parameters):
+        values = pyradiomics_engine.compute_by_file(volume, mask, region, settings)
+    else:
+        values = pyradiomics_engine.compute(region, settings.plan)
 
-    by_image = _image_reasons(crop.grid, settings)
-    too_small = f"the nodule is too small, with {voxels} voxel{'' if voxels == 1 else 's'}"
-    too_small += f" at {settings.spacing_mm:g} mm" if settings.spacing_mm else ""
-    was_measured = "original_firstorder_Mean" in found
-    reasons = {}
-    for name in compress(values, map(math.isnan, values.values())):
-        image = name.partition("_")[0]
-        if image in by_image:
-            reasons[name] = by_image[image]
-        elif was_measured and math.isnan(values[f"{image}_firstorder_Mean"]):
-            reasons[name] = f"the {image} filter is undefined where the image is uniform"
-        else:
-            reasons[name] = too_small
-    return Features(values, reasons)
+    names = columns(settings.plan)
+    found = dict(zip(names, values.tolist(), strict=True))
+    empty = [names[column] for column in np.isnan(values).nonzero()[0].tolist()]
+    return Features(found, _reasons(empty, found, region, settings.plan, at) if empty else {})
 
 
-def _image_reasons(grid: Grid, settings: RadiomicsSettings) -> dict[str, str]:
-    size = " x ".join(map(str, grid.shape[::-1]))
-    reason = f"the image around the nodule ({size} voxels) is too small for the LoG filter"
-    return {log_name(mm): reason for mm in settings.log_sigmas_mm if not log_fits(grid, mm)}
+def _reasons(
+    empty: list[str], values: dict[str, float], region: Region, plan: Plan, at: str
+) -> dict[str, str]:
+    size = " x ".join(map(str, region.voxels.shape[::-1]))
+    too_thin = f"the image around the nodule ({size} voxels) is too small for the LoG filter"
+    sigmas_mm = {mm for kind in plan.image_types for mm in kind.sigmas_mm}
+    by_image = {log_name(mm): too_thin for mm in sigmas_mm if not log_fits(region, mm)}
+    voxels = len(region.values)
+    too_small = f"the nodule is too small, with {voxels} voxel{'' if voxels == 1 else 's'}{at}"
+    images = [name.partition("_")[0] for name in empty]
+    for image in set(images) - by_image.keys():
+        # Every image that exists has a mean, unless pyradiomics refused a single voxel.
+        is_lost = np.isnan(values.get(f"{image}_firstorder_Mean", 0)) and len(empty) < len(values)
+        uniform = f"the {image} filter is undefined where the image is uniform"
+        by_image[image] = uniform if is_lost else too_small
+    return dict(zip(empty, map(by_image.__getitem__, images), strict=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from LungCADLib.radiomics.counting import entropy, histograms
+from LungCADLib.radiomics.counting import Levels
 
 NAMES = (
     "10Percentile",
@@ -24,23 +24,24 @@ NAMES = (
     "Uniformity",
     "Variance",
 )
+_QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
 
 def first_order_features(
-    values: np.ndarray, levels: np.ndarray, voxel_mm3: float
+    values: np.ndarray, levels: Levels, voxel_mm3: float, shift: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """`values` and their grey `levels` have a row per image, and so has each result."""
-    images, count = values.shape
+    """`values` and the energies' `shift` have a row per image, and so has each result."""
+    count = values.shape[1]
     values = np.sort(values, axis=1)
     lowest, highest = values[:, 0], values[:, -1]
-    p10, p25, median, p75, p90 = np.percentile(values, [10, 25, 50, 75, 90], axis=1)
-    mean = np.where(lowest == highest, lowest, values.mean(axis=1))
+    p10, p25, median, p75, p90 = _quantiles(values).T
+    mean = np.where(lowest == highest, lowest, values.sum(axis=1) / count)
     deviations = values - mean[:, None]
-    squares = deviations**2
-    variance = squares.mean(axis=1)
+    squares, shifted = deviations * deviations, values + shift
+    variance = squares.sum(axis=1) / count
     spread = np.where(variance > 0, variance, 1)
-    energy = (values**2).sum(axis=1)
-    shares = histograms(np.arange(images)[:, None], levels, images) / count
+    energy = (shifted * shifted).sum(axis=1)
+    shares = levels.counts / count
 
     central = (values >= p10[:, None]) & (values <= p90[:, None])
     central_count = central.sum(axis=1)
@@ -50,19 +51,28 @@ def first_order_features(
         "10Percentile": p10,
         "90Percentile": p90,
         "Energy": energy,
-        "Entropy": entropy(shares),
+        "Entropy": levels.bins.entropy(shares),
         "InterquartileRange": p75 - p25,
-        "Kurtosis": (squares**2).mean(axis=1) / spread**2,
+        "Kurtosis": (squares * squares).sum(axis=1) / (count * spread**2),
         "Maximum": highest,
-        "MeanAbsoluteDeviation": np.abs(deviations).mean(axis=1),
+        "MeanAbsoluteDeviation": np.abs(deviations).sum(axis=1) / count,
         "Mean": mean,
         "Median": median,
         "Minimum": lowest,
         "Range": highest - lowest,
         "RobustMeanAbsoluteDeviation": central_deviations.sum(axis=1) / central_count,
         "RootMeanSquared": np.sqrt(energy / count),
-        "Skewness": (squares * deviations).mean(axis=1) / spread**1.5,
+        "Skewness": (squares * deviations).sum(axis=1) / (count * spread**1.5),
+        "StandardDeviation": np.sqrt(variance),
         "TotalEnergy": energy * voxel_mm3,
-        "Uniformity": (shares**2).sum(axis=1),
+        "Uniformity": levels.bins.sums(shares * shares),
         "Variance": variance,
     }
+
+
+def _quantiles(ordered: np.ndarray) -> np.ndarray:
+    """As `np.quantile` rounds them, which is slow to start and would sort the rows again."""
+    part, index = np.modf((ordered.shape[1] - 1) * _QUANTILES)
+    below = index.astype(int)
+    low, high = ordered[:, below], ordered[:, below + (part > 0)]
+    return np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))

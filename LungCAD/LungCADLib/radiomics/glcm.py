@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from LungCADLib.radiomics.counting import (
-    entropy,
-    filled_cells,
-    histograms,
-    mean_and_variance,
-    surprise,
-)
+from LungCADLib.radiomics.counting import Bins, Levels, surprise, tally
+from LungCADLib.radiomics.maximal_correlation import maximal_correlation
 from LungCADLib.radiomics.neighbours import Neighbours
 
 NAMES = (
@@ -39,80 +34,105 @@ NAMES = (
 )
 
 
-def glcm_features(levels: np.ndarray, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    """`levels` has a row per image. Where no two voxels touch, only a flat image's MCC is set."""
+def glcm_features(levels: Levels, neighbours: Neighbours, with_mcc: bool) -> dict[str, np.ndarray]:
+    """Where no two voxels touch, only a flat image's MCC is set."""
+    bins, images, is_flat = levels.bins, levels.images, levels.bins.widths == 1
     if not len(neighbours.first):
-        return {"MCC": np.where(levels.max(axis=1) > 1, np.nan, 1)}
+        return {"MCC": np.where(is_flat, 1, np.nan)}
     pairs = np.bincount(neighbours.direction)
     pairs = pairs[pairs > 0]
-    images, directions = len(levels), len(pairs)
-    groups = images * directions
-    first, second = (levels.take(voxel, axis=1) for voxel in (neighbours.first, neighbours.second))
-    group, low, high, count = filled_cells(
-        np.arange(groups, dtype=np.int32).reshape(images, directions).repeat(pairs, axis=1),
-        np.minimum(first, second),
-        np.maximum(first, second),
-    )
-    total = np.tile(pairs, images)[:, None]
-    sums = histograms(group, low + high, groups, count) / total
-    differences = histograms(group, high - low, groups, count) / total
-    marginal = histograms(np.tile(group, 2), np.r_[low, high], groups, np.tile(count, 2))
-    marginal = marginal / (2 * total)
+    directions = len(pairs)
+    direction, low, high, count = _filled_cells(levels, neighbours, pairs)
+    image, low_level, high_level = bins.image[low], bins.value[low], bins.value[high]
 
     # Only one triangle is listed, so a cell off the diagonal stands for two.
-    share = count / total[group, 0]
+    share = count / pairs[direction]
     cell = np.where(low == high, share, share / 2)
-    starts = np.searchsorted(group, np.arange(groups))
-    joint_entropy = np.add.reduceat(share * surprise(cell), starts)
-    largest_level = levels.max(axis=1).repeat(directions)
-    mean, variance = mean_and_variance(marginal)
+    group = direction * images + image
+    starts = group.searchsorted(np.arange(directions * images))
+
+    def of_cells(terms: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
+        return reduce.reduceat(terms, starts).reshape(directions, images)
+
+    def shares_of(values: np.ndarray, widths: np.ndarray) -> tuple[Bins, np.ndarray]:
+        own = Bins(widths)
+        column = own.starts[image] + values.astype(np.intp)
+        return own, own.count(direction, column, directions, count) / pairs[:, None]
+
+    marginal = sum(bins.count(direction, end, directions, count) for end in (low, high))
+    marginal = marginal / (2 * pairs[:, None])
+    mean, deviation = bins.deviations(marginal)
+    variance = bins.sums(marginal * deviation * deviation)
+    joint_entropy = of_cells(share * surprise(cell))
     features = {
-        **_difference_features(differences, largest_level),
-        **_sum_features(sums, mean),
-        **_information_features(entropy(marginal), joint_entropy),
-        "Autocorrelation": np.add.reduceat(share * (low * high), starts),
+        **_difference_features(*shares_of(high_level - low_level, levels.largest)),
+        **_sum_features(*shares_of(high_level + low_level - 2, 2 * levels.largest - 1)),
+        **_information_features(bins.entropy(marginal), joint_entropy),
         "JointAverage": mean,
-        "JointEnergy": np.add.reduceat(share * cell, starts),
+        "JointEnergy": of_cells(share * cell),
         "JointEntropy": joint_entropy,
-        "MaximumProbability": np.maximum.reduceat(cell, starts),
-        "MCC": np.where(
-            largest_level > 1, _maximal_correlation(group, low, high, cell, marginal), 1
-        ),
+        "MaximumProbability": of_cells(cell, np.maximum),
+        "SumAverage": 2 * mean,
         "SumSquares": variance,
     }
     covariance = (features["ClusterTendency"] - features["Contrast"]) / 4
+    features["Autocorrelation"] = covariance + mean * mean
     features["Correlation"] = np.where(variance > 0, covariance / variance, 1)
-    means = np.array(list(features.values())).reshape(-1, images, directions).mean(axis=2)
+    if with_mcc:
+        ends = direction * bins.size + low, direction * bins.size + high
+        mcc = maximal_correlation(marginal, bins, group, *ends, cell)
+        features["MCC"] = np.where(is_flat, 1, mcc)
+    means = np.array(list(features.values())).sum(axis=1) / directions
     return dict(zip(features, means, strict=True))
 
 
-def _difference_features(shares: np.ndarray, largest_level: np.ndarray) -> dict[str, np.ndarray]:
-    step = np.arange(shares.shape[1], dtype=float)
-    relative = step / largest_level[:, None]
-    mean, variance = mean_and_variance(shares)
-    return {
-        "Contrast": shares @ step**2,
+def _filled_cells(
+    levels: Levels, neighbours: Neighbours, pairs: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The direction, the lower and the higher level's column, and the count of each such cell.
+
+    The matrices are nearly empty, so sorting the pairs is far less work than filling them.
+    """
+    bits = levels.bins.size.bit_length()
+    kind: type = np.int32 if 2 * bits + 4 < 32 else np.int64  # Sorts faster.
+    column = levels.column.astype(kind, copy=False)
+    first, second = (column.take(end, axis=1) for end in (neighbours.first, neighbours.second))
+    codes = np.minimum(first, second) << bits
+    codes |= np.maximum(first, second)
+    codes |= (np.arange(len(pairs), dtype=kind) << 2 * bits).repeat(pairs)
+    cells, count = tally(codes.ravel())
+    cells, last = cells.astype(np.intp), (1 << bits) - 1
+    return cells >> 2 * bits, cells >> bits & last, cells & last, count.astype(float)
+
+
+def _difference_features(bins: Bins, shares: np.ndarray) -> dict[str, np.ndarray]:
+    step = bins.value
+    relative, squares = step / bins.widths[bins.image], step * step
+    weights = {
+        "Contrast": squares,
+        "Id": 1 / (1 + step),
+        "Idm": 1 / (1 + squares),
+        "Idmn": 1 / (1 + relative * relative),
+        "Idn": 1 / (1 + relative),
+        "InverseVariance": (step > 0) / np.maximum(squares, 1),
+    }
+    mean, deviation = bins.deviations(shares)
+    return {name: bins.sums(shares * weight) for name, weight in weights.items()} | {
         "DifferenceAverage": mean,
-        "DifferenceEntropy": entropy(shares),
-        "DifferenceVariance": variance,
-        "Id": shares @ (1 / (1 + step)),
-        "Idm": shares @ (1 / (1 + step**2)),
-        "Idmn": (shares / (1 + relative**2)).sum(axis=1),
-        "Idn": (shares / (1 + relative)).sum(axis=1),
-        "InverseVariance": shares[:, 1:] @ step[1:] ** -2,
+        "DifferenceEntropy": bins.entropy(shares),
+        "DifferenceVariance": bins.sums(shares * deviation * deviation),
     }
 
 
-def _sum_features(shares: np.ndarray, mean_level: np.ndarray) -> dict[str, np.ndarray]:
-    deviation = np.arange(shares.shape[1]) - 2 * mean_level[:, None]
-    squares = deviation**2
-    weighted = shares * squares
+def _sum_features(bins: Bins, shares: np.ndarray) -> dict[str, np.ndarray]:
+    _, deviation = bins.deviations(shares)
+    second = shares * deviation * deviation
+    third = second * deviation
     return {
-        "ClusterProminence": np.einsum("ij,ij->i", weighted, squares),
-        "ClusterShade": np.einsum("ij,ij->i", weighted, deviation),
-        "ClusterTendency": weighted.sum(axis=1),
-        "SumAverage": 2 * mean_level,
-        "SumEntropy": entropy(shares),
+        "ClusterProminence": bins.sums(third * deviation),
+        "ClusterShade": bins.sums(third),
+        "ClusterTendency": bins.sums(second),
+        "SumEntropy": bins.entropy(shares),
     }
 
 
@@ -124,33 +144,3 @@ def _information_features(marginal: np.ndarray, joint: np.ndarray) -> dict[str, 
         "Imc1": np.where(mutual > 0, -mutual / marginal, 0),
         "Imc2": np.sqrt(-np.expm1(-2 * mutual)),
     }
-
-
-def _maximal_correlation(
-    group: np.ndarray, low: np.ndarray, high: np.ndarray, cell: np.ndarray, marginal: np.ndarray
-) -> np.ndarray:
-    """The root of the second eigenvalue of Haralick's Q, for each group.
-
-    Q is similar to the square of the symmetric matrix p(i, j) / sqrt(p(i) p(j)), so this is the
-    second largest magnitude among that matrix's eigenvalues. The largest is always 1.
-    """
-    is_present = marginal > 0
-    sizes = is_present.sum(axis=1)
-    rank = is_present.cumsum(axis=1) - 1
-    row, column = rank[group, high], rank[group, low]
-    entry = cell / np.sqrt(marginal[group, low] * marginal[group, high])
-
-    # An entry of 1 is a pair of levels that meet no others, which makes the answer 1 as well.
-    # That settles most directions of a small nodule.
-    result = (sizes > 1).astype(float)
-    is_open = np.bincount(group[entry > 1 - 1e-12], minlength=len(sizes)) == 0
-    # Matrices of nearly one size are solved together; padding only adds eigenvalues of 0.
-    padded = np.where(is_open, (sizes + 3) // 4 * 4, 0)
-    padded_of_cell = padded[group]
-    for size in set(padded[is_open].tolist()):
-        is_member, cells = padded == size, np.flatnonzero(padded_of_cell == size)
-        matrices = np.zeros((is_member.sum(), size, size))
-        matrices[is_member.cumsum()[group[cells]] - 1, row[cells], column[cells]] = entry[cells]
-        eigenvalues = np.linalg.eigvalsh(matrices, UPLO="L")
-        result[is_member] = np.maximum(eigenvalues[:, -2], -eigenvalues[:, 0])
-    return result

@@ -3,39 +3,45 @@
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 # One of each opposite pair of steps to the 26 neighbours.
-DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
+_DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
+_LEADING_AXES = np.argmax(_DIRECTIONS != 0, axis=1)
 
 
 class Neighbours:
-    """Voxels are numbered in array order. A pair is two voxels one step apart."""
+    """Voxels are numbered in array order. A pair is two voxels one step apart.
 
-    def __init__(self, inside: np.ndarray) -> None:
-        positions = np.argwhere(inside)
-        count = len(positions)
+    Pairs are listed by `direction`, and then line by line in the order of a walk along it.
+    """
+
+    def __init__(self, positions: np.ndarray, slice_axis: int | None = None) -> None:
+        """`positions` has a row per axis. With a `slice_axis`, no pair crosses slices."""
+        wanted = slice(None) if slice_axis is None else _DIRECTIONS[:, slice_axis] == 0
         # A line is named by where it would cross the plane through the origin, and a voxel by
         # its line and its place along it. Sorting those keys walks every line in turn.
-        length = max(inside.shape) + 1
-        strides = (3 * length) ** np.arange(3, dtype=np.int64)
-        place = positions.T[np.argmax(DIRECTIONS != 0, axis=1)]
-        keys = (positions @ strides - place * (DIRECTIONS @ strides)[:, None]) * length + place
-        walks = np.argsort(keys, axis=1)
-        keys = np.take_along_axis(keys, walks, axis=1)
+        length = int(positions.max()) + 2
+        strides = np.array([1, 3 * length, 9 * length**2], dtype=np.int64)
+        place = positions[_LEADING_AXES[wanted]]
+        lines = strides @ positions - place * (_DIRECTIONS[wanted] @ strides)[:, None]
+        keys = lines * length + place
+        walks = keys.argsort(axis=1)
+        keys.sort(axis=1)
+        lines.sort(axis=1)
 
         # Directions in which no line holds two voxels say nothing about texture.
-        is_used = (np.diff(keys // length) == 0).any(axis=1)
-        self.walks = walks[is_used]  # The voxels in walking order, a row per direction.
-        self.continues = np.diff(keys[is_used]) == 1  # Whether the next one is a neighbour.
-        self.direction = np.nonzero(self.continues)[0]  # Of each pair.
-        self.first = self.walks[:, :-1][self.continues]
-        self.second = self.walks[:, 1:][self.continues]
-        self._one_way = sparse.coo_array(
-            (np.ones(len(self.first)), (self.first, self.second)), shape=(count, count)
-        )
+        is_used = (lines[:, 1:] == lines[:, :-1]).any(axis=1)
+        continues = (keys[:, 1:] - keys[:, :-1] == 1)[is_used]
+        walks, self.directions = walks[is_used], len(continues)
+        self.direction = continues.nonzero()[0]
+        self.first, self.second = walks[:, :-1][continues], walks[:, 1:][continues]
 
     def sum_around(self, values: np.ndarray) -> np.ndarray:
         """For each row of `values`, the sum over each voxel's neighbours."""
-        columns = np.ascontiguousarray(values.T, dtype=float)
-        return (self._one_way @ columns + self._one_way.T @ columns).T
+        voxels = values.shape[1]
+        around = np.full((2, self.directions, voxels), voxels)  # That points at a row of zeros.
+        around[0, self.direction, self.first] = self.second
+        around[1, self.direction, self.second] = self.first
+        columns = np.zeros((voxels + 1, len(values)), np.float32)
+        columns[:-1] = values.T
+        return columns.take(around.reshape(-1, voxels), axis=0).sum(axis=0).T.astype(float)

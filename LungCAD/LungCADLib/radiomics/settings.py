@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 from LungCADLib.errors import InputError
+from LungCADLib.radiomics.plan import FILTERS, Binning, ImageType, Plan
 
 ENGINES = ("lungcad", "pyradiomics")
 
@@ -32,3 +34,13 @@ class RadiomicsSettings:
             raise InputError(f"The margin must be 0 mm or more, not {self.margin_mm}")
         if self.engine not in ENGINES:
             raise InputError(f"The engine must be {' or '.join(ENGINES)}, not {self.engine!r}")
+
+    @property
+    def plan(self) -> Plan:
+        return _plan(self.bin_width, self.log_sigmas_mm)
+
+
+@cache
+def _plan(bin_width: float, sigmas_mm: tuple[float, ...]) -> Plan:
+    filters = [name for name in FILTERS if sigmas_mm or name != "LoG"]
+    return Plan(tuple(ImageType(name, Binning(bin_width), sigmas_mm) for name in filters))

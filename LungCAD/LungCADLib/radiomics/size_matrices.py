@@ -5,11 +5,11 @@ share their level. Their features are the same sixteen formulas under different 
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from LungCADLib.radiomics.counting import filled_cells, histograms, mean_and_variance, surprise
+from LungCADLib.radiomics.counting import Levels, run_edges, surprise
 from LungCADLib.radiomics.neighbours import Neighbours
+
+_CERTAIN = surprise(np.ones(1))  # pyradiomics' entropy of a single cell: not quite 0.
 
 
 def _names(thing: str, small: str, large: str, size: str, **others: str) -> dict[str, str]:
@@ -62,80 +62,107 @@ GLDM_NAMES = _names(
 )
 
 
-def glrlm_features(levels: np.ndarray, neighbours: Neighbours) -> dict[str, np.ndarray]:
+class EqualPairs:
+    """The neighbours that share a grey level, as indices into all images' voxels end to end."""
+
+    def __init__(self, levels: Levels, neighbours: Neighbours) -> None:
+        self.levels, self.directions = levels, neighbours.directions
+        ends = neighbours.first, neighbours.second
+        is_equal = np.equal(*(levels.values.take(end, axis=1) for end in ends))
+        (found,) = is_equal.ravel().nonzero()
+        image = found // max(is_equal.shape[1], 1)
+        pair, offset = found - image * is_equal.shape[1], image * levels.voxels
+        self.first, self.second = (offset + end[pair] for end in ends)
+        self.direction = neighbours.direction[pair]
+
+
+def glrlm_features(pairs: EqualPairs) -> dict[str, np.ndarray]:
     """Averaged over directions. There are no features if no line holds two voxels."""
-    directions, voxels = neighbours.walks.shape
-    if not directions:
+    levels, direction = pairs.levels, pairs.direction
+    if not pairs.directions:
         return {}
-    walked = levels.take(neighbours.walks, axis=1)
-    is_start = np.ones(walked.shape, dtype=bool)
-    is_start[..., 1:] = (walked[..., 1:] != walked[..., :-1]) | ~neighbours.continues
-    starts = np.flatnonzero(is_start)
-    lengths = np.diff(starts, append=walked.size)
-    formulas = _formulas(starts // voxels, walked.take(starts), lengths, voxels)
-    means = np.array([formulas[formula] for formula in GLRLM_NAMES.values()])
-    means = means.reshape(-1, len(levels), directions).mean(axis=2)
-    return dict(zip(GLRLM_NAMES, means, strict=True))
+    # A run of several voxels is a chain of equal pairs. All other voxels are runs of one.
+    is_break = (pairs.first[1:] != pairs.second[:-1]) | (direction[1:] != direction[:-1])
+    edges = run_edges(is_break) if len(direction) else np.zeros(1, int)
+    starts, links = edges[:-1], edges[1:] - edges[:-1]
+    longest = int(links.max(initial=0)) + 1
+    column = levels.column.take(pairs.first[starts])
+    row, lengths = direction[starts] * longest + links, np.arange(1, longest + 1)
+    counts = levels.bins.count(row, column, pairs.directions * longest).astype(float)
+    counts = counts.reshape(pairs.directions, longest, -1)
+    counts[:, 0] = levels.counts - lengths @ counts
+    return _features(GLRLM_NAMES, counts, lengths, levels)
 
 
-def glszm_features(levels: np.ndarray, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    voxels = levels.shape[1]
-    edges = _equal_pairs(levels, neighbours)
-    graph = sparse.coo_array((np.ones(len(edges[0])), edges), shape=(levels.size, levels.size))
-    zones, zone = connected_components(graph, directed=False)
-    member = np.empty(zones, dtype=np.intp)
-    member[zone] = np.arange(levels.size)
-    formulas = _formulas(member // voxels, levels.take(member), np.bincount(zone), voxels)
-    return {name: formulas[formula] for name, formula in GLSZM_NAMES.items()}
+def glszm_features(pairs: EqualPairs) -> dict[str, np.ndarray]:
+    levels = pairs.levels
+    voxels = np.bincount(_zones(pairs.first, pairs.second, levels.column.size))
+    (roots,) = voxels.nonzero()
+    size = voxels[roots]
+    occurs = np.bincount(size) > 0
+    (sizes,) = occurs.nonzero()
+    counts = levels.bins.count(occurs.cumsum()[size] - 1, levels.column.take(roots), len(sizes))
+    return _features(GLSZM_NAMES, counts[None].astype(float), sizes, levels)
 
 
-def gldm_features(levels: np.ndarray, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    voxels = levels.shape[1]
-    ends = np.concatenate(_equal_pairs(levels, neighbours))
-    dependence = 1 + np.bincount(ends, minlength=levels.size)
-    formulas = _formulas(np.arange(levels.size) // voxels, levels.ravel(), dependence, voxels)
-    return {name: formulas[formula] for name, formula in GLDM_NAMES.items()}
+def gldm_features(pairs: EqualPairs) -> dict[str, np.ndarray]:
+    levels = pairs.levels
+    alike = np.bincount(np.concatenate([pairs.first, pairs.second]), minlength=levels.column.size)
+    sizes = np.arange(1, alike.max() + 2)
+    counts = levels.bins.count(alike, levels.column.ravel(), len(sizes))
+    return _features(GLDM_NAMES, counts[None].astype(float), sizes, levels)
 
 
-def _equal_pairs(levels: np.ndarray, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray]:
-    """Neighbours of one level, as indices into the flattened `levels`."""
-    is_equal = levels.take(neighbours.first, axis=1) == levels.take(neighbours.second, axis=1)
-    image, pair = np.divmod(np.flatnonzero(is_equal), max(is_equal.shape[1], 1))
-    offset = image * levels.shape[1]
-    return offset + neighbours.first[pair], offset + neighbours.second[pair]
+def _zones(lower: np.ndarray, higher: np.ndarray, voxels: int) -> np.ndarray:
+    """For each voxel, the first of all that the pairs join it to.
+
+    SciPy's connected components take longer to check their input than this takes on a nodule.
+    """
+    root = np.arange(voxels)
+    while len(lower):
+        np.minimum.at(root, higher, lower)
+        while ((above := root[root]) != root).any():
+            root = above[above]
+        lower, higher = root[lower], root[higher]
+        (apart,) = (lower != higher).nonzero()
+        lower, higher = lower[apart], higher[apart]
+        lower, higher = np.minimum(lower, higher), np.maximum(lower, higher)
+    return root
 
 
-def _formulas(
-    group: np.ndarray, level: np.ndarray, size: np.ndarray, voxels: int
+def _features(
+    names: dict[str, str], counts: np.ndarray, sizes: np.ndarray, levels: Levels
 ) -> dict[str, np.ndarray]:
-    """Each formula for each group, from the level and size of every thing counted."""
-    group, level, size, count = filled_cells(group, level, size)
-    groups = int(group[-1]) + 1
-    starts = np.searchsorted(group, np.arange(groups))
-    total = np.add.reduceat(count, starts)
-    share = count / total[group]
-    by_level = histograms(group, level, groups, count) / total[:, None]
-    by_size = histograms(group, size, groups, count) / total[:, None]
-    level_uniformity, size_uniformity = (by_level**2).sum(axis=1), (by_size**2).sum(axis=1)
-    high, large = level.astype(float) ** 2, size.astype(float) ** 2
-    terms = {
-        "small": 1 / large,
-        "large": large,
-        "low": 1 / high,
-        "high": high,
-        "small_low": 1 / (large * high),
-        "small_high": high / large,
-        "large_low": large / high,
-        "large_high": large * high,
-        "entropy": surprise(share),
+    """`counts` is by direction, size and column of `levels`. Directions are averaged."""
+    directions, bins = len(counts), levels.bins
+    by_column = (sizes ** np.array([[0.0], [1], [2], [-2]])) @ counts
+    # By the power of the size, the power of the level, direction and image.
+    sums = (by_column.reshape(-1, bins.size) @ levels.powers).reshape(directions, 4, 4, -1)
+    sums = sums.transpose(1, 2, 0, 3)
+    total = sums[0, 0]
+    plain, _, large, small = sums / total
+    by_size = bins.sums(counts)
+    level_nonuniformity = bins.sums(by_column[:, 0] ** 2) / total
+    size_nonuniformity = (by_size * by_size).sum(axis=1) / total
+    crowding = bins.sums((counts * np.log2(np.maximum(counts, 1))).sum(axis=1))
+    entropy = np.log2(total) - crowding / total
+    formulas = {
+        "small": small[0],
+        "large": large[0],
+        "low": plain[3],
+        "high": plain[2],
+        "small_low": small[3],
+        "small_high": small[2],
+        "large_low": large[3],
+        "large_high": large[2],
+        "entropy": np.where(entropy > 1e-12, entropy, _CERTAIN),
+        "level_uniformity": level_nonuniformity / total,
+        "level_nonuniformity": level_nonuniformity,
+        "level_variance": (total * sums[0, 2] - sums[0, 1] ** 2) / total**2,
+        "size_uniformity": size_nonuniformity / total,
+        "size_nonuniformity": size_nonuniformity,
+        "size_variance": (total * sums[2, 0] - sums[1, 0] ** 2) / total**2,
+        "percentage": total / levels.voxels,
     }
-    return {
-        **{name: np.add.reduceat(share * term, starts) for name, term in terms.items()},
-        "level_uniformity": level_uniformity,
-        "level_nonuniformity": level_uniformity * total,
-        "level_variance": mean_and_variance(by_level)[1],
-        "size_uniformity": size_uniformity,
-        "size_nonuniformity": size_uniformity * total,
-        "size_variance": mean_and_variance(by_size)[1],
-        "percentage": total / voxels,
-    }
+    means = np.array([formulas[formula] for formula in names.values()]).sum(axis=1) / directions
+    return dict(zip(names, means, strict=True))

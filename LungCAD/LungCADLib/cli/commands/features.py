@@ -1,10 +1,11 @@
-"""`lungcad features`: radiomic features for each nodule of a cohort."""
+"""`lungcad features`: radiomic features for each nodule of a cohort, or for one."""
 
 import argparse
 import sys
 from collections import Counter
 from pathlib import Path
 
+from LungCADLib.errors import InputError
 from LungCADLib.radiomics.settings import ENGINES, RadiomicsSettings
 
 _MOST_SHOWN = 20
@@ -13,28 +14,37 @@ _MOST_SHOWN = 20
 def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
         "features",
-        help="extract radiomic features for a cohort",
+        help="extract radiomic features for a cohort, or for one image and mask",
         description="Write a row of radiomic features, under pyradiomics' names, for each nodule. "
         "FILE.notes.csv says why a cell is empty or a row failed.",
     )
     default = RadiomicsSettings()
     parser.add_argument(
-        "cohort", type=Path, metavar="COHORT.csv", help="id, image, and mask or mask_<reader>"
+        "source",
+        type=Path,
+        metavar="COHORT.csv",
+        help="id, image, and mask or mask_<reader>; or else an image, followed by its mask",
     )
+    parser.add_argument("mask", type=Path, nargs="?", metavar="MASK")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    parser.add_argument("--segment", default="", help="the nodule in a MASK that holds several")
+    parser.add_argument(
+        "--params",
+        type=Path,
+        metavar="FILE.yaml",
+        help="pyradiomics' parameter file, to get its values; it replaces the next three options",
+    )
     parser.add_argument(
         "--spacing",
         type=float,
-        default=default.spacing_mm,
         metavar="MM",
-        help="resample to cubes of this size; 0 does not resample (default %(default)s)",
+        help=f"resample to cubes of this size; 0 does not resample (default {default.spacing_mm})",
     )
     parser.add_argument(
         "--bin-width",
         type=float,
-        default=default.bin_width,
         metavar="HU",
-        help="of a grey level (default %(default)g)",
+        help=f"of a grey level (default {default.bin_width:g})",
     )
     parser.add_argument(
         "--log-sigma",
@@ -47,7 +57,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--engine",
         choices=ENGINES,
         default=default.engine,
-        help="pyradiomics runs that library on the same crop (default %(default)s)",
+        help="pyradiomics runs that library itself (default %(default)s)",
     )
     parser.add_argument("--method", metavar="M", help="of fusing readers, as in `lungcad fuse`")
     parser.add_argument("--threshold", type=float, metavar="T", help="of that method")
@@ -59,19 +69,32 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from LungCADLib.imaging.image_files import image_suffix
+    from LungCADLib.radiomics.parameter_file import read_parameters
     from LungCADLib.workflows.cohort import Loading
-    from LungCADLib.workflows.features import write_features
+    from LungCADLib.workflows.features import row_of_files, write_features
     from LungCADLib.workflows.row_notes import notes_path
 
-    settings = RadiomicsSettings(
-        spacing_mm=arguments.spacing,
-        bin_width=arguments.bin_width,
-        log_sigmas_mm=arguments.log_sigma or RadiomicsSettings.log_sigmas_mm,
-        engine=arguments.engine,
+    options = {"spacing_mm": arguments.spacing, "bin_width": arguments.bin_width}
+    options["log_sigmas_mm"] = arguments.log_sigma
+    given = {name: value for name, value in options.items() if value is not None}
+    if arguments.params and given:
+        raise InputError("With --params, set the spacing, bin width and LoG scales in that file")
+    settings = (
+        read_parameters(arguments.params, arguments.engine)
+        if arguments.params
+        else RadiomicsSettings(**given, engine=arguments.engine)
     )
+    source = arguments.source
+    if arguments.mask:
+        source = row_of_files(source, arguments.mask, arguments.segment)
+    elif source.is_dir() or image_suffix(source):
+        raise InputError(f"{source} is no cohort table; after an image, name its mask")
+    elif arguments.segment:
+        raise InputError("--segment goes with one mask; a cohort table has a column segment")
     loading = Loading(arguments.method or Loading.method, arguments.threshold, hounsfield=False)
     statuses = write_features(
-        arguments.cohort, arguments.out, settings, loading, arguments.workers, arguments.scheduler
+        source, arguments.out, settings, loading, arguments.workers, arguments.scheduler
     )
 
     remarks = [row for row in statuses if row.message]
