@@ -16,15 +16,19 @@ _SMALLEST_NODULE_MM3 = 14.0
 _MOST_LISTED = 8
 
 
+class SegmentError(InputError):
+    """The masks and the segment that was named do not come to one nodule."""
+
+
 def choose_nodule(contours: Sequence[Contour], segment: str = "") -> DrawnNodule:
     """The only nodule or the one that `segment` names, with all its readers and without specks.
 
     `segment` is a name, id or label value. "1:2" is the second largest piece of label 1.
     """
-    name, piece = split_segment(contours, segment)
+    name, piece = _split_segment(contours, segment)
     named = [contour for contour in contours if name and contour.is_named(name)]
     if name and not named:
-        raise InputError(
+        raise SegmentError(
             f"the mask has no segment {segment!r}, only {_listed([[c] for c in contours])}"
         )
     # Beside a named tumour, a plan's organs would only take time.
@@ -34,7 +38,7 @@ def choose_nodule(contours: Sequence[Contour], segment: str = "") -> DrawnNodule
     nodules = [n for n in nodules if not name or any(part.is_named(name) for part in n.parts)]
     if piece:
         if piece > len(nodules):
-            raise InputError(f"{name!r} has only {len(nodules)} piece(s)")
+            raise SegmentError(f"{name!r} has only {len(nodules)} piece(s)")
         return sorted(nodules, key=_volume_mm3, reverse=True)[piece - 1]
 
     largest = max(nodules, key=_volume_mm3)
@@ -47,7 +51,7 @@ def choose_nodule(contours: Sequence[Contour], segment: str = "") -> DrawnNodule
     return replace(chosen, notes=(*chosen.notes, *dict.fromkeys(notes)))
 
 
-def split_segment(contours: Sequence[Contour], segment: str) -> tuple[str, int]:
+def _split_segment(contours: Sequence[Contour], segment: str) -> tuple[str, int]:
     """A segment's name, and the number of the piece that is wanted or else 0."""
     name, _, piece = segment.rpartition(":")
     if name and piece.isdecimal() and not any(contour.is_named(segment) for contour in contours):
@@ -60,7 +64,7 @@ def _check_one_label(nodules: list[DrawnNodule], name: str) -> str:
     shared = set.intersection(*map(_labels, nodules))
     if not shared:
         listed = _listed([nodule.parts for nodule in nodules])
-        raise InputError(
+        raise SegmentError(
             f"{name!r} is in {len(nodules)} separate nodules; write {name}:1 for the largest, "
             f"{name}:2 for the next"
             if name
@@ -71,7 +75,7 @@ def _check_one_label(nodules: list[DrawnNodule], name: str) -> str:
     key = pieces[0].key or pieces[0].name
     choice = f"{key}:1 for its largest piece, {key}:2 for the next"
     if not name and len(split_far_islands(unite([p.mask for p in pieces]), _PIECES_GAP_MM)) > 1:
-        raise InputError(
+        raise SegmentError(
             f"the mask holds {len(nodules)} separate nodules under {pieces[0].name!r}; as the "
             f"segment, write {choice}, or {key} for all as one"
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.hounsfield import AIR_HU, store_hounsfield
@@ -12,6 +13,7 @@ from LungCADLib.imaging.limits import check_voxel_count
 
 # Some scanners round positions to a tenth of a millimetre.
 POSITION_TOLERANCE_MM = 0.101
+_MAX_FIELD_SHIFT_MM = 50.0
 
 
 def plane_grid(shape: tuple[int, ...], pixel_mm: np.ndarray, axes: np.ndarray) -> Grid:
@@ -39,6 +41,12 @@ def stack_slices(
     origin_lps_mm, warnings = origins_lps_mm[0], []
 
     drift_mm = np.linalg.norm(shifts * plane.spacing_mm[1:], axis=1).max()
+    # No gantry tilts by 45 degrees.
+    if drift_mm > max(np.ptp(heights_mm), _MAX_FIELD_SHIFT_MM):
+        raise InputError(
+            f"The series' slices do not lie above each other, but up to {drift_mm:.3g} mm to "
+            "the side. Export it again."
+        )
     # Rounded direction cosines alone make a long stack drift a little.
     if drift_mm > POSITION_TOLERANCE_MM + 1e-3 * np.ptp(heights_mm):
         corner = np.floor(shifts.min(axis=0) + 1e-3)

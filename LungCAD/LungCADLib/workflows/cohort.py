@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import SimpleITK as sitk
+
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD, check_method, fuse_masks
-from LungCADLib.fusion.choosing import choose_nodule
+from LungCADLib.fusion.choosing import SegmentError, choose_nodule
 from LungCADLib.fusion.grouping import ONE_READER_NOTE
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.hounsfield import as_hounsfield
-from LungCADLib.imaging.image_files import image_suffix, read_volume
+from LungCADLib.imaging.image_files import image_suffix, read_volume, single_volume
 from LungCADLib.imaging.lost_geometry import spacing_warnings
 from LungCADLib.imaging.reading import is_image_file, is_sheared, read_scan
 from LungCADLib.imaging.scan import Scan
@@ -74,41 +76,56 @@ def read_cohort(path: Path, also_required: Sequence[str] = ()) -> list[Row]:
 
 
 def load_image(row: Row, loading: Loading) -> Scan:
-    """Read a row's image. Missing slices are for `load_nodule` to judge, by where the mask lies."""
-    path = row.path("image")
-    if is_image_file(path):
-        warnings: list[str] = []
-        volume = read_volume(path, warnings.append)
-        if not is_sheared(volume.grid):
-            warnings += spacing_warnings(volume.grid, path)
-            volume = as_hounsfield(volume, overwrite=True) if loading.hounsfield else volume
-            return Scan(volume, path.name, volume.grid.spacing_mm.max(), warnings=tuple(warnings))
-    return read_scan(path, allow_gaps=True)
+    return read_ct(row.path("image"), loading)
 
 
 def load_nodule(
     row: Row, loading: Loading | None = None, image: Scan | None = None
 ) -> CohortNodule:
     """Read a row's files and fuse its readers. `image` spares reading a scan that rows share."""
-    loading = loading or Loading()
-    paths, segment = _mask_paths(row), row.get("segment")
-    image = image or load_image(row, loading)
+    loading, paths = loading or Loading(), _mask_paths(row)
+    try:
+        nodule = read_nodule(image or load_image(row, loading), paths, loading, row.get("segment"))
+    except SegmentError as error:
+        raise row.error("segment", str(error)) from error
+    return replace(nodule, row=row)
+
+
+def read_ct(source: Path | sitk.Image, loading: Loading, series: str | None = None) -> Scan:
+    """Read a nodule's image. Missing slices are for `read_nodule` to judge, by the mask's place."""
+    warnings: list[str] = []
+    volume: Volume | None
+    if isinstance(source, sitk.Image):
+        volume = Volume.from_sitk(single_volume(source, "The image"))
+    else:
+        volume = read_volume(source, warnings.append) if is_image_file(source) else None
+    if volume is None or series is not None or is_sheared(volume.grid):
+        return read_scan(source, series, allow_gaps=True)
+    warnings += spacing_warnings(volume.grid, source if isinstance(source, Path) else "The image")
+    volume = as_hounsfield(volume, overwrite=True) if loading.hounsfield else volume
+    return Scan(volume, "image", volume.grid.spacing_mm.max(), warnings=tuple(warnings))
+
+
+def read_nodule(
+    image: Scan, masks: Sequence[Path | sitk.Image], loading: Loading, segment: str = ""
+) -> CohortNodule:
+    """Read the masks, choose the nodule and fuse its readers. Its `row` is an empty one."""
     warnings = list(image.warnings)
     wanted = list(filter(None, [segment, segment.rpartition(":")[0]]))
     contours = [
         contour
-        for path in paths
-        for contour in read_contours(path, image, warnings.append, wanted=wanted)
+        for n, mask in enumerate(masks, 1)
+        for contour in read_contours(
+            mask, image, warnings.append, wanted=wanted, source=f"mask {n}"
+        )
     ]
     if not segment and any(contour.is_named(loading.default_segment) for contour in contours):
         segment = loading.default_segment
-    try:
-        nodule = choose_nodule(contours, segment)
-    except InputError as error:
-        raise row.error("segment", str(error)) from error
-    warnings += [note for note in nodule.notes if note != ONE_READER_NOTE or len(paths) > 1]
+    nodule = choose_nodule(contours, segment)
+    warnings += [note for note in nodule.notes if note != ONE_READER_NOTE or len(masks) > 1]
     volume = image.volume_around(nodule.masks)
     mask = fuse_masks(nodule.masks, loading.method, loading.threshold, volume.grid)
+    row = Row(Path(), 0, {})
     return CohortNodule(row, volume, mask, tuple(nodule.masks), tuple(warnings), nodule.readers)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
 from LungCADLib.file_kinds import check_exists
@@ -18,6 +19,7 @@ from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.image_files import image_suffix, write_volume
 from LungCADLib.imaging.limits import check_voxel_count
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.scan import Scan
 from LungCADLib.tables import write_table
 
 _SEG_NRRD = ".seg.nrrd"
@@ -47,26 +49,46 @@ def fuse_files(
     files = [file for path in paths for file in _contour_files(path)]
     _check_distinct([*files, *([image] if image else [])], out, table)
     scan = read_scan(image, series, allow_gaps=True) if image else None
+    nodules, grid = fuse_sources(
+        files, scan, warn=warn, method=method, threshold=threshold, segments=segments
+    )
+    fused = [Segment(f"Nodule_{n.number}", n.name, n.mask, n.color) for n in nodules if n.mask]
+    rows = agreement_rows(nodules)
+    if suffix == _SEG_NRRD:
+        write_seg_nrrd(out, fused, grid)
+    else:
+        write_volume(label_map(nodules, grid, warn), out)
+    write_table(table, rows, AGREEMENT_COLUMNS)
+    return nodules
+
+
+def fuse_sources(
+    sources: Sequence[Path | sitk.Image],
+    scan: Scan | None,
+    *,
+    warn: Callable[[str], None],
+    method: str = DEFAULT_METHOD,
+    threshold: float | None = None,
+    segments: Sequence[str] = (),
+) -> tuple[list[FusedNodule], Grid]:
+    """Read and fuse files, folders or images of contours. The grid is the CT's, or the finest."""
     for warning in scan.warnings if scan else ():
         warn(warning)
-    drawn = [c for file in files for c in read_contours(file, scan, warn, wanted=segments)]
+    drawn = [
+        contour
+        for n, source in enumerate(sources, 1)
+        for file in (_contour_files(source) if isinstance(source, Path) else [source])
+        for contour in read_contours(file, scan, warn, wanted=segments, source=f"mask {n}")
+    ]
     contours = _chosen(drawn, segments)
     grid = scan.volume.grid if scan else _common_grid(contours)
-
     nodules = fuse_contours(contours, method, threshold, grid)
     if scan:
         for nodule in nodules:  # This refuses an outline beside missing slices.
             scan.volume_around([reader.mask for reader in nodule.readers])
     for note in notes_of(nodules):
         warn(note)
-    fused = [Segment(f"Nodule_{n.number}", n.name, n.mask, n.color) for n in nodules if n.mask]
-    rows = agreement_rows(nodules)
-    if suffix == _SEG_NRRD:
-        write_seg_nrrd(out, fused, grid)
-    else:
-        write_volume(_label_map(nodules, grid, warn), out)
-    write_table(table, rows, AGREEMENT_COLUMNS)
-    return nodules
+    return nodules, grid
 
 
 def _output_suffix(out: Path) -> str:
@@ -123,7 +145,7 @@ def _common_grid(contours: Sequence[Contour]) -> Grid:
     return grid
 
 
-def _label_map(nodules: Sequence[FusedNodule], grid: Grid, warn: Callable[[str], None]) -> Volume:
+def label_map(nodules: Sequence[FusedNodule], grid: Grid, warn: Callable[[str], None]) -> Volume:
     """Label each nodule with its number. Where two overlap, the smaller keeps its voxels."""
     labels = np.zeros(grid.shape, np.min_scalar_type(len(nodules)))
     masks = {nodule.number: nodule.mask for nodule in nodules if nodule.mask}

@@ -1,6 +1,7 @@
 """Reading a DICOM file's header: its series, and the place and encoding of its slices."""
 
 import hashlib
+import os
 import re
 import struct
 import warnings
@@ -47,6 +48,7 @@ PASS_LABELS = tuple(_PASS_KEYWORDS)
 _SEXES: dict[str, Literal["female", "male"]] = {"F": "female", "M": "male"}
 _YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _OLDEST_YEARS = 120
+_LARGE_FILE_BYTES = 2**26
 # What anonymisers give to every patient alike.
 _NOBODY = re.compile(
     r"(anon(ym(ous|i[sz]ed)?)?|unknown|none|null|name|n/?a|removed|de-?identified|no|patient|id"
@@ -156,7 +158,13 @@ def read_source_datasets(files: Iterable[SourceFile]) -> list[Dataset]:
 
 def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
     """Parse a DICOM file, also an old one that has no preamble and so no transfer syntax."""
-    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
+    try:
+        dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
+    except MemoryError as error:
+        # pydicom sets aside as many bytes as a length claims, however short the file is.
+        if stream.seek(0, os.SEEK_END) > _LARGE_FILE_BYTES:
+            raise
+        raise EOFError("An element is longer than its file") from error
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset
