@@ -18,6 +18,7 @@ def table(folder, text, required=("id", "size_mm"), encoding="utf-8"):
         "\ufeffID;Size_MM\r\n007;1,5\r\n肺;-2\r\n",
         "id\tsize mm\r007\t1,5\r肺\t−2",
         'Nodules, 2024\n\n id , size_mm,,\n,,,\n007, "1,5" \n\n肺 ,-2.0e0,,\n',
+        "```csv\nid,size\xa0mm\n007,1.5\n肺,-2\nTotal,-0.5\n```\n",
         "sep=;\nnote;id;size_mm\na, b;007;1.5\n;肺;-2\n;;\n",
     ],
 )
@@ -76,6 +77,11 @@ def test_an_accent_is_found_however_it_is_stored(tmp_path, typed, stored):
     (tmp_path / "list.csv").write_text(f"scan\n{typed}\n", encoding="utf-8")
     (row,) = read_table(tmp_path / "list.csv", ["scan"])
     assert row.path("scan").samefile(tmp_path / stored)
+
+
+def test_an_accent_is_the_same_text_however_it_was_typed(tmp_path):
+    first, second = table(tmp_path, "id,size_mm\nF\xe9lix,1\nFe\u0301lix,2\n")
+    assert first.text("id") == second.text("id")
 
 
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):

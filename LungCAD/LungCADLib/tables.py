@@ -20,6 +20,8 @@ _DELIMITERS = ",;\t"
 _MAX_TITLE_ROWS = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_CODE_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -63,11 +65,11 @@ class Row:
     def path(self, column: str) -> Path:
         """An existing file or folder. A relative path starts from the table's folder."""
         text = self.text(column).strip('"')  # Windows' "Copy as path" adds quotes.
-        path = self.source.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
-        # macOS stores an accent apart from its letter, and most other systems with it.
-        for spelling in (str(path), *(normalize(form, str(path)) for form in ("NFC", "NFD"))):
-            if os.path.exists(spelling):  # noqa: PTH110 - Path.exists raises on a long name.
-                return Path(spelling)
+        path = typed_path(self.source.parent, text)
+        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a long name.
+            return path
+        if os.path.islink(path):  # noqa: PTH114
+            check_exists(path)
         if PureWindowsPath(text).drive and not Path(text).drive:
             raise self.error(
                 column, f"{text} is on a Windows drive; give the path relative to the table"
@@ -78,6 +80,14 @@ class Row:
         return InputError(f"{self.source.name}, line {self.line}, column {column}: {problem}")
 
 
+def typed_path(folder: Path, text: str) -> Path:
+    """The path that a user's text means, from `folder`, whichever system it was typed on."""
+    text = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+    # macOS stores an accent apart from its letter, and most other systems with it.
+    spellings = [folder / normalize(form, text) for form in ("NFC", "NFD")]
+    return next(filter(os.path.exists, spellings), spellings[0])
+
+
 def column_key(name: str) -> str:
     """A header in lower case, with underscores for spaces."""
     return "_".join(name.lower().split())
@@ -86,7 +96,7 @@ def column_key(name: str) -> str:
 def read_table(
     path: Path, required_columns: Sequence[str], one_of: Sequence[str] = ()
 ) -> list[Row]:
-    """Read the rows under a table's header, without the blank ones.
+    """Read the rows under a table's header, without blank ones and a closing total.
 
     The header is the first line that names all of `required_columns`, and any of `one_of`.
     """
@@ -97,6 +107,8 @@ def read_table(
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}") from error
 
+    if records and _is_total(records[-1][1]):
+        records.pop()
     header, headers = [column_key(name) for name in typed], tuple(filter(None, typed))
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
@@ -149,9 +161,11 @@ def read_text(path: Path, wanted: str = "a CSV table", encoding: str = '"CSV UTF
     if kind_of(path) not in TEXT_KINDS:
         raise wrong_kind(path, wanted)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as {encoding}") from error
+    # What looks the same is the same, also in text that was pasted from a page or a chat.
+    return _CODE_FENCE.sub("", normalize("NFC", text).replace("\xa0", " "))
 
 
 def _cell(value: object) -> str:
@@ -164,6 +178,12 @@ def _cell(value: object) -> str:
         isinstance(value, Real) or _NUMBER.fullmatch(text)
     )
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_negative_number else text
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Whether a row is the sums that a spreadsheet adds below a table."""
+    first, *others = filter(None, cells)
+    return bool(_TOTAL.fullmatch(first)) and all(map(_NUMBER.fullmatch, others))
 
 
 def _unguarded(cell: str) -> str:

@@ -25,6 +25,8 @@ _NIFTI_FLOATS = {"16": "f4", "64": "f8"}
 # A NRRD header ends at an empty line, and a MetaImage one with the name of its data file.
 _NRRD_HEADER = re.compile(rb"NRRD.*?(\n\r?\n|\Z)", re.DOTALL)
 _META_HEADER = re.compile(rb".*?^ElementDataFile[^\n]*\n?", re.DOTALL | re.MULTILINE)
+# ITK crashes on a number of dimensions that is negative or missing.
+_META_DIMENSIONS = re.compile(rb"^\s*NDims\s*[=:]\s*[1-9]\s*$", re.MULTILINE)
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *([^\r\n]*)", re.MULTILINE)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *[Tt1])", re.MULTILINE)
 
@@ -42,7 +44,7 @@ class TextHeader:
         with path.open("rb") as file:
             start = file.read(_CHUNK_BYTES)
         header = _NRRD_HEADER.match(start) or _META_HEADER.match(start)
-        if not header:
+        if not header or not (start.startswith(b"NRRD") or _META_DIMENSIONS.search(header[0])):
             raise InputError(f"{path} is truncated, damaged or not an image")
         field = _DATA_FILE.search(header[0])
         name = field[1].decode(errors="surrogateescape").strip() if field else "LOCAL"

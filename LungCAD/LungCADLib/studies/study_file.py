@@ -7,14 +7,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from LungCADLib.errors import InputError
-from LungCADLib.tables import read_text
+from LungCADLib.tables import read_text, typed_path
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
-    folder = (info.context or {}).get("folder", Path())
-    return folder / Path(str(path).replace("\\", "/")).expanduser()
+    return typed_path((info.context or {}).get("folder", Path()), str(path))
 
 
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
