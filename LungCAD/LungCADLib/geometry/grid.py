@@ -1,6 +1,8 @@
 """Where voxels lie in the patient."""
 
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
@@ -11,6 +13,8 @@ Box = tuple[slice, ...]
 
 # Array axes that run to the head, the back and the patient's left, as in an axial DICOM series.
 AXIAL = np.eye(3)[::-1]
+_IDENTITY = np.eye(3)
+_CORNERS = np.array(list(product((0.0, 1.0), repeat=3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +45,21 @@ class Grid:
     def voxel_mm3(self) -> float:
         return float(np.prod(self.spacing_mm))
 
-    @property
+    @cached_property
     def steps_lps_mm(self) -> np.ndarray:
         """One column per array axis: the move from a voxel to the next."""
         return self.direction * self.spacing_mm
+
+    @cached_property
+    def _voxels_per_mm(self) -> np.ndarray:
+        return np.linalg.inv(self.steps_lps_mm).T
+
+    def offset_of(self, other: "Grid") -> list[int] | None:
+        """The index of `other`'s first voxel, if its voxels are these or continue them."""
+        start = self.to_index(other.origin_lps_mm)
+        whole = np.rint(start)
+        drift = np.abs(other.steps_lps_mm.T @ self._voxels_per_mm - _IDENTITY).T @ other.shape
+        return whole.astype(int).tolist() if (np.abs(start - whole) + drift).max() < 0.01 else None
 
     def to_lps(self, index: ArrayLike) -> np.ndarray:
         return np.asarray(index, dtype=float) @ self.steps_lps_mm.T + self.origin_lps_mm
@@ -52,7 +67,7 @@ class Grid:
     def to_index(self, lps_mm: ArrayLike) -> np.ndarray:
         """The continuous index of one position, or of one per row."""
         offset_mm = np.asarray(lps_mm, dtype=float) - self.origin_lps_mm
-        return offset_mm @ np.linalg.inv(self.steps_lps_mm).T
+        return offset_mm @ self._voxels_per_mm
 
     def nearest_voxel(self, lps_mm: ArrayLike) -> tuple[np.ndarray, ...]:
         """An array index for one position or many. A position outside gets the nearest edge."""
@@ -65,7 +80,7 @@ class Grid:
 
     def corners_lps_mm(self) -> np.ndarray:
         """The eight outer corners of the voxels."""
-        return self.to_lps(list(product(*((-0.5, size - 0.5) for size in self.shape))))
+        return self.to_lps(_CORNERS * self.shape - 0.5)
 
     def box_around(self, lps_mm: ArrayLike, margin_mm: float = 0.0) -> Box:
         """The voxels that hold these positions and a margin, as far as the grid goes."""
@@ -74,12 +89,14 @@ class Grid:
         # The tolerance keeps a position on a voxel's face from claiming the next voxel too.
         start = np.floor(index.min(axis=0) - reach + 0.5 + 1e-4)
         stop = np.maximum(np.ceil(index.max(axis=0) + reach + 0.5 - 1e-4), start + 1)
-        start, stop = (np.clip(edge, 0, self.shape).astype(int) for edge in (start, stop))
-        return tuple(slice(int(a), int(b)) for a, b in zip(start, stop, strict=True))
+        edges = np.minimum(np.maximum([start, stop], 0), self.shape).astype(int)
+        return tuple(map(slice, *edges.tolist()))
 
     def cropped(self, box: Box) -> "Grid":
-        shape = tuple(edge.stop - edge.start for edge in box)
-        return replace(self, shape=shape, origin_lps_mm=self.to_lps([edge.start for edge in box]))
+        shape = tuple(int(edge.stop - edge.start) for edge in box)
+        part = copy(self)  # It keeps the matrices that are worked out already.
+        vars(part).update(shape=shape, origin_lps_mm=self.to_lps([edge.start for edge in box]))
+        return part
 
     def with_spacing(self, spacing_mm: ArrayLike) -> "Grid":
         """A grid with other voxels that covers the same space, about the same centre."""

@@ -62,6 +62,12 @@ def resample(
 def resample_mask(mask: Mask, grid: Grid) -> Mask:
     """`mask` on `grid`, by nearest neighbour. It is false beyond the mask's own grid."""
     voxels = np.zeros(grid.shape, dtype=bool)
+    if (offset := grid.offset_of(mask.grid)) is not None:  # Most masks need only a copy.
+        axes = list(zip(offset, mask.grid.shape, grid.shape, strict=True))
+        target = tuple(slice(max(at, 0), max(at + own, 0)) for at, own, _ in axes)
+        source = tuple(slice(max(-at, 0), max(size - at, 0)) for at, _, size in axes)
+        voxels[target] = mask.voxels[source]
+        return Mask(voxels, grid)
     box = grid.box_around(mask.grid.corners_lps_mm())
     if voxels[box].size:
         part = grid.cropped(box)

@@ -39,6 +39,8 @@ class Volume:
 
     def reoriented(self, direction: np.ndarray = AXIAL) -> Self:
         """A view with its axes swapped and flipped to lie nearest to `direction`."""
+        if (self.grid.direction == direction).all():
+            return self
         cosines = direction.T @ self.grid.direction
         order = np.array(
             max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
@@ -88,7 +90,7 @@ def bounding_box(voxels: np.ndarray, margin: int = 0) -> Box:
     box = []
     for axis, size in enumerate(voxels.shape):
         others = tuple(other for other in range(voxels.ndim) if other != axis)
-        used = np.flatnonzero(voxels.any(axis=others))
+        used = np.logical_or.reduce(voxels, others).nonzero()[0]
         box.append(slice(max(int(used[0]) - margin, 0), min(int(used[-1]) + 1 + margin, size)))
     return tuple(box)
 

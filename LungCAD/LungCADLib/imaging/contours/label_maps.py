@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.imaging.contours.contour import Contour
 
@@ -23,8 +24,9 @@ def layers_of(image: sitk.Image, source: str) -> Iterator[Volume]:
     elif image.GetDimension() != 3:
         raise InputError(f"{source} has {image.GetDimension()} dimensions; a mask needs three")
     elif "vector" in image.GetPixelIDTypeAsString():
-        for component in range(components):
-            yield Volume.from_sitk(sitk.VectorIndexSelectionCast(image, component))
+        voxels, grid = sitk.GetArrayFromImage(image), Grid.from_sitk(image)
+        layers = voxels.reshape(*grid.shape, components)
+        yield from (Volume(layers[..., component], grid) for component in range(components))
     else:
         yield Volume.from_sitk(image)
 
