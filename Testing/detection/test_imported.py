@@ -54,6 +54,11 @@ def test_a_table_gives_this_scans_rows_best_first(read, warnings):
     assert (marks[0].source, marks[0].outline, warnings) == ("theirs.csv", None, [])
 
 
+def test_other_usual_headers_name_the_scan_and_the_score(read):
+    text = table("case_08", "case_07").replace("seriesuid", "Series UID")
+    assert facts(read(text.replace("probability", "Score"))) == [(40, 30, -100, None, 0.2)]
+
+
 def test_a_spreadsheets_table_needs_only_positions(read):
     text = "\ufeffMy marks\nCoordX;CoordY;CoordZ;Diameter_mm\n40,5;30;-100;8,5\n-20;50;-120;-1\n"
     assert facts(read(text)) == [(40.5, 30, -100, 8.5, 1), (-20, 50, -120, None, 1)]
@@ -93,6 +98,7 @@ def test_a_name_that_looks_like_a_mistake_is_refused(read, others):
     ("content", "message"),
     [
         (table("a/case_07.nrrd", "b/case_07.nrrd"), "either could be this scan"),
+        (table("case_07", "**case_07**"), "either could be this scan"),
         (table("case_07", ""), "line 3, column seriesuid"),
         (HEADER + "case_07,256,300,40,0.5\n", r"\(256, 300, 40\), outside the scan"),
         (HEADER + "case_07,40,30,-100,85\n", "from 0 to 1"),

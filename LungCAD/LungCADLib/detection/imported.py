@@ -21,12 +21,15 @@ from LungCADLib.imaging.contours.contour import LARGEST_LESION_MM
 from LungCADLib.imaging.image_files import image_suffix
 from LungCADLib.imaging.lost_geometry import point_text
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.tables import Row, read_table
+from LungCADLib.tables import read_table
 
 _log = logging.getLogger(__name__)
 _Warn = Callable[[str], None]
 
 _POSITION = ("coordX", "coordY", "coordZ")
+# LUNA16's own header comes first. Under another, all scans' marks would pass for sure ones of ours.
+_SCAN_COLUMNS = ("seriesuid", "series_uid", "SeriesInstanceUID", "uid", "scan", "image", "case")
+_SCORE_COLUMNS = ("probability", "prob", "score", "confidence")
 _UID = re.compile(r"\d+(\.\d+){3,}")
 _MIRROR = np.array([-1, -1, 1])
 _LESION_NAME = re.compile(r"(?<![a-z])(nodule|lesion|tumou?r|mass)(e?s)?(?![a-z])", re.IGNORECASE)
@@ -78,20 +81,21 @@ def read_marks(
 
 
 def _from_table(path: Path, name: str, scan: Scan, warn: _Warn) -> list[ImportedMark]:
-    def cell(row: Row, column: str) -> float | None:
-        return row.number(column) if row.get(column) else None
-
     rows = read_table(path, _POSITION)
-    if any(row.get("seriesuid") for row in rows):
-        ours = _name_of_scan((row.text("seriesuid") for row in rows), name, scan, warn)
-        rows = [row for row in rows if row.get("seriesuid") == ours]
-    is_scored = any(row.get("probability") for row in rows)
+
+    def filled(columns: Sequence[str]) -> str | None:
+        return next((column for column in columns if any(row.get(column) for row in rows)), None)
+
+    scan_column, score_column = filled(_SCAN_COLUMNS), filled(_SCORE_COLUMNS)
+    if scan_column:
+        ours = _name_of_scan((row.text(scan_column) for row in rows), name, scan, warn)
+        rows = [row for row in rows if row.get(scan_column) == ours]
     return [
         ImportedMark(
             np.array([row.number(column) for column in _POSITION]),
             # LUNA16 writes -1 for a diameter that is not known.
-            max(cell(row, "diameter_mm") or 0, 0) or None,
-            row.number("probability") if is_scored else 1.0,
+            max(row.number("diameter_mm"), 0) or None if row.get("diameter_mm") else None,
+            row.number(score_column) if score_column else 1.0,
             name,
         )
         for row in rows
@@ -160,12 +164,10 @@ def _boxes(entry: _Detections, name: str) -> tuple[np.ndarray, np.ndarray]:
 def _name_of_scan(listed: Iterable[str], name: str, scan: Scan, warn: _Warn) -> str | None:
     """Which of the scans that a file lists is ours. None if a cohort's file has no mark on it."""
     stems = {entry: _stem(entry) for entry in listed}
-    own = [scan.name.casefold()]
+    own = [scan.name]
     if scan.series:
-        own += [
-            scan.series.uid,
-            *(file.location.parent.name.casefold() for file in scan.series.files[:1]),
-        ]
+        own += [scan.series.uid, *(file.location.parent.name for file in scan.series.files[:1])]
+    own = [_stem(own_name) for own_name in own]
     for wanted in filter(None, own):
         matches = [entry for entry, stem in stems.items() if stem == wanted]
         if len(matches) > 1:
@@ -189,9 +191,9 @@ def _name_of_scan(listed: Iterable[str], name: str, scan: Scan, warn: _Warn) -> 
 
 
 def _stem(entry: str) -> str:
-    """The last part of a path from any system, without an image's ending."""
+    """The words of the last part of a path from any system, without an image's ending."""
     last = PureWindowsPath(entry).name.casefold()
-    return last.removesuffix(image_suffix(Path(last)))
+    return ".".join(re.findall(r"[^\W_]+", last.removesuffix(image_suffix(Path(last)))))
 
 
 def _pattern(stem: str) -> str:
