@@ -107,6 +107,12 @@ def test_bad_input_is_explained_and_nothing_is_written(folder, capsys, arguments
     assert before == {path: path.read_bytes() for path in folder.iterdir()}
 
 
+def test_a_readers_mask_that_lost_its_geometry_is_no_second_nodule(folder, capsys):
+    write_volume(Mask(LARGE.voxels, Grid(GRID.shape, (1, 1, 1))), folder / "bare.nii")
+    assert fuse("a.nii.gz", "bare.nii", "--out", "f.nrrd") == 2
+    assert "bare.nii or a.nii.gz was saved without geometry" in capsys.readouterr().err
+
+
 def test_an_organ_is_not_fused_as_a_nodule(folder, capsys):
     write_volume(Mask(np.ones((30, 9, 9)), Grid((30, 9, 9), (10,) * 3)), folder / "lung.nrrd")
     assert fuse("lung.nrrd", "--out", "f.nrrd") == 2

@@ -118,6 +118,18 @@ def test_an_outline_through_voxel_centres_keeps_them_or_warns(tmp_path, writer, 
     assert len([warning for warning in warnings if "half a voxel inside" in warning]) == warned
 
 
+@pytest.mark.filterwarnings("ignore:The value length")
+def test_no_slice_is_lost_in_silence_for_the_type_of_its_outline(tmp_path):
+    outlines = [
+        square(0.6, 2.8, kind="INTERPOLATED_PLANAR"),
+        polygon(2.8 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]), 2.6, "OPEN_PLANAR"),
+        square(4.6, 2.8, kind="OPEN_PLANAR"),
+    ]
+    path, warnings = save_rtstruct(tmp_path / "rs.dcm", {"GTV": outlines}), []
+    assert read_contours(path, CT, warnings.append)[0].mask.volume_mm3 == pytest.approx(4 * 5.6**2)
+    assert "1 open line" in warnings[0]
+
+
 def test_an_rtstruct_with_decimal_commas_is_read(tmp_path):
     path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [square(0.6, 2.8)]})
     path.write_bytes(path.read_bytes().replace(b".", b","))

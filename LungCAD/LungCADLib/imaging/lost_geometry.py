@@ -41,32 +41,37 @@ def spacing_warnings(grid: Grid, source: object) -> list[str]:
     return []
 
 
-def mask_geometry_warnings(mask: Grid, ct: Grid, source: object) -> list[str]:
-    """Refuse a mask that has the CT's voxels but lost its geometry, and warn where that may be."""
+def mask_geometry_warnings(
+    mask: Grid, ct: Grid, source: object, other: str = "its CT"
+) -> list[str]:
+    """Refuse a mask that has the CT's voxels but lost its geometry, and warn where that may be.
+
+    Without a CT, the grid of some `other` mask can stand in for it.
+    """
     corners = [grid.corners_lps_mm() for grid in (mask, ct)]
     ours, theirs = (np.array([points.min(axis=0), points.max(axis=0)]) for points in corners)
     voxel_mm = np.abs(ct.steps_lps_mm).sum(axis=1)
     if np.all(np.abs(ours - theirs) < voxel_mm):
         return []
     geometries = (
-        f"spacing {_by(mask.spacing_mm)} and origin {point_text(mask.origin_lps_mm)}, where the "
-        f"CT has {_by(ct.spacing_mm)} and {point_text(ct.origin_lps_mm)}"
+        f"spacing {_by(mask.spacing_mm)} and origin {point_text(mask.origin_lps_mm)}, where "
+        f"{other} has {_by(ct.spacing_mm)} and {point_text(ct.origin_lps_mm)}"
     )
     if sorted(mask.shape) != sorted(ct.shape):
-        if _is_bare(mask) and not _is_bare(ct):
+        if is_bare(mask) and not is_bare(ct):
             return [f"The mask {source} may have been saved without geometry: it has {geometries}"]
         return []
     if (
-        _is_bare(ct)
+        is_bare(ct)
         or has_default_spacing(mask) > has_default_spacing(ct)
         or ct.origin_lps_mm.any() > mask.origin_lps_mm.any()
     ):
         raise InputError(
-            f"The mask {source} or its CT was saved without geometry. They have the same number "
+            f"The mask {source} or {other} was saved without geometry. They have the same number "
             f"of voxels, but the mask has {geometries}. Save both with the scan's spacing, "
             "origin and direction (in SimpleITK, with CopyInformation)"
         )
-    return [f"The mask {source} has as many voxels as its CT, but another geometry: {geometries}"]
+    return [f"The mask {source} has as many voxels as {other}, but another geometry: {geometries}"]
 
 
 def has_scanner_matrix(grid: Grid) -> bool:
@@ -82,7 +87,7 @@ def point_text(lps_mm: np.ndarray) -> str:
     return "({:.0f}, {:.0f}, {:.0f})".format(*lps_mm)
 
 
-def _is_bare(grid: Grid) -> bool:
+def is_bare(grid: Grid) -> bool:
     return has_default_spacing(grid) and not grid.origin_lps_mm.any()
 
 

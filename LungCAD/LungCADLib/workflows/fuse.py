@@ -1,6 +1,7 @@
 """Fusing files of contours into one file of nodules, with a table of agreement."""
 
 from collections.abc import Callable, Sequence
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.image_files import image_suffix, write_volume
 from LungCADLib.imaging.limits import check_voxel_count
+from LungCADLib.imaging.lost_geometry import is_bare, mask_geometry_warnings
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.tables import write_table
@@ -81,7 +83,7 @@ def fuse_sources(
         for contour in read_contours(file, scan, warn, wanted=segments, source=f"mask {n}")
     ]
     contours = _chosen(drawn, segments)
-    grid = scan.volume.grid if scan else _common_grid(contours)
+    grid = scan.volume.grid if scan else _common_grid(contours, warn)
     nodules = fuse_contours(contours, method, threshold, grid)
     if scan:
         for nodule in nodules:  # This refuses an outline beside missing slices.
@@ -138,7 +140,13 @@ def _chosen(contours: list[Contour], wanted: Sequence[str]) -> list[Contour]:
     return [c for c in contours if not wanted or any(map(c.is_named, wanted))]
 
 
-def _common_grid(contours: Sequence[Contour]) -> Grid:
+def _common_grid(contours: Sequence[Contour], warn: Callable[[str], None]) -> Grid:
+    # With no CT to compare with, a file that lost its geometry shows only beside the others.
+    drawn_on = {c.source: c.source_grid for c in contours if c.source_grid}
+    for (source, grid), (other, its_grid) in permutations(drawn_on.items(), 2):
+        if is_bare(grid):
+            for warning in mask_geometry_warnings(grid, its_grid, source, other):
+                warn(warning)
     lattice = finest(contour.source_grid or contour.mask.grid for contour in contours)
     grid = covering(lattice, [lattice, *(contour.mask.grid for contour in contours)])
     check_voxel_count(grid.shape, "The grid around all the contours")

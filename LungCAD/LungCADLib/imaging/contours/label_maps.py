@@ -43,16 +43,27 @@ def label_map_contours(
             continue
         used = volume.cropped(bounding_box(volume.voxels))
         labels = _as_labels(used.voxels, source, warn)
-        values = np.unique(labels[labels != 0])
-        if len(values) > MOST_LABELS:
+        if len(np.unique(labels[labels != 0])) > MOST_LABELS:
             raise _not_a_mask(labels, source)
-        ranks = np.empty(labels.shape, dtype=np.uint8)
-        for plane, ranked in zip(labels, ranks, strict=True):
-            ranked[:] = np.searchsorted(values, plane, side="right") * (plane != 0)
-        for rank, box in enumerate(ndimage.find_objects(ranks), 1):
-            mask, key = Mask(ranks[box] == rank, used.grid.cropped(box)), f"{values[rank - 1]:.10g}"
+        for value, mask in label_masks(Volume(labels, used.grid)).items():
+            key = f"{value:.10g}"
             contours.append(Contour(f"Label {key}", mask, source, layer, key, volume.grid))
     return contours
+
+
+def label_masks(labels: Volume) -> dict[float, Mask]:
+    """A trimmed mask for each value other than zero, found in one pass however many they are."""
+    if not labels.voxels.any():
+        return {}
+    used = labels.cropped(bounding_box(labels.voxels))
+    drawn = used.voxels != 0
+    values = np.unique(used.voxels[drawn])
+    ranks = np.zeros(drawn.shape, np.min_scalar_type(len(values)))
+    ranks[drawn] = np.searchsorted(values, used.voxels[drawn], side="right")
+    return {
+        values[rank - 1].item(): Mask(ranks[box] == rank, used.grid.cropped(box))
+        for rank, box in enumerate(ndimage.find_objects(ranks), 1)
+    }
 
 
 def _as_labels(voxels: np.ndarray, source: str, warn: Callable[[str], None]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """DICOM RT Structure Sets: closed polygons in patient coordinates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from LungCADLib.imaging.contours.polygons import fill_plane, runs_through_centre
 from LungCADLib.imaging.dicom.attributes import decimals, text
 
 _EXCLUSIVE = "CLOSEDPLANAR_XOR"
-_CLOSED = ("CLOSED_PLANAR", _EXCLUSIVE)
+_CLOSED = ("CLOSED_PLANAR", "INTERPOLATED_PLANAR", _EXCLUSIVE)
 # It traces the centres of a mask's outermost pixels, where others trace their outer edges.
 _TRACES_CENTRES = "rt-utils"
 # Planes further apart than the thickest CT slices are separate pieces, not neighbours.
@@ -29,11 +29,7 @@ def rtstruct_contours(
     """Fill each structure on the CT's voxels. Those typed as no lesion must be `wanted`."""
     drawn: dict[int, list[Dataset]] = defaultdict(list)
     for item in dataset.get("ROIContourSequence") or []:
-        drawn[int(item.ReferencedROINumber)] += [
-            outline
-            for outline in item.get("ContourSequence") or []
-            if text(outline, "ContourGeometricType") in _CLOSED
-        ]
+        drawn[int(item.ReferencedROINumber)] += item.get("ContourSequence") or []
     grid = ct.reoriented().grid
     not_lesions = _not_lesions(dataset)
     contours = []
@@ -44,9 +40,7 @@ def rtstruct_contours(
         if number in not_lesions and not any(names_match(w, name, str(number)) for w in wanted):
             warn(f"{title} is marked as {not_lesions[number]}, and is left out")
             continue
-        polygons = [
-            grid.to_index(points) for points in map(_points_lps_mm, drawn[number]) if len(points)
-        ]
+        polygons = [grid.to_index(points) for points in _polygons(drawn[number], title, warn)]
         if any(np.ptp(polygon[:, 0]) > 0.5 for polygon in polygons):
             raise InputError(f"{title} was not drawn on the axial slices of this CT")
         mask = empty_mask(grid)
@@ -58,12 +52,23 @@ def rtstruct_contours(
     return layered(contours)
 
 
-def _points_lps_mm(outline: Dataset) -> np.ndarray:
-    points = np.reshape(decimals(outline, "ContourData"), (-1, 3))
-    # Some programs do not count the point that closes a polygon.
-    if abs(len(points) - int(outline.get("NumberOfContourPoints") or len(points))) > 1:
-        raise ValueError("A polygon lacks points")
-    return points
+def _polygons(
+    outlines: list[Dataset], title: str, warn: Callable[[str], None]
+) -> Iterator[np.ndarray]:
+    """The points of each closed outline, in LPS mm."""
+    lines = 0
+    for outline in outlines:
+        points = np.reshape(decimals(outline, "ContourData"), (-1, 3))
+        # Some programs do not count the point that closes a polygon.
+        if abs(len(points) - int(outline.get("NumberOfContourPoints") or len(points))) > 1:
+            raise ValueError("A polygon lacks points")
+        is_loop = len(points) > 3 and np.array_equal(points[0], points[-1])
+        if is_loop or (len(points) and outline.ContourGeometricType in _CLOSED):
+            yield points
+        else:
+            lines += len(points) > 2
+    if lines:
+        warn(f"{title} has {lines} open line(s), which enclose nothing and are left out")
 
 
 def _is_traced(

@@ -12,8 +12,8 @@ from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Box, Grid
 from LungCADLib.geometry.overlay import place_in_box
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.imaging.contours.contour import Contour, compact
-from LungCADLib.imaging.contours.label_maps import layers_of
+from LungCADLib.imaging.contours.contour import Contour, compact, empty_mask
+from LungCADLib.imaging.contours.label_maps import label_masks, layers_of
 from LungCADLib.imaging.image_files import write_image
 
 
@@ -35,6 +35,7 @@ def has_segments(image: sitk.Image) -> bool:
 def seg_nrrd_contours(image: sitk.Image, source: str) -> list[Contour]:
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     layers = list(layers_of(image, source))
+    masks = [label_masks(_rounded(labels)) for labels in layers]
     contours = []
     for number in takewhile(lambda n: f"Segment{n}_ID" in header, count()):
         key = header[f"Segment{number}_ID"]
@@ -44,15 +45,22 @@ def seg_nrrd_contours(image: sitk.Image, source: str) -> list[Contour]:
             layer = int(header.get(f"Segment{number}_Layer", number))
             value = header.get(f"Segment{number}_LabelValue")
             labels = layers[layer]
-            values = np.rint(labels.voxels) if labels.voxels.dtype.kind == "f" else labels.voxels
-            voxels = values != 0 if value is None else values == int(value)
+            if value is None:
+                mask = compact(labels.voxels != 0, labels.grid)
+            else:
+                mask = masks[layer].get(int(value)) or empty_mask(labels.grid)
         except (ValueError, IndexError) as error:
             raise InputError(
                 f"{source} names a layer or label for '{name}' that it lacks"
             ) from error
-        mask = compact(voxels, labels.grid)
         contours.append(Contour(name, mask, source, layer, key, labels.grid))
     return contours
+
+
+def _rounded(labels: Volume) -> Volume:
+    return (
+        Volume(np.rint(labels.voxels), labels.grid) if labels.voxels.dtype.kind == "f" else labels
+    )
 
 
 def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:

@@ -1,5 +1,6 @@
 """Reading a DICOM attribute as it is written. Skipping pydicom's conversion halves the time."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import isfinite
 from typing import Any
@@ -47,3 +48,9 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
 
 def integer(dataset: Dataset, keyword: str) -> int | None:
     return next(map(int, numbers(dataset, keyword, 1)), None)
+
+
+def items(dataset: Dataset, keyword: str) -> Sequence[Dataset]:
+    """The items of a sequence, which are none if it is missing."""
+    element = dataset.get(_tag(keyword))
+    return (element and element.value) or ()

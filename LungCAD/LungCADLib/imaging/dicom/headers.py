@@ -14,12 +14,15 @@ from typing import IO, Literal, NamedTuple
 
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.pixels.utils import get_expected_length
 from pydicom.uid import UID, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.attributes import decimals, integer, numbers, text
-from LungCADLib.imaging.dicom.plain_ct import doubt_about, why_not_plain_ct
+from LungCADLib.imaging.dicom.plain_ct import (
+    is_described_as_projection,
+    lacks_unit,
+    why_not_plain_ct,
+)
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.limits import check_voxel_count
 
@@ -84,14 +87,15 @@ class PixelEncoding(NamedTuple):
 class Slice:
     """A classic image, or one frame of an enhanced one. Missing geometry is an empty tuple.
 
-    `not_plain_ct` says what else it is, and `doubt` what else it may be.
+    `not_plain_ct` says what else it is, where its header is sure of that.
     """
 
     file: SourceFile
     frame: int
     image_number: int | None
     not_plain_ct: str | None
-    doubt: str | None
+    described_as_projection: bool
+    lacks_unit: bool
     shape: tuple[int, int]
     position_lps_mm: tuple[float, ...]
     orientation: tuple[float, ...]
@@ -252,9 +256,10 @@ def _patient_key(patient: str, birth_date: str) -> str:
 
 def check_pixel_length(dataset: Dataset, length: int, file: object) -> None:
     """Refuse uncompressed pixels that the header's rows, columns and bits would scramble."""
-    expected = get_expected_length(dataset)
+    rows, columns, bits = dataset.Rows, dataset.Columns, dataset.BitsAllocated
+    expected = -(-(integer(dataset, "NumberOfFrames") or 1) * rows * columns * bits // 8)
     # Padding is common, but less of it than a further row or column would take.
-    padding = max(min(dataset.Rows, dataset.Columns) * dataset.BitsAllocated // 8, 2)
+    padding = max(min(rows, columns) * bits // 8, 2)
     if not expected <= length < expected + padding:
         raise InputError(
             f"{file} is damaged: its pixel data has {length:,} bytes, where the rows, columns "
@@ -281,9 +286,8 @@ def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[S
     shape = (int(dataset.Rows), int(dataset.Columns))
     frame_count = integer(dataset, "NumberOfFrames") or 1
     check_voxel_count((frame_count, *shape), file)
-    dataset.setdefault("SamplesPerPixel", 1)
-    dataset.setdefault("PhotometricInterpretation", "MONOCHROME2")
-    pixel_offset = _pixel_offset(file, dataset, stream)
+    samples = dataset.get("SamplesPerPixel", 1)
+    pixel_offset = _pixel_offset(file, dataset, stream) if samples == 1 else None
     encoding = PixelEncoding(
         UID(dataset.file_meta.TransferSyntaxUID),
         dataset.BitsAllocated,
@@ -297,7 +301,7 @@ def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[S
     if per_frame and len(per_frame) != frame_count:
         raise InputError(f"{file} claims {frame_count} frames, but places {len(per_frame)}")
     # Colour pictures and films have no usable geometry, whatever their header says.
-    placed = dataset.SamplesPerPixel == 1 and (per_frame or frame_count == 1)
+    placed = samples == 1 and (per_frame or frame_count == 1)
     shared = dataset.get("SharedFunctionalGroupsSequence") or []
     frames = (_frame_view(dataset, [*shared, own]) for own in per_frame) if per_frame else [dataset]
     for frame, view in enumerate(frames):
@@ -307,7 +311,8 @@ def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[S
             frame=frame,
             image_number=frame + 1 if frame_count > 1 else integer(dataset, "InstanceNumber"),
             not_plain_ct=why_not_plain_ct(view, image_type),
-            doubt=doubt_about(view, image_type),
+            described_as_projection=is_described_as_projection(view),
+            lacks_unit=lacks_unit(view, image_type),
             shape=shape,
             position_lps_mm=numbers(view, "ImagePositionPatient", 3) if placed else (),
             orientation=numbers(view, "ImageOrientationPatient", 6),

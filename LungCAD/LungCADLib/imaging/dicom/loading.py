@@ -40,7 +40,7 @@ def load_series(series: Series, *, allow_gaps: bool = False) -> Scan:
     # Before the pixels are read: a header that lies can ask for any amount of memory.
     mean_mm = [steps_mm.mean(), *plane.spacing_mm[1:]]
     stack = Grid((len(slices), *slices[0].shape), np.array(mean_mm))
-    spacing_warnings(stack, f"Series {series.short_key}")
+    warnings += spacing_warnings(stack, f"Series {series.short_key}")
     slices_hu = read_slices_hu(slices)
     _check_encodings(slices, slices_hu)
     origins_lps_mm = np.array([image.position_lps_mm for image in slices])
@@ -170,6 +170,11 @@ def _source_warnings(series: Series) -> list[str]:
         )
     if series.passed_over:
         warnings.append(f"The series may not suit the analysis: {series.passed_over}.")
+    if any(image.lacks_unit for image in series.slices):
+        warnings.append(
+            "The images are derived, and their header leaves the unit unspecified. They were "
+            "taken to be in Hounsfield units (HU)."
+        )
     if any(image.lossy for image in series.slices):
         warnings.append("The images went through lossy compression, which can alter small nodules.")
     return warnings

@@ -4,7 +4,7 @@ import re
 
 from pydicom.dataset import Dataset
 
-from LungCADLib.imaging.dicom.attributes import text
+from LungCADLib.imaging.dicom.attributes import items, text
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -36,9 +36,9 @@ def why_not_plain_ct(image: Dataset, image_type: str) -> str | None:
     if "LOCALIZER" in image_type:
         return "a scout (localizer)"
     kind = f"{image_type} {text(image, 'VolumeBasedCalculationTechnique')}"
-    # An original's description may only repeat the protocol's name: see `doubt_about`.
+    # An original's description may only repeat the protocol's name, so it is just a hint.
     described = "" if image_type.startswith("ORIGINAL") else _description(image)
-    derivations = image.get("DerivationCodeSequence") or []
+    derivations = items(image, "DerivationCodeSequence")
     if (
         _PROJECTION_TYPE.search(kind)
         or _PROJECTION.search(f"{kind} {text(image, 'DerivationDescription').upper()} {described}")
@@ -50,18 +50,18 @@ def why_not_plain_ct(image: Dataset, image_type: str) -> str | None:
         return f"not in Hounsfield units (HU): its header gives the unit {unit[:20]!r}"
     if found := _MAP_TYPE.search(image_type):
         return f"not in Hounsfield units (HU): its header calls it a map ({found[0]})"
-    if image.get("ModalityLUTSequence"):
+    if items(image, "ModalityLUTSequence"):
         return "not in Hounsfield units (HU): its values go through a look-up table"
     return None
 
 
-def doubt_about(image: Dataset, image_type: str) -> str | None:
-    """A reason to prefer another series, where the header only hints that this is no plain CT."""
-    if _PROJECTION.search(_description(image)):
-        return "described as an intensity projection (MIP)"
-    if image_type.startswith("DERIVED") and _unit(image) == "US":
-        return "derived, and its header does not say that it is in Hounsfield units (HU)"
-    return None
+def is_described_as_projection(image: Dataset) -> bool:
+    return bool(_PROJECTION.search(_description(image)))
+
+
+def lacks_unit(image: Dataset, image_type: str) -> bool:
+    """Whether a derived image calls its unit unspecified. An original one must be in HU."""
+    return image_type.startswith("DERIVED") and _unit(image) == "US"
 
 
 def _description(image: Dataset) -> str:
@@ -70,9 +70,9 @@ def _description(image: Dataset) -> str:
 
 def _unit(image: Dataset) -> str:
     unit = text(image, "RescaleType").upper()
-    mappings = image.get("RealWorldValueMappingSequence")
+    mappings = items(image, "RealWorldValueMappingSequence")
     if unit in ("", "US") and mappings:
-        codes = [code for item in mappings for code in item.get("MeasurementUnitsCodeSequence", [])]
+        codes = [code for item in mappings for code in items(item, "MeasurementUnitsCodeSequence")]
         units = [text(code, "CodeValue").upper() for code in codes]
         return max(units, key=lambda unit: bool(_HOUNSFIELD.fullmatch(unit)), default=unit)
     return unit

@@ -218,4 +218,6 @@ def _classified(series: Series) -> Series:
         return replace(series, passed_over=f"not a chest ({series.header.body_part.lower()})")
     if count < _FEW_SLICES:
         return replace(series, passed_over=f"only {count} slices")
-    return replace(series, passed_over=series.slices[0].doubt)
+    if series.slices[0].described_as_projection:
+        return replace(series, passed_over="described as an intensity projection (MIP)")
+    return series
