@@ -1,4 +1,4 @@
-"""The table in docs/fusion.md: `python Testing/benchmarks/fusion_figures.py COHORT.csv`.
+"""The fusion table in docs/figures.md: `python Testing/benchmarks/fusion_figures.py COHORT.csv`.
 
 Each row's `mask` is a file in which every segment is one reader's outline of the same nodule.
 """
