@@ -19,6 +19,9 @@ function(lungcad_module name)
   file(GLOB_RECURSE scripts RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*.py)
   file(GLOB_RECURSE resources RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*)
   list(FILTER resources EXCLUDE REGEX "\\.py$|__pycache__|\\.egg-info|(^|/)\\.|^CMakeLists\\.txt$")
+  # Training and studies need packages that Slicer lacks, so only pip installs them.
+  list(FILTER scripts EXCLUDE REGEX "^LungCADLib/studies/")
+  list(FILTER resources EXCLUDE REGEX "^LungCADLib/studies/")
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${scripts} RESOURCES ${resources})
 endfunction()
 

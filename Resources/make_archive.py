@@ -10,7 +10,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MODULES = ("LungCAD", "LungCADDetect", "LungCADFusion")
-_NOT_INSTALLED = re.compile(r"__pycache__|\.egg-info|(^|/)\.|^CMakeLists\.txt$")
+# Training and studies need packages that Slicer lacks, so only pip installs them.
+_NOT_INSTALLED = re.compile(
+    r"__pycache__|\.egg-info|(^|/)\.|^CMakeLists\.txt$|^LungCADLib/studies/"
+)
 
 
 def installed_files(module: str) -> Iterator[str]:
@@ -21,7 +24,7 @@ def installed_files(module: str) -> Iterator[str]:
 
 
 def description() -> str:
-    """The .s4ext file, from what CMake and the catalogue entry say."""
+    """Make the .s4ext file, from what CMake and the catalogue entry say."""
     cmake = (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")
     entry = json.loads((ROOT / "Resources" / "LungCAD.json").read_bytes())
     fields = {

@@ -1,9 +1,11 @@
 import ast
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
@@ -30,7 +32,8 @@ def tree(module):
     folder = ROOT / module
     files = [*folder.glob("*.py"), *folder.glob("*/**/*.*")]
     files = [path for path in files if path.suffix != ".pyc" and ".egg-info" not in str(path)]
-    return {path.relative_to(folder).as_posix() for path in files}
+    names = {path.relative_to(folder).as_posix() for path in files}
+    return {name for name in names if not name.startswith("LungCADLib/studies/")}
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
@@ -69,6 +72,20 @@ def test_the_archive_has_every_file_where_the_extension_manager_looks(options, b
         f"{modules}/{name}" for module in MODULES for name in tree(module)
     }
     assert "depends NA\n" in description
+
+
+def test_the_command_runs_from_the_archive_and_names_what_it_lacks(tmp_path):
+    def lungcad(*arguments):
+        command = [sys.executable, "-S", "-m", "LungCADLib.cli", *arguments]
+        environment = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+        return subprocess.run(command, cwd=modules, env=environment, capture_output=True, text=True)
+
+    subprocess.run([sys.executable, ROOT / "Resources" / "make_archive.py", "--out", tmp_path])
+    shutil.unpack_archive(next(tmp_path.iterdir()), tmp_path)
+    (modules,) = tmp_path.glob("*/lib/*/qt-scripted-modules")
+    assert "batch" in lungcad("--help").stdout
+    refused = lungcad("study", "study.toml", "--out", tmp_path / "out")
+    assert (refused.returncode, "not part of the Slicer extension" in refused.stderr) == (2, True)
 
 
 def test_the_catalogue_entry_agrees_with_cmake_and_names_files_that_exist():

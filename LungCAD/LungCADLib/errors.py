@@ -55,6 +55,11 @@ def explain(error: BaseException) -> tuple[Cause, str]:
         return "bad input", f"{path} is a link that leads back to itself"
     if isinstance(error, OSError):
         return "disk full" if code in (errno.ENOSPC, errno.EDQUOT) else "system error", str(error)
+    if isinstance(error, ImportError) and error.name == "LungCADLib.studies":
+        return (
+            "bad input",
+            "This command is not part of the Slicer extension; install LungCAD by pip",
+        )
     if isinstance(error, ImportError):
         remedy = "Install it again"
         if sys.platform == "win32" and "DLL" in str(error):
