@@ -1,7 +1,7 @@
 """The CT around the lungs, kept with a result so that it can serve as a prior by itself.
 
 It is a zip of `grid.json` and one JPEG a slice, and holds no patient details. Lossless packing
-would take as long as reading the scan. What this loses is well below a CT's own noise.
+would take as long as reading the scan. What this loses is below a CT's own noise.
 """
 
 import io
@@ -18,7 +18,8 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.limits import check_voxel_count
 
 LOWEST_HU, STEP_HU = -1024, 6
-_QUALITY = 95
+# Against 95, this takes under half the room, and moves an outline about as little.
+_QUALITY = 75
 _GRID_FILE = "grid.json"
 
 
