@@ -6,6 +6,7 @@ job to job, which saves their imports.
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _QUEUED_PER_WORKER = 8
+_WORKER_START_SECONDS = 0.7
 
 
 class IdleWorkers:
@@ -160,7 +162,16 @@ def map_in_workers(
     if_died: Callable[[Job], Result],
     scheduler: str | None = None,
 ) -> Generator[Result, None, None]:
-    """`Runner.map`, on workers of one thread each that last for this one call."""
+    """`Runner.map`, on workers of one thread each that last for this one call.
+
+    Without `workers`, this process begins, and they are started only if the work proves long.
+    """
+    jobs, deadline = iter(jobs), time.monotonic() + _WORKER_START_SECONDS
+    if workers is None and scheduler is None:
+        for job in jobs:
+            yield work(job)
+            if time.monotonic() > deadline:
+                break
     with open_runner(workers, scheduler, Launch(threads=1, echo=True)) as runner:
         yield from runner.map(work, jobs, if_died)
 
