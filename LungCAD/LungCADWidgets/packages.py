@@ -1,4 +1,4 @@
-"""The Python packages that Slicer lacks. Nothing here imports them."""
+"""The Python packages that Slicer lacks. None is imported as Slicer starts."""
 
 import importlib
 import sys
@@ -20,6 +20,7 @@ REQUIREMENTS = (
     "psutil>=5.9",
     "pydantic>=2.7",
     "pydicom>=3",
+    "ruamel.yaml>=0.17",
     "scikit-image>=0.24",
     "scipy>=1.13",
     "SimpleITK>=2.5",
@@ -28,7 +29,7 @@ REQUIREMENTS = (
 
 
 def missing() -> list[str]:
-    """The names of those that are absent or too old."""
+    """The names of the packages that are absent or too old."""
     return [name for name, _, fits in _survey() if not fits]
 
 
@@ -40,7 +41,7 @@ def request_text() -> str:
 
 
 def install() -> str:
-    """What the user has to be told, or nothing if LungCAD can now be used."""
+    """Install what is missing. It gives what the user must be told, or nothing if all is well."""
     survey = _survey()
     wanted = [
         # Pinned, Slicer's own packages can't be replaced to suit a new one.
@@ -63,7 +64,7 @@ def install() -> str:
             "may write to Slicer's folder. Slicer's error log has pip's reason."
         )
     importlib.invalidate_caches()
-    return "Restart Slicer to finish the installation." if outdated & loaded else ""
+    return "Restart Slicer to finish the installation." if outdated & loaded else _import_problem()
 
 
 def ensure() -> bool:
@@ -77,8 +78,19 @@ def ensure() -> bool:
     return not problem
 
 
+def _import_problem() -> str:
+    """Why onnxruntime can't be imported, or nothing. Its wheel needs libraries of the system."""
+    from LungCADLib.errors import explain  # This also switches onnxruntime's telemetry off.
+
+    try:
+        importlib.import_module("onnxruntime")
+    except ImportError as error:
+        return f"{explain(error)[1]}, then restart Slicer."
+    return ""
+
+
 def _survey() -> list[tuple[str, str | None, bool]]:
-    """Each one's name, its installed version, and whether that will do."""
+    """Each package's name, its installed version, and whether that will do."""
     from packaging.requirements import Requirement
 
     survey: list[tuple[str, str | None, bool]] = []

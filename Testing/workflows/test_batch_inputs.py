@@ -93,7 +93,7 @@ def test_what_is_damaged_fails_and_is_not_passed_over(search, tree):
     (tree / "empty" / "1.dcm").touch()
     (tree / "half.zip").write_bytes(b"PK\3\4")
     (tree / "gone.nrrd").symlink_to(tree / "nowhere")
-    os.mkfifo(tree / "pipe.nii")
+    getattr(os, "mkfifo", lambda path: path.symlink_to(tree / "nowhere"))(tree / "pipe.nii")
     problems = {entry.name: entry.problem for entry in search(tree).items}
     assert list(problems) == ["cut", "empty", "fatal", "gone.nrrd", "half.zip", "pipe.nii"]
     assert all(problems.values())

@@ -1,7 +1,6 @@
 """Real worker processes, here and on a Dask cluster on loopback. Each measures one point."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -34,13 +33,19 @@ NODULE = ball((0, 0, 0), 5, Grid((30, 30, 30), (1, 1, 1), (-15, -15, -15)))
 NOISE_HU = np.random.default_rng(0).normal(0, 20, NODULE.grid.shape)
 CROP = Volume((np.where(NODULE.voxels, 30, -850) + NOISE_HU).astype(np.int16), NODULE.grid)
 # Like PythonSlicer, it is a launcher with the interpreter as its child. Some scans break it.
-LAUNCHER = f"""#!/bin/sh
-for job; do :; done
-if grep -q crashes.nrrd "$job"; then echo 'Bad news'; kill -SEGV $$; fi
-if grep -q hangs.nrrd "$job"; then sleep 600 & echo $! >"$0.pid"; wait; fi
-"{sys.executable}" "$@"
-exit $?
+LAUNCHER = """
+import faulthandler, pathlib, subprocess, sys
+job = pathlib.Path(sys.argv[-1]).read_bytes()
+if b"crashes.nrrd" in job:
+    print("Bad news", flush=True)
+    faulthandler._sigsegv()
+if b"hangs.nrrd" in job:
+    sleeper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    pathlib.Path(__file__).with_suffix(".pid").write_text(str(sleeper.pid))
+    sleeper.wait()
+sys.exit(subprocess.call([sys.executable, *sys.argv[1:]]))
 """
+WINDOWS = sys.platform == "win32"
 
 
 def request_for(scan, out):
@@ -59,9 +64,12 @@ def summary(out):
 
 @pytest.fixture
 def launcher(tmp_path):
-    (tmp_path / "launcher").write_text(LAUNCHER)
-    (tmp_path / "launcher").chmod(0o755)
-    return tmp_path / "launcher"
+    script, launcher = tmp_path / "launcher.py", tmp_path / "launcher.cmd"
+    script.write_text(LAUNCHER)
+    command = f'"{sys.executable}" "{script}"'
+    launcher.write_text(f"@{command} %*" if WINDOWS else f'#!/bin/sh\nexec {command} "$@"\n')
+    launcher.chmod(0o755)
+    return launcher
 
 
 def sleeper_of(launcher):
@@ -146,13 +154,16 @@ def test_a_scan_that_is_bad_or_kills_its_worker_fails_alone(tmp_path, launcher):
     result = run_batch(request_for(tree, tmp_path / "out"), Options(2, python=str(launcher)))
     assert (len(result.folders), result.failed) == (1, 2)
     rows = summary(tmp_path / "out")
-    assert "died (Segmentation fault)" in rows["crashes.nrrd"]["message"]
+    assert ("exit code" if WINDOWS else "died (Segmentation fault") in rows["crashes.nrrd"][
+        "message"
+    ]
     assert "Bad news" in rows["crashes.nrrd"]["message"]
     assert "truncated" in rows["cut.nrrd"]["message"]
     assert rows["good.nrrd"]["status"] == "ok"
 
 
 def test_a_write_that_fails_spoils_no_earlier_result(tmp_path):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
     request = request_for(tree_of(tmp_path, "ct") / "ct.nrrd", tmp_path / "out")
     request.out.mkdir()
     (request.out / ".lungcad.json").write_text("earlier")
@@ -169,18 +180,21 @@ def test_a_write_that_fails_spoils_no_earlier_result(tmp_path):
 
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT", "SIGTERM"])
 def test_workers_end_with_their_batch_and_the_next_one_clears_up(tmp_path, phantom, stop):
+    if WINDOWS and stop != "SIGTERM":
+        pytest.skip("on Windows, only SIGTERM can be sent, and it kills")
     write_volume(phantom.volume, tmp_path / "in" / "ct.nii")
     command = ["batch", str(tmp_path / "in"), "--out", str(tmp_path / "out")]
     with psutil.Popen(
         [sys.executable, "-m", "LungCADLib.cli", *command],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=None if WINDOWS else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as batch:
         until(lambda: list(tmp_path.glob("out/.partial-*")))
-        (worker,) = batch.children()
+        workers = batch.children(recursive=True)
         batch.send_signal(getattr(signal, stop))
         assert b"Traceback" not in batch.stderr.read()
-    until(lambda: has_ended(worker.pid))
+    assert workers
+    until(lambda: all(has_ended(worker.pid) for worker in workers))
     assert not list(tmp_path.glob("out/*scan-*"))
     assert "Not analysed yet" in summary(tmp_path / "out")["ct.nii"]["message"]
 
@@ -232,7 +246,7 @@ def test_features_are_the_same_on_a_cluster(tmp_path, dask, monkeypatch):
 def test_a_killed_batch_stops_its_scans_on_the_cluster(tmp_path, dask, launcher):
     script = f"""
 from LungCADLib.workflows.batch.running import Options, Request, run_batch
-run_batch(Request(scan="in", out="out"), Options(scheduler="{dask.address}", python="{launcher}"))
+run_batch(Request(scan="in", out="out"), Options(scheduler="{dask.address}", python=r"{launcher}"))
 """
     tree_of(tmp_path, "hangs")
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as batch:
