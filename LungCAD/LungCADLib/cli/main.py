@@ -5,11 +5,15 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import pkgutil
+import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from LungCADLib import __version__
 from LungCADLib.cli import commands
@@ -35,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe has a narrow code page.
             stream.reconfigure(errors="backslashreplace")
+    _keep_fonts_out_of_home()
     arguments = build_parser().parse_args(argv)
     try:
         with _cleaning_up_when_stopped():
@@ -48,6 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"lungcad: {message}", file=sys.stderr)
         return BAD_INPUT
+
+
+def _keep_fonts_out_of_home() -> None:
+    """matplotlib would leave a cache of fonts there. It makes this folder only if it is used."""
+    if "MPLCONFIGDIR" not in os.environ:
+        folder = Path(tempfile.gettempdir(), f"lungcad-fonts-{os.urandom(8).hex()}")
+        os.environ["MPLCONFIGDIR"] = str(folder)
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 @contextmanager
