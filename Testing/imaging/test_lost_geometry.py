@@ -1,6 +1,7 @@
 """Image files whose geometry is lost, a little off, or at odds with itself."""
 
 import gzip
+import re
 import struct
 from dataclasses import replace
 
@@ -114,3 +115,11 @@ def test_an_image_in_memory_is_checked_and_left_unchanged():
     assert sitk.GetArrayViewFromImage(image).min() == -3024
     with pytest.raises(InputError, match="Hounsfield"):
         read_scan(image > 0)
+
+
+@pytest.mark.parametrize(("name", "field"), [("ct.mha", b"ElementSpacing"), ("ct.nrrd", b"space")])
+def test_a_header_without_a_spacing_says_so(tmp_path, name, field):
+    sitk.WriteImage(CT.to_sitk(), tmp_path / name)
+    data = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(re.sub(rb"(?m)^" + field + rb".*\n", b"", data))
+    assert "gives no voxel spacing" in read_scan(tmp_path / name).warnings[0]

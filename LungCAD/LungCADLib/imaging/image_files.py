@@ -66,6 +66,8 @@ def read_image(path: Path, warn: Callable[[str], None] = _log.warning) -> sitk.I
         raise InputError(f"{path} is truncated, damaged or not an image") from error
     if header:
         header.check_checksum(sitk.GetArrayViewFromImage(image))
+        if not header.has_spacing:
+            warn("The file gives no voxel spacing. It was taken to be 1 mm, so sizes may be wrong.")
     return image
 
 

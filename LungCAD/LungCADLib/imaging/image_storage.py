@@ -28,6 +28,7 @@ _META_HEADER = re.compile(rb".*?^ElementDataFile[^\n]*\n?", re.DOTALL | re.MULTI
 # ITK crashes on a number of dimensions that is negative or missing.
 _META_DIMENSIONS = re.compile(rb"^\s*NDims\s*[=:]\s*[1-9]\s*$", re.MULTILINE)
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *([^\r\n]*)", re.MULTILINE)
+_SPACING = re.compile(rb"^\s*(space directions|spacings|ElementSpacing|ElementSize)", re.M | re.I)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *[Tt1])", re.MULTILINE)
 
 
@@ -55,6 +56,10 @@ class TextHeader:
         if name.startswith("LIST") or "%" in name:
             return cls(path, header[0], None)
         raise InputError(f"{path} keeps its voxels in {name}, which is missing")
+
+    @property
+    def has_spacing(self) -> bool:
+        return bool(_SPACING.search(self.text))
 
     def with_data_file(self, name: str) -> bytes:
         return _DATA_FILE.sub(
