@@ -1,8 +1,35 @@
-"""The core of LungCAD, shared by the Slicer modules and the `lungcad` command."""
+"""LungCAD finds, outlines and measures lung nodules on chest CT.
+
+    import LungCADLib as lungcad
+
+    result = lungcad.analyze("ct.nii.gz")
+    result.save("out")
+
+See `analyze`, `load`, `features`, `fuse`, `score` and `from_array`. They are imported on first use,
+since Slicer imports this package as it starts.
+"""
 
 import os
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "Result", "analyze", "features", "from_array", "fuse", "load", "score"]
 
 # onnxruntime reports to its maker unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+TYPE_CHECKING = False  # Type checkers know this name, and `typing` is slow to import.
+if TYPE_CHECKING:
+    from LungCADLib.errors import InputError
+    from LungCADLib.library import Result, analyze, features, from_array, fuse, load, score
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from LungCADLib import library
+
+    return getattr(library, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,142 @@
+"""The library's functions for outlines that you already have."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from LungCADLib.errors import InputError
+from LungCADLib.fusion import DEFAULT_METHOD
+from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.malignancy.scorer import Score, Scorer
+from LungCADLib.radiomics.extraction import extract_features
+from LungCADLib.radiomics.parameter_file import read_parameters
+from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.workflows.cohort import Loading, read_ct, read_nodule
+from LungCADLib.workflows.fuse import fuse_sources, label_map
+
+# One mask, or one for each reader.
+Masks = Image | Sequence[Image]
+
+
+class Suspicion(float):
+    """A suspicion score from 0 to 1, with the `reasons` for it and `flags` against trusting it."""
+
+    def __new__(cls, score: Score) -> Self:
+        return super().__new__(cls, score.suspicion)
+
+    def __init__(self, score: Score) -> None:
+        self.suspicion, self.flags = score.suspicion, score.flags
+        self.reasons, self.heat_map = score.reasons, score.heat_map
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (self.suspicion,)
+
+
+class FusedLabels(Volume):
+    """A label map in which fused nodules count from 1."""
+
+    @property
+    def volume_mm3(self) -> float:
+        return int(np.count_nonzero(self.voxels)) * self.grid.voxel_mm3
+
+
+@naming_arguments()
+def features(
+    scan: Image,
+    mask: Masks,
+    *,
+    segment: str | int = "",
+    series: str | int | None = None,
+    params: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> dict[str, float]:
+    """The radiomic features of one nodule, by pyradiomics' names. An undefined one is NaN.
+
+    `segment` picks one of several nodules in the mask. `params` is a pyradiomics parameter file.
+    Otherwise `settings` are `spacing` (mm; 0 does not resample), `bin_width` and `log_sigmas_mm`.
+    """
+    if "spacing" in settings:
+        settings["spacing_mm"] = settings.pop("spacing")
+    known = {"engine"} if params else {field.name for field in fields(RadiomicsSettings)}
+    if unknown := settings.keys() - known:
+        raise InputError(
+            f"`{min(unknown)}` is not a setting of features" + " with `params`" * bool(params)
+        )
+    chosen = read_parameters(Path(params), **settings) if params else RadiomicsSettings(**settings)
+    label = getattr(chosen, "label", None) or ""
+    # As in the command, a parameter file's label 1 does not refuse a mask of one other label.
+    segment = segment or ("" if label == 1 else label)
+    loading = Loading(hounsfield=False, default_segment=str(label))
+    found = extract_features(*_nodule(scan, mask, segment, series, loading), chosen)
+    for note in found.notes:
+        warn(note)
+    return found.values
+
+
+@naming_arguments()
+def score(
+    scan: Image,
+    mask: Masks,
+    *,
+    segment: str | int = "",
+    series: str | int | None = None,
+    model: str | os.PathLike[str] | None = None,
+) -> Suspicion:
+    """The suspicion score of one nodule. `model` is the folder of one that a study saved."""
+    scorer = Scorer(Path(model) if model else None)
+    fusion = scorer.preprocessing.fusion
+    loading = Loading(fusion.method, fusion.threshold)
+    scored = scorer.score(*_nodule(scan, mask, segment, series, loading))
+    for flag in scored.flags:
+        warn(flag)
+    return Suspicion(scored)
+
+
+@naming_arguments()
+def fuse(
+    masks: Masks,
+    *,
+    image: Image | None = None,
+    series: str | int | None = None,
+    method: str = DEFAULT_METHOD,
+    threshold: float | None = None,
+    segments: Sequence[str] = (),
+) -> FusedLabels:
+    """Fuse readers' outlines into one label per nodule.
+
+    The labels lie on the grid of `image`, the CT, or else on that of the finest mask.
+    """
+    scan = (
+        None if image is None else read_scan(file_or_image(image, "image"), series, allow_gaps=True)
+    )
+    nodules, grid = fuse_sources(
+        _each(masks, "masks"),
+        scan,
+        warn=warn,
+        method=method,
+        threshold=threshold,
+        segments=segments,
+    )
+    return FusedLabels(label_map(nodules, grid, warn).voxels, grid)
+
+
+def _nodule(
+    scan: Image, masks: Masks, segment: str | int, series: str | int | None, loading: Loading
+) -> tuple[Volume, Mask]:
+    sources = _each(masks, "mask")
+    ct = read_ct(file_or_image(scan, "scan"), loading, None if series is None else str(series))
+    nodule = read_nodule(ct, sources, loading, str(segment))
+    for warning in nodule.warnings:
+        warn(warning)
+    return nodule.volume, nodule.mask
+
+
+def _each(masks: Masks, argument: str) -> list[Any]:
+    several = masks if isinstance(masks, list | tuple) and masks else [masks]
+    return [file_or_image(mask, argument) for mask in several]

@@ -1,0 +1,233 @@
+"""Analysing a scan from Python, and the result: to look at, review, save and load."""
+
+import html
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from LungCADLib.analysis.pipeline import is_analysis_of, scan_facts
+from LungCADLib.analysis.progress import Progress, Stages
+from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.errors import InputError
+from LungCADLib.findings.stored_ct import read_ct
+from LungCADLib.findings.types import Analysis, Findings, PriorImages
+from LungCADLib.followup.comparison import as_earlier, edited_outlines
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import place_in_box
+from LungCADLib.geometry.volume import Mask
+from LungCADLib.imaging.contours import read_contours
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.reports.page import render_page
+from LungCADLib.reports.wording import plain_text
+from LungCADLib.results import folder as stored
+from LungCADLib.results.export import export_review
+from LungCADLib.results.manifest import folder_entries, result_folder, revision
+from LungCADLib.workflows.job import analyze_scan
+
+if TYPE_CHECKING:
+    from LungCADLib.review.reading import Reading
+
+Folder = str | os.PathLike[str]
+Source = tuple[Path, str | None]
+
+
+@naming_arguments()
+def analyze(
+    scan: Image,
+    *,
+    series: str | int | None = None,
+    prior: "Result | Folder | None" = None,
+    interval_days: int | None = None,
+    trust_prior: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> "Result":
+    """Find, outline, measure and rate the nodules of a chest CT.
+
+    `prior` is an earlier result, or its folder. `progress` is called with each stage's name and
+    the share done. `options` are those of `lungcad analyze`, such as `threshold=0.3`,
+    `at=[(x, y, z)]`, `exam="incidental"`, `guideline="bts"` or `age=67`.
+    """
+    settings, stages = _settings(options), Stages(progress)
+    if interval_days is not None and prior is None:
+        raise InputError("`interval_days` is the time since a prior; give that as `prior`")
+    models, earlier = Models(settings), None
+    with stages("reading"):
+        ct, source = _read(scan, series)
+        if prior is not None:
+            before = prior if isinstance(prior, Result) else _load(prior)
+            checks = (scan_facts(ct), models.outliner.version, interval_days, trust_prior)
+            earlier = as_earlier(before.findings, before._as_prior(), *checks)
+    return Result(analyze_scan(ct, settings, stages, models, earlier), settings, ct, source)
+
+
+@naming_arguments()
+def load(folder: Folder, scan: Image | None = None, **options: Any) -> "Result":
+    """Open a result folder.
+
+    Only a review needs the CT, which is then read from where it was, unless it is given as `scan`.
+    `options` name your own models for that review.
+    """
+    result = _load(folder, _settings(options))
+    if scan is not None:
+        result._use(*_read(scan, result.findings.scan.series_uid if _is_folder(scan) else None))
+    if edited := edited_outlines(result.findings, result.analysis.masks):
+        warn(f"The outline of {', '.join(edited)} was edited; review() measures it again")
+    return result
+
+
+class Result:
+    """The findings of one scan, with their outlines. In a notebook it shows its report."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        settings: Settings,
+        scan: Scan | None = None,
+        source: Source | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        self._analysis, self._settings = analysis, settings
+        self._scan, self._source, self._folder = scan, source, folder
+        self._reading: Reading | None = None
+        # The saved versions that this result continues, and so may replace.
+        self._revisions = [revision(folder)] if folder else []
+
+    @property
+    def analysis(self) -> Analysis:
+        """The findings with the cropped masks of nodules, lungs, lobes and opacities."""
+        return self._reading.analysis if self._reading else self._analysis
+
+    @property
+    def findings(self) -> Findings:
+        """What findings.json holds, as of the last step of a review."""
+        return self.analysis.findings
+
+    @property
+    def masks(self) -> Mapping[str, Mask]:
+        """Each nodule's outline by its id, on the whole grid of the scan."""
+        masks = {nodule.id: self.analysis.masks[nodule.id] for nodule in self.findings.nodules}
+        return _OnGrid(masks, self._grid) if masks else {}
+
+    @naming_arguments()
+    def review(self) -> "Reading":
+        """The review of this result, whose steps show in `findings`, `masks` and `save`."""
+        from LungCADLib.review.reading import Reading
+
+        if self._reading is None:
+            reading = Reading(self._ct(), self._analysis, self._settings)
+            if edited := edited_outlines(self.findings, self._analysis.masks):
+                reading.edit(edited)
+            self._reading = reading
+        return self._reading
+
+    @naming_arguments()
+    def save(self, folder: Folder, overwrite: bool = False) -> Path:
+        """Write a result folder, as `lungcad analyze` does. `overwrite` discards others' review."""
+        out = Path(folder).expanduser()
+        if self._folder and self._reading is None:  # Nothing has changed, so no CT is needed.
+            with result_folder(out, overwrite, self._revisions) as partial:
+                for file in filter(Path.is_file, folder_entries(self._folder)):
+                    shutil.copy2(file, partial)
+        else:
+            export_review(out, self._ct(), self.analysis, self._source, overwrite, self._revisions)
+        self._revisions.append(revision(out))
+        return out
+
+    def __repr__(self) -> str:
+        return plain_text(self.findings, scores=True)
+
+    def _repr_html_(self) -> str | None:
+        """The report. Notebooks get shared, so it is without the DICOM header's patient details."""
+        if self._scan:
+            volume = self._scan.volume
+        elif self._folder and (self._folder / stored.CT_FILE).exists():
+            volume = read_ct(self._folder / stored.CT_FILE)
+        else:
+            return None
+        facts = self.findings.scan
+        page = render_page(Scan(volume, facts.name, facts.slice_thickness_mm), self.analysis)
+        # In a frame, the page's styles leave the notebook's alone.
+        style = "width: 100%; height: 700px; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+    @cached_property
+    def _grid(self) -> Grid:
+        if self._scan or not self._folder:
+            return self._ct().volume.grid
+        contour, *_ = read_contours(self._folder / stored.NODULES_FILE)
+        return contour.source_grid or contour.mask.grid
+
+    def _ct(self) -> Scan:
+        if self._scan is None:
+            assert self._folder
+            try:
+                source = stored.read_source(self._folder)
+            except InputError as error:
+                raise InputError(f"{error}, as `scan` of lungcad.load") from error
+            self._use(read_scan(*source), source)
+        assert self._scan
+        return self._scan
+
+    def _use(self, scan: Scan, source: Source | None) -> None:
+        if not is_analysis_of(self._analysis, scan):
+            raise InputError(f"{self._folder} is the result of another CT")
+        self._scan, self._source = scan, source
+
+    def _as_prior(self) -> PriorImages:
+        if self._folder and self._reading is None:
+            return stored.read_prior_images(self._folder, self.findings)
+        return stored.prior_images(self._ct(), self.analysis)
+
+
+class _OnGrid(Mapping[str, Mask]):
+    """Cropped masks, each put on the whole grid only when it is asked for."""
+
+    def __init__(self, masks: dict[str, Mask], grid: Grid) -> None:
+        self._masks, self._grid = masks, grid
+
+    def __getitem__(self, id: str) -> Mask:
+        box, inside = place_in_box(self._masks[id], self._grid)
+        voxels = np.zeros(self._grid.shape, bool)
+        voxels[box] = inside
+        return Mask(voxels, self._grid)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._masks)
+
+    def __len__(self) -> int:
+        return len(self._masks)
+
+    def __repr__(self) -> str:
+        return f"<masks of {', '.join(self)}>"
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    for name, value in options.items():
+        if name in ("marks", "lobes") and value is not None:
+            options[name] = file_or_image(value, name)
+        elif name in ("at", "points_lps_mm") and np.array(value, object).shape == (3,):
+            options[name] = [value]
+    return Settings.from_options(**{name: v for name, v in options.items() if v is not None})
+
+
+def _read(scan: Image, series: str | int | None) -> tuple[Scan, Source | None]:
+    """The scan, and where it can be read again."""
+    source, name = file_or_image(scan, "scan"), None if series is None else str(series)
+    return read_scan(source, name), (source.resolve(), name) if isinstance(source, Path) else None
+
+
+def _load(folder: Folder, settings: Settings | None = None) -> Result:
+    path = Path(folder).expanduser().absolute()
+    return Result(stored.read_analysis(path), settings or Settings(), folder=path)
+
+
+def _is_folder(scan: Image) -> bool:
+    return isinstance(scan, str | os.PathLike) and Path(scan).is_dir()
