@@ -1,5 +1,8 @@
+import io
 import json
 import shutil
+import signal
+import sys
 
 import pytest
 
@@ -8,6 +11,7 @@ from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.models.loader import SHIPPED
+from LungCADLib.workflows import job
 from LungCADLib.workflows.job import Request, model_versions, run_request
 
 POINTS = [center for center, _ in BALLS]
@@ -91,3 +95,40 @@ def test_facts_that_make_no_sense_are_refused(analyze, options, words, capsys, t
     assert analyze(*options.split()) == (2, None)
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_prior_of_the_wrong_kind_is_named(analyze, tmp_path, capsys):
+    assert analyze("--prior", str(tmp_path / "ct.nrrd")) == (2, None)
+    assert "ct.nrrd is an image, not a result folder" in capsys.readouterr().err
+
+
+def test_a_loop_of_links_is_named(analyze, tmp_path, capsys):
+    (tmp_path / "out").symlink_to(tmp_path / "out")
+    assert analyze() == (2, None)
+    assert "leads back to itself" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("Failed to allocate memory")])
+def test_a_lack_of_memory_is_named(analyze, error, monkeypatch, capsys, tmp_path):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(job, "analyze_scan", fail)
+    assert analyze() == (2, None)
+    assert "not enough memory" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["ct.nrrd"]
+
+
+def test_sigterm_while_writing_leaves_no_file(analyze, monkeypatch, tmp_path):
+    monkeypatch.setattr(job, "write_source", lambda *_: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        analyze()
+    assert [path.name for path in tmp_path.iterdir()] == ["ct.nrrd"]
+
+
+def test_a_path_outside_the_code_page_can_be_piped(analyze, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    command = ["analyze", str(tmp_path / "ct.nrrd"), "--at={},{},{}".format(*POINTS[0])]
+    assert main([*command, "--out", str(tmp_path / "肺")]) == 0
+    pipe.seek(0)
+    assert r"\u80ba" in pipe.read()

@@ -13,7 +13,7 @@ _ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "fals
 
 
 def add_analysis_options(parser: argparse.ArgumentParser) -> None:
-    """The options that make sense for one scan and for many."""
+    """Add the options that make sense for one scan and for many."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="result folder")
     parser.add_argument(
         "--classifier",
@@ -27,7 +27,7 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         "--marks",
         type=Path,
         metavar="FILE",
-        help="also rate another detector's marks: LUNA16's columns, or a label map",
+        help="also rate another detector's marks: LUNA16's columns, MONAI's JSON or a label map",
     )
     parser.add_argument("--detector", type=Path, metavar="DIR", help="your own detector")
     parser.add_argument("--outliner", type=Path, metavar="DIR", help="your own outliner")
@@ -56,7 +56,7 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_patient_options(parser: argparse.ArgumentParser) -> None:
-    """The facts about one patient and their exam."""
+    """Add the options for facts about one patient and their exam."""
     facts = parser.add_argument_group("facts for the guidelines; one left out counts as unknown")
     facts.add_argument("--age", dest="age_years", type=float, metavar="YEARS")
     facts.add_argument("--sex", type=_sex, choices=("female", "male"))

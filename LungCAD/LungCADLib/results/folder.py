@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from LungCADLib.analysis.pipeline import MAX_MARKS
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import check_exists, wrong_kind
 from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.findings.stored_ct import read_ct, write_ct
 from LungCADLib.findings.terminology import (
@@ -50,8 +51,9 @@ _CT_MARGIN_MM = 20
 
 
 def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
-    """Fill a result folder. It gives the findings as written: with a warning, if the DICOM
-    objects could not be made.
+    """Fill a result folder, and give the findings as written.
+
+    They gain a warning if the DICOM objects could not be made.
     """
     with ThreadPoolExecutor(1) as pool:
         # Compression leaves the interpreter free for the rest.
@@ -106,9 +108,12 @@ def read_source(folder: Path) -> tuple[Path, str | None]:
 
 
 def read_findings(folder: Path) -> Findings:
+    check_exists(folder)
+    if not folder.is_dir():
+        raise wrong_kind(folder, "a result folder")
     try:
         return Findings.model_validate_json((folder / FINDINGS_FILE).read_bytes())
-    except (FileNotFoundError, NotADirectoryError) as error:
+    except FileNotFoundError as error:
         raise InputError(
             f"{folder} is not a result folder of lungcad analyze: it has no {FINDINGS_FILE}"
         ) from error
@@ -149,7 +154,7 @@ def read_earlier(
 
 
 def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
-    """A result's own CT and outlines, for a later scan to be compared with."""
+    """Read a result's own CT and outlines, for a later scan to be compared with."""
     if not (folder / LUNGS_FILE).exists() and not (folder / CT_FILE).exists():
         raise InputError(
             f"{folder} can't be a prior: no lungs were found in its scan, as in a crop around a "

@@ -74,7 +74,7 @@ def _seconds_for(*arguments: str | Path) -> float:
 
 
 def _peak_mb() -> float | None:
-    """Of the largest child process so far, which is an analysis."""
+    """The peak memory of the largest child process so far, which is an analysis."""
     if sys.platform == "win32":
         return None
     import resource

@@ -56,7 +56,7 @@ class _Tree:
 
 
 def search_roots(roots: Sequence[Path], base: Path, store: Store, mapper: Mapper) -> list[Found]:
-    """What each of `roots` holds, named from `base`. Unchanged files are not read again."""
+    """Find what each of `roots` holds, named from `base`. Headers in `store` are not read again."""
 
     def survey(work: Callable[[Any], Any], jobs: Iterable[tuple[str, Any]]) -> None:
         unknown = (job for job in jobs if not _is_settled(store.get(job[0])))
@@ -83,7 +83,7 @@ def files_of(keys: Iterable[str], store: Store) -> list[SourceFile]:
 
 
 def _is_settled(survey: Survey | None) -> bool:
-    """What seemed damaged may have been a network's hiccup, so it is read again."""
+    """Whether a stored survey can be kept. Damage may have been a network's hiccup."""
     return (
         survey is not None
         and not any(rest["damaged"] for rest in survey["remainders"])
@@ -111,7 +111,7 @@ def _walk_tree(tree: _Tree) -> Iterator[tuple[str, list[Path]]]:
 
 
 def _folders(tree: _Tree) -> Iterable[Folder]:
-    """As for `analyze`, a DICOMDIR stands for its folder, and one slice for its series."""
+    """Walk a root. A DICOMDIR stands for its folder, and one slice for its series."""
     root = tree.root
     if root.name.upper() == "DICOMDIR" and root.is_file():
         return walk(root.parent)
@@ -144,7 +144,7 @@ def _gather(tree: _Tree, store: Store) -> None:
 
 
 def _copies(folders: list[list[Piece]], store: Store) -> list[list[Piece]]:
-    """One series' pieces, by copy. An export may also split one copy over several folders."""
+    """Group one series' pieces by copy. An export may split one copy over several folders."""
     if len(folders) == 1:
         return folders
     copies: list[list[Piece]] = []
@@ -189,7 +189,7 @@ def _add_series(tree: _Tree, store: Store) -> None:
 
 
 def _add_stacks(found: Found, name: str, piece: Piece, strays: list[Remainder]) -> bool:
-    """True if the series holds a scan. One that is damaged counts, since it might."""
+    """Add a series' stacks to `found`, and say whether any is a scan. A damaged one might be."""
 
     def entry(stack: Stack) -> Entry:
         return Entry(

@@ -67,19 +67,19 @@ Surveyed = tuple[Survey, dict[str, FileList]]
 
 
 def survey_paths(job: tuple[str, Sequence[Path]]) -> tuple[str, Surveyed]:
-    """Files of one folder, or one zip archive. The job's key starts the keys of the file lists."""
+    """Survey the files of one folder or zip archive. The job's key starts those of its lists."""
     key, paths = job
     files = [file for path in paths for file in list_files(path)]
     return key, _survey(key, files, by_folder=True)
 
 
 def survey_series(job: tuple[str, Sequence[SourceFile]]) -> tuple[str, Surveyed]:
-    """The files of one series that is spread over several pieces."""
+    """Survey the files of one series that is spread over several pieces."""
     return job[0], _survey(*job, by_folder=False)
 
 
 def files_stamp(paths: Iterable[Path]) -> str:
-    """Changes when a file does, but not when its folder is moved."""
+    """A digest of files' names, sizes and times. Moving their folder does not change it."""
     facts = []
     for path in set(paths):
         try:

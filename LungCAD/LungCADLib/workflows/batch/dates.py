@@ -13,7 +13,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 
 
 def read_dates(rows: Sequence[Row], column: str) -> list[date | None]:
-    """None for an empty cell. 01/02/2024 follows the column's other dates, or is refused."""
+    """Read a column of dates. 01/02/2024 follows the column's other dates, or is refused."""
     texts = [_TIME.sub("", row.get(column)) for row in rows]
     pairs = [(int(day[1]), int(day[3])) for day in map(_YEAR_LAST.fullmatch, texts) if day]
     day_first = {first > 12 for first, second in pairs if max(first, second) > 12}

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from LungCADLib.analysis.settings import FIELD_OF_OPTION
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import check_exists, kind_of, wrong_kind
 from LungCADLib.guidelines.facts import Exam, Patient
 from LungCADLib.imaging.catalogue.entries import Entry, Found
 from LungCADLib.tables import Row, read_lines, read_table
@@ -43,12 +44,13 @@ class _Listed:
 
 def read_input(source: Path) -> Callable[[Finder], BatchInput]:
     """Check the input, before anything is written. The function returned does the slow search."""
-    if not source.exists():
-        raise InputError(f"{source} does not exist")
+    check_exists(source)
     if source.is_file() and source.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f'{source} is a workbook; save the list as "CSV UTF-8"')
     if source.is_file() and source.suffix.lower() in _LIST_ENDINGS:
         return partial(_find_listed, _read_list(source), source.parent)
+    if kind_of(source) not in (None, "a folder", "an image", "DICOM", "an archive"):
+        raise wrong_kind(source, "a folder of scans, a scan or a CSV list")
     return partial(_find_in_tree, source)
 
 

@@ -21,7 +21,10 @@ _EARLIER_FAILED = "It was not compared with the patient's latest earlier scan, w
 
 
 class Plan:
-    """`start` and `settle` give the tasks that can now run. `outcomes` are by result folder."""
+    """The state of a batch. `start` and `settle` give the tasks that can now run.
+
+    `outcomes` are by result folder.
+    """
 
     def __init__(
         self,
@@ -73,7 +76,8 @@ class Plan:
         # Where the files lie does not matter: models count by their versions.
         settings = {name: value for name, value in request if not isinstance(value, Path)}
         del settings["overwrite"]
-        settings["files"] = files_stamp(filter(None, (request.marks, request.lobes)))
+        given = filter(None, (request.marks, request.lobes))  # Either may be a folder.
+        settings["files"] = files_stamp(file for path in given for file in (path, *path.glob("*")))
         stamp = digest(item.stamp, settings, self._versions, prior and self._stamps[prior.folder])
         self._stamps[item.folder] = stamp
 

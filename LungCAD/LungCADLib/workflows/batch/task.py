@@ -48,7 +48,7 @@ class Task:
         (folder / RECEIPT_FILE).write_text(text, encoding="utf-8")
 
     def without_prior(self, failure: Failure) -> "Task | None":
-        """What to try after a failure that the prior may have caused."""
+        """The same task without its prior, if the prior may have caused this failure."""
         prior = self.request.prior
         if not prior or failure.cause in ("cancelled", "disk full"):
             return None
