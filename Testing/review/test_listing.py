@@ -2,7 +2,7 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.review.listing import next_undecided, nodule_details, reading_order
+from LungCADLib.review.listing import details, next_undecided, reading_order
 
 
 @pytest.fixture(scope="module")
@@ -16,9 +16,18 @@ def analysis():
 
 
 def test_the_category_comes_before_the_score_and_the_rejected_come_last(analysis):
-    assert [one.id for one in reading_order(analysis.findings)] == ["N2", "N3", "N1"]
+    assert [row.id for row in reading_order(analysis.findings)] == ["N2", "N3", "N1"]
     findings = analysis.with_fields("N2", decision=Decision(state="rejected")).findings
-    assert [one.id for one in reading_order(findings)] == ["N3", "N1", "N2"]
+    assert [row.id for row in reading_order(findings)] == ["N3", "N1", "N2"]
+
+
+def test_rows_that_are_shown_stay_where_they_are(analysis):
+    findings = analysis.with_fields("N2", decision=Decision(state="rejected")).findings
+    assert [row.id for row in reading_order(findings, ["N2", "N1"])] == ["N2", "N1", "N3"]
+
+
+def test_the_details_say_what_brock_lacks(analysis):
+    assert "No score without: age, sex" in details(analysis.findings.nodule("N1"))
 
 
 def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
@@ -28,4 +37,4 @@ def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
 
 def test_a_name_stays_text(analysis):
     findings = analysis.with_fields("N1", decision=Decision(name="<img src=x>")).findings
-    assert "&lt;img src=x&gt;" in nodule_details(findings.nodule("N1"))
+    assert "&lt;img src=x&gt;" in details(findings.nodule("N1"))

@@ -1,26 +1,75 @@
 """Findings as a reader goes through them on screen: their order, a row each, and the details."""
 
+from collections.abc import Sequence
 from html import escape
 
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+import numpy as np
+
+from LungCADLib.findings.conclusion import doubt_words
+from LungCADLib.findings.doubt import hidden_marks
+from LungCADLib.findings.proposals import open_proposals
+from LungCADLib.findings.types import Findings, Nodule, Opacity, PriorNodule
 from LungCADLib.guidelines.lung_rads import rank
 from LungCADLib.reports import wording
 
+Listed = Nodule | Opacity
+COLUMNS = ("", "Mark", "Cat.", "Conf.", "Score", "Lobe", "mm", "Change", "Type")
+_SIGNS = {"proposed": "?", "accepted": "✓", "rejected": "✗"}
 
-def reading_order(findings: Findings) -> list[Nodule]:
-    """By category and then by score, with the rejected ones last."""
+
+def reading_order(findings: Findings, shown: Sequence[str] = ()) -> list[Listed]:
+    """Dense lung, and then the confident, doubtful and rejected marks, by category and score.
+
+    Those that are `shown` already keep their order, so that no step moves a row under the reader.
+    """
     nodules = sorted(
-        findings.nodules, key=lambda one: (-rank(one.lung_rads or "0"), -one.suspicion)
+        findings.nodules,
+        key=lambda nodule: (nodule.doubtful, -rank(nodule.lung_rads or "0"), -nodule.suspicion),
     )
-    return [*nodules, *findings.rejected]
+    rows: list[Listed] = [*findings.opacities, *nodules, *findings.rejected]
+    places = {id: place for place, id in enumerate(shown)}
+    return sorted(rows, key=lambda row: places.get(row.id, len(places)))
 
 
-def next_undecided(findings: Findings, after: str | None) -> str | None:
-    """The next that is neither accepted nor rejected, going round to the start."""
-    order = reading_order(findings)
-    at = next((n for n, one in enumerate(order) if one.id == after), -1)
-    others = [*order[at + 1 :], *order[: max(at, 0)]]
-    return next((one.id for one in others if one.decision.state == "proposed"), None)
+def is_undecided(row: Listed, findings: Findings) -> bool:
+    if isinstance(row, Opacity):
+        return not (findings.exam.lungs_read or findings.exam.incomplete)
+    return row.decision.state == "proposed"
+
+
+def next_undecided(findings: Findings, after: str | None, shown: Sequence[str] = ()) -> str | None:
+    """The next row that waits for a decision, going round to the start."""
+    rows = reading_order(findings, shown)
+    at = next((place for place, row in enumerate(rows) if row.id == after), -1)
+    others = [*rows[at + 1 :], *rows[: max(at, 0)]]
+    return next((row.id for row in others if is_undecided(row, findings)), None)
+
+
+def left_to_do(findings: Findings) -> str:
+    """What a reader must still do before the read is complete, or nothing."""
+    undecided = [nodule.name for nodule in findings.nodules if nodule.decision.state == "proposed"]
+    if undecided:
+        return f"Accept or reject {', '.join(undecided)}."
+    if hidden := hidden_marks(findings):
+        return f"{hidden}; lower it."
+    if not findings.exam.lungs_read:
+        return "Confirm that you have read the lungs in full."
+    if look_at := findings.conclusion.look_at:
+        return f"Settle {', '.join(look_at)}."
+    return ""
+
+
+def axis_ends(nodule: Nodule) -> dict[str, np.ndarray]:
+    """The two ends, in LPS mm, of the "long" and the "short" axis that the nodule is rated by."""
+    ends = {}
+    for axis, length_mm in (("long", nodule.size.long_mm), ("short", nodule.size.short_mm)):
+        name = f"{axis}_ends_lps_mm"
+        points = np.array(getattr(nodule.decision, name) or getattr(nodule.calipers, name))
+        middle, drawn_mm = points.mean(axis=0), np.linalg.norm(points[1] - points[0])
+        # A typed length lies along the measured axis.
+        is_typed = abs(drawn_mm - length_mm) > 0.1 and drawn_mm > 0
+        ends[axis] = middle + (points - middle) * length_mm / drawn_mm if is_typed else points
+    return ends
 
 
 def short_place(nodule: Nodule | PriorNodule) -> str:
@@ -30,22 +79,27 @@ def short_place(nodule: Nodule | PriorNodule) -> str:
     return nodule.side or ""
 
 
-def nodule_cells(nodule: Nodule) -> tuple[str, ...]:
-    """Name, category, score, lobe, mean diameter, type and change."""
+def cells(row: Listed, findings: Findings) -> tuple[str, ...]:
+    """A text for each of `COLUMNS`."""
+    if isinstance(row, Opacity):
+        sign = "?" if is_undecided(row, findings) else "✓"
+        return sign, row.id, "", "", "", row.side, "", "", f"dense lung, {row.volume_ml:.0f} ml"
     return (
-        nodule.name,
-        nodule.lung_rads or "",
-        f"{nodule.suspicion:.2f}",
-        short_place(nodule),
-        f"{nodule.size.mean_mm:.1f}",
-        nodule.density,
-        nodule.change or "",
+        _SIGNS[row.decision.state],
+        row.name,
+        row.lung_rads or "",
+        f"{int(100 * row.confidence + 1e-6)}%" if row.origin in ("detected", "followed") else "",
+        f"{row.suspicion:.2f}",
+        short_place(row),
+        f"{row.size.mean_mm:.1f}",
+        row.change or "",
+        ", ".join([row.density, *(f"{trait}?" for trait in open_proposals(row))]),
     )
 
 
 def prior_cells(before: PriorNodule, findings: Findings) -> tuple[str, ...]:
     """Name, lobe, mean diameter, and what it is now."""
-    match = next((one for one in findings.nodules if one.prior_id == before.id), None)
+    match = next((nodule for nodule in findings.nodules if nodule.prior_id == before.id), None)
     if match:
         now = f"{match.name}, {match.size.mean_mm:.1f} mm, {match.change}"
     elif before.settled:
@@ -57,21 +111,28 @@ def prior_cells(before: PriorNodule, findings: Findings) -> tuple[str, ...]:
     return before.name, short_place(before), f"{before.size.mean_mm:.1f}", now
 
 
-def nodule_details(nodule: Nodule) -> str:
+def details(row: Listed) -> str:
     """HTML: what was measured, and why the category and the score are what they are."""
-    part = f", solid part {nodule.size.solid_mm:.1f} mm" * (nodule.density == "part-solid")
-    rows = {
-        nodule.name: f"{wording.axes(nodule)}{part}, {nodule.volume_mm3:.0f} mm³, "
-        f"{nodule.mean_hu:.0f} HU; {wording.where(nodule)}",
-        "Change": wording.change(nodule),
-        f"Lung-RADS {nodule.lung_rads}" if nodule.lung_rads else "Advice": " ".join(
-            filter(None, (nodule.fleischner, nodule.rule))
+    if isinstance(row, Opacity):
+        return (
+            f"<b>{row.id}:</b> {row.volume_ml:.0f} ml of the {row.side} lung holds no air, and may "
+            "hide or be a tumour. Accept it if that part can't be read. If it can, add what you "
+            "see there, and confirm that you have read the lungs."
+        )
+    part = f", solid part {row.size.solid_mm:.1f} mm" * (row.density == "part-solid")
+    by_hand = " (set by hand)" * row.decision.corrects_axes
+    lines = {
+        row.name: f"{wording.axes(row)}{by_hand}{part}, {row.volume_mm3:.0f} mm³, "
+        f"{row.mean_hu:.0f} HU; {wording.where(row)}",
+        "Doubtful": f"{doubt_words(row)}; it counts once you accept it" if row.doubtful else "",
+        "Marked by": row.source or "",
+        "Change": wording.change(row),
+        f"Lung-RADS {row.lung_rads}" if row.lung_rads else "Advice": " ".join(
+            filter(None, (row.fleischner, row.bts, row.rule))
         ),
-        "Brock risk": "" if nodule.brock is None else f"{nodule.brock:.1%}",
+        "Brock risk": row.brock_rule if row.brock is None else f"{row.brock:.1%}",
     }
-    if nodule.origin == "detected":
-        rows["Detector's confidence"] = f"{nodule.confidence:.1%}"
-    lines = [f"<b>{escape(title)}:</b> {escape(text)}" for title, text in rows.items() if text]
-    lines.append(f"<b>Suspicion {nodule.suspicion:.2f}</b>, which is not a probability of cancer:")
-    reasons = (*nodule.score_flags, *(reason.text for reason in nodule.reasons))
-    return "<br>".join([*lines, *(f"• {escape(reason)}" for reason in reasons)])
+    html = [f"<b>{escape(title)}:</b> {escape(text)}" for title, text in lines.items() if text]
+    html.append(f"<b>Suspicion {row.suspicion:.2f}</b>, which is not a probability of cancer:")
+    reasons = (*row.score_flags, *(reason.text for reason in row.reasons))
+    return "<br>".join([*html, *(f"• {escape(reason)}" for reason in reasons)])

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from LungCADLib.analysis.assessment import id_at, next_id
 from LungCADLib.findings.types import Analysis
+from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.review.steps import Review, is_untouched
 
@@ -48,7 +49,8 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
         taken.add(id)
         place = nodule.in_prior if prior_from is new else None
         merged = merged.with_nodule(nodule.model_copy(update={"id": id, "in_prior": place}), mask)
-    return review.finish(review.follow(merged))
+    merged = review.follow(merged)
+    return review.finish(keep_numbers(merged) if prior_from is new else merged)
 
 
 def _overlaid(old: _Facts, new: _Facts) -> _Facts:

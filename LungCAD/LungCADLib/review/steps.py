@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from LungCADLib.analysis.assessment import Assessor, id_at, next_id
-from LungCADLib.analysis.pipeline import require_inside, scan_facts, weak_mark
-from LungCADLib.analysis.settings import Models, check_threshold
+from LungCADLib.analysis.pipeline import require_inside, scan_facts
+from LungCADLib.analysis.settings import Models
 from LungCADLib.anatomy.lobes import Anatomy, Lobes
-from LungCADLib.detection.classifiers import Mark
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Analysis, Nodule, WeakMark
+from LungCADLib.findings.types import Analysis, Nodule
 from LungCADLib.followup.comparison import Comparison, Earlier, remeasured
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.guidelines.facts import Exam, Patient
@@ -59,8 +58,8 @@ class Review:
             return self.decide(analysis, id, state="accepted"), id
         id = id or next_id(analysis)
         decision = changed(decision, {"state": "accepted", "outline_edited": False})
-        analysis = self._assessor(analysis).put(analysis, outline.mask, id, "given", 1, decision)
-        return self.finish(analysis), id
+        analysis = self.assessor(analysis).put(analysis, outline.mask, id, "given", 1, decision)
+        return self.finish(_without_weak_marks_in(analysis, outline.mask)), id
 
     def add_drawn(self, analysis: Analysis, mask: Mask, name: str = "") -> tuple[Analysis, str]:
         if mask.is_empty:
@@ -69,9 +68,8 @@ class Review:
         if (same := id_at(analysis, mask)) in {one.id for one in analysis.findings.nodules}:
             raise InputError(f"That is {same}; edit its segment, or reject it first")
         id, decision = next_id(analysis), Decision(state="accepted", outline_edited=True, name=name)
-        return self.finish(
-            self._assessor(analysis).put(analysis, mask, id, "drawn", 1, decision)
-        ), id
+        analysis = self.assessor(analysis).put(analysis, mask, id, "drawn", 1, decision)
+        return self.finish(_without_weak_marks_in(analysis, mask)), id
 
     def set_outlines(self, analysis: Analysis, outlines: Mapping[str, Mask]) -> Analysis:
         """A nodule that is left with an empty outline is rejected."""
@@ -92,6 +90,9 @@ class Review:
     def decide(self, analysis: Analysis, id: str, **changes: Any) -> Analysis:
         """Set fields of a nodule's `Decision`. None takes a correction back."""
         nodule = analysis.findings.nodule(id)
+        for axis in ("long", "short"):  # A typed length has no ends.
+            if f"{axis}_axis_mm" in changes:
+                changes.setdefault(f"{axis}_ends_lps_mm", None)
         decision = changed(nodule.decision, changes)
         if id not in analysis.masks:
             if decision.state != "rejected":
@@ -108,26 +109,6 @@ class Review:
         return self.finish(
             analysis.updated(patient=changed(analysis.findings.patient, patient), exam=exam)
         )
-
-    def set_threshold(self, analysis: Analysis, threshold: float) -> Analysis:
-        """Outline the weak marks that now count, and put back the untouched that no longer do."""
-        check_threshold(threshold)
-        findings = analysis.findings
-        if findings.operating_point is None:
-            raise InputError("The scan has not been searched, so there are no marks to choose from")
-        below = [
-            one
-            for one in findings.nodules
-            if is_untouched(one) and one.confidence < threshold and not one.prior_id
-        ]
-        weak = [one for one in findings.weak_marks if one.confidence < threshold]
-        weak += map(_as_weak_mark, below)
-        analysis = analysis.with_nodules([one for one in findings.every_nodule if one not in below])
-        for mark in findings.weak_marks:
-            if mark.confidence >= threshold:
-                analysis = self._promote(analysis, mark)
-        weak.sort(key=lambda mark: -mark.confidence)
-        return self.finish(analysis.updated(operating_point=threshold, weak_marks=tuple(weak)))
 
     def compare(self, analysis: Analysis, earlier: Earlier) -> Analysis:
         """Matches that were made with an earlier choice of prior are dropped."""
@@ -172,7 +153,7 @@ class Review:
         lobes = self._lobes
         if not lobes and nodule.lobe_source == "segmentation" and nodule.side and nodule.lobe:
             lobes = {(nodule.side, nodule.lobe): mask}  # The file of lobes is not kept.
-        assessor = self._assessor(analysis, lobes)
+        assessor = self.assessor(analysis, lobes)
         analysis = assessor.put(
             analysis, mask, nodule.id, nodule.origin, nodule.confidence, decision
         )
@@ -213,24 +194,14 @@ class Review:
                 analysis = analysis.with_fields(one.id, in_prior=one.in_prior)
         return analysis
 
-    def _promote(self, analysis: Analysis, mark: WeakMark) -> Analysis:
-        center = np.array(mark.center_lps_mm)
-        if any(mask.covers(center) for mask in analysis.masks.values()):
-            return analysis
-        mask = outline_nodule(self.scan.volume, center, self.models.outliner, mark.diameter_mm).mask
-        if id_at(analysis, mask):
-            return analysis
-        assessor = self._assessor(analysis)
-        return assessor.put(analysis, mask, next_id(analysis), "detected", mark.confidence)
-
-    def _assessor(self, analysis: Analysis, lobes: Lobes | None = None) -> Assessor:
+    def assessor(self, analysis: Analysis, lobes: Lobes | None = None) -> Assessor:
         anatomy = Anatomy(analysis.lungs, analysis.findings.scan.whole_lungs, lobes or self._lobes)
         return Assessor(self.scan, anatomy, self.models)
 
     def _compared(self, analysis: Analysis) -> Comparison:
         assert analysis.prior is not None
         if self._comparison is None or self._comparison.volume is not analysis.prior.volume:
-            self._comparison = Comparison(self._assessor(analysis), analysis.prior.volume)
+            self._comparison = Comparison(self.assessor(analysis), analysis.prior.volume)
         return self._comparison
 
 
@@ -239,9 +210,10 @@ def is_untouched(nodule: Nodule) -> bool:
     return nodule.origin in ("detected", "followed") and nodule.decision == Decision()
 
 
-def _as_weak_mark(nodule: Nodule) -> WeakMark:
-    center = np.array(nodule.center_lps_mm)
-    return weak_mark(Mark(center, nodule.equivalent_diameter_mm, nodule.confidence))
+def _without_weak_marks_in(analysis: Analysis, mask: Mask) -> Analysis:
+    marks = analysis.findings.weak_marks
+    outside = (mark for mark in marks if not mask.covers(np.array(mark.center_lps_mm)))
+    return analysis.updated(weak_marks=tuple(outside))
 
 
 def _require_prior_nodule(analysis: Analysis, prior_id: str) -> None:

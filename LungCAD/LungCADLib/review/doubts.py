@@ -1,0 +1,118 @@
+"""Checks on a reader's step, which catch slips of the hand before they change a category."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.geometry.islands import gap_mm, split_far_islands
+from LungCADLib.geometry.overlay import place, shared_mm3
+from LungCADLib.geometry.volume import Mask, Volume
+
+# Two readers' calipers rarely differ by more than this, whichever is larger.
+TYPED_OFF_MM, TYPED_OFF_SHARE = 2.0, 0.3
+# One edit that multiplies or divides a diameter by this, and by this much, is rarely meant.
+EDIT_RATIO, EDIT_MM = 1.7, 4.0
+MAX_PAIR_MM = 25.0
+MIN_SHARE_IN_LUNGS, MIN_SHARE_OF_AIR_AROUND = 0.5, 0.3
+_AERATED_HU, _AROUND_MM = -400, (1.0, 4.0)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to ask before a step is taken. A script is refused only one that `is_grave`."""
+
+    text: str
+    is_grave: bool = False
+
+
+def doubts_about(before: Analysis, after: Analysis, ct: Volume) -> Iterator[Doubt]:
+    """What is implausible in the step from `before` to `after`."""
+    earlier = {nodule.id: nodule for nodule in before.findings.every_nodule}
+    for nodule in after.findings.every_nodule:
+        was, mask = earlier.get(nodule.id), after.masks.get(nodule.id)
+        old_mask = before.masks.get(nodule.id)
+        if mask is None:
+            if was and old_mask and was.decision.state == "accepted":
+                yield Doubt(f"The outline of {was.name} was deleted, which rejects that nodule.")
+            continue
+        if old_mask is None and nodule.origin in ("given", "drawn"):
+            yield from _outside_the_lungs(nodule, mask, after, ct)
+        if mask is not old_mask and nodule.decision.outline_edited:
+            yield from _odd_outline(nodule, mask, was, old_mask)
+        if was is None:
+            continue
+        yield from _odd_sizes(nodule, was)
+        match, prior = nodule.decision.match, after.findings.prior
+        if prior and match and match != was.decision.match:
+            yield from _odd_pair(nodule, prior.nodule(match))
+
+
+def distance_in_prior_mm(nodule: Nodule, before: PriorNodule) -> float:
+    """How far apart two nodules are once their scans are aligned; infinite if that is unknown."""
+    if nodule.in_prior is None:
+        return np.inf
+    return float(np.linalg.norm(np.subtract(nodule.in_prior.center_lps_mm, before.center_lps_mm)))
+
+
+def share_of_air_around(mask: Mask, ct: Volume) -> float:
+    """The share of a shell around the outline that is aerated lung."""
+    near = ct.cropped(ct.grid.box_around(mask.grid.corners_lps_mm(), _AROUND_MM[1]))
+    away_mm = ndimage.distance_transform_edt(~place(mask, near.grid).voxels, near.grid.spacing_mm)
+    shell = near.voxels[(away_mm > _AROUND_MM[0]) & (away_mm <= _AROUND_MM[1])]
+    return float(np.mean(shell < _AERATED_HU)) if shell.size else 1.0
+
+
+def _outside_the_lungs(
+    nodule: Nodule, mask: Mask, analysis: Analysis, ct: Volume
+) -> Iterator[Doubt]:
+    inside_mm3 = sum(shared_mm3(mask, lung) for lung in analysis.lungs.values())
+    what = f"This outline ({nodule.size.mean_mm:.0f} mm, {nodule.mean_hu:.0f} HU)"
+    if analysis.lungs and inside_mm3 < MIN_SHARE_IN_LUNGS * mask.volume_mm3:
+        yield Doubt(f"{what} lies mostly outside the lungs.", nodule.origin == "given")
+    elif share_of_air_around(mask, ct) < MIN_SHARE_OF_AIR_AROUND:
+        text = f"{what} has little lung around it, like a vessel or the chest wall."
+        yield Doubt(text, nodule.origin == "given")
+
+
+def _odd_outline(
+    nodule: Nodule, mask: Mask, was: Nodule | None, old_mask: Mask | None
+) -> Iterator[Doubt]:
+    main, *strays = split_far_islands(mask)
+    if strays and (old_mask is None or len(strays) >= len(split_far_islands(old_mask))):
+        away_mm = max(gap_mm(main, stray) for stray in strays)
+        yield Doubt(f"{nodule.name} now has a separate piece, {away_mm:.0f} mm away from the rest.")
+    elif was and old_mask:
+        then_mm, now_mm = was.equivalent_diameter_mm, nodule.equivalent_diameter_mm
+        small_mm, large_mm = sorted((then_mm, now_mm))
+        if large_mm > max(EDIT_RATIO * small_mm, small_mm + EDIT_MM):
+            yield Doubt(f"This edit takes {nodule.name} from {then_mm:.1f} to {now_mm:.1f} mm.")
+
+
+def _odd_sizes(nodule: Nodule, was: Nodule) -> Iterator[Doubt]:
+    part = nodule.solid_part
+    outlined_mm = {
+        "long_axis_mm": ("long axis", nodule.axial.long_mm),
+        "short_axis_mm": ("short axis", nodule.axial.short_mm),
+        "solid_part_mm": ("solid part", part.mean_mm if part else None),
+    }
+    for field, (title, measured_mm) in outlined_mm.items():
+        given_mm = getattr(nodule.decision, field)
+        if not given_mm or not measured_mm or given_mm == getattr(was.decision, field):
+            continue
+        if abs(given_mm - measured_mm) > max(TYPED_OFF_MM, TYPED_OFF_SHARE * measured_mm):
+            yield Doubt(
+                f"The {title} of {nodule.name} would be {given_mm:.1f} mm, "
+                f"but its outline measures {measured_mm:.1f} mm."
+            )
+
+
+def _odd_pair(nodule: Nodule, before: PriorNodule) -> Iterator[Doubt]:
+    pair = f"{nodule.name} and the prior's {before.name}"
+    apart_mm = distance_in_prior_mm(nodule, before)
+    if nodule.side and before.side and nodule.side != before.side:
+        yield Doubt(f"{pair} are in different lungs.", is_grave=True)
+    elif MAX_PAIR_MM < apart_mm < np.inf:
+        yield Doubt(f"{pair} are {apart_mm:.0f} mm apart once the scans are aligned.")
