@@ -29,7 +29,8 @@ def ct(scene, phantom):
 def assert_shows(result, findings):
     ids = [nodule.id for nodule in findings.nodules]
     centers = np.array([nodule.center_lps_mm for nodule in findings.nodules])
-    assert nodes.segment_ids(result.segmentation) == ["right-lung", "left-lung", *ids]
+    assert nodes.segment_ids(result.segmentation) == ids
+    assert nodes.segment_ids(result.anatomy)[:2] == ["right-lung", "left-lung"]
     assert nodes.points_from_node(result.points) == pytest.approx(centers, abs=0.01)
     assert [
         result.table.GetCellText(row, 0) for row in range(result.table.GetNumberOfRows())

@@ -171,7 +171,7 @@ def test_the_slider_outlines_weak_marks_and_spares_what_was_reviewed(logic):
     logic.decide("N2", state="accepted")
     raised = logic.set_threshold(0.95)
     assert ids(raised) == ["N2"]
-    assert nodes.segment_ids(logic.results.segmentation) == ["right-lung", "N2"]
+    assert nodes.segment_ids(logic.results.segmentation) == ["N2"]
     assert [mark.confidence for mark in raised.weak_marks] == [0.9, 0.2]
     assert len(logic.set_threshold(0.5).nodules) == 2
 

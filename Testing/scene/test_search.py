@@ -6,14 +6,12 @@ import vtk
 from drawing import ball
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.geometry.grid import Grid
-from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.image_files import read_volume, write_uncompressed
 from LungCADLib.scene import nodes
 from LungCADLib.scene.detection import DetectionLogic
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.search import Search
 from LungCADLib.scene.surfaces import surface_of
-from LungCADLib.workflows.worker_process import Launch
+from LungCADLib.workflows.worker_process import Launch, ScanWorker
 
 
 def review_of(volume, scene=None):
@@ -24,7 +22,9 @@ def review_of(volume, scene=None):
 def test_a_worker_finds_what_this_process_finds(phantom, phantom_analysis, tmp_path):
     stages = []
     search = Search(
-        review_of(phantom.volume), Launch(scratch=tmp_path), lambda *at: stages.append(at)
+        review_of(phantom.volume),
+        ScanWorker(Launch(scratch=tmp_path)),
+        lambda *at: stages.append(at),
     )
     findings = search.finish().findings
     assert [one.volume_mm3 for one in findings.nodules] == [
@@ -37,7 +37,7 @@ def test_a_worker_finds_what_this_process_finds(phantom, phantom_analysis, tmp_p
 
 def test_a_cancelled_search_leaves_no_file_and_no_node(phantom, tmp_path):
     review = review_of(phantom.volume)
-    Search(review, Launch(scratch=tmp_path)).cancel()
+    Search(review, ScanWorker(Launch(scratch=tmp_path))).cancel()
     assert review.results is None
     assert not list(tmp_path.iterdir())
 
@@ -45,7 +45,7 @@ def test_a_cancelled_search_leaves_no_file_and_no_node(phantom, tmp_path):
 def test_a_failed_search_names_its_cause(phantom, tmp_path):
     review = review_of(phantom.volume.cropped((slice(0, 8), slice(0, 200), slice(0, 200))))
     with pytest.raises(InputError, match="No lungs"):
-        Search(review, Launch(scratch=tmp_path)).finish()
+        Search(review, ScanWorker(Launch(scratch=tmp_path))).finish()
     assert not list(tmp_path.iterdir())
 
 
@@ -56,17 +56,6 @@ def test_a_result_is_not_laid_on_a_ct_that_moved_meanwhile(phantom):
     with pytest.raises(InputError, match="moved during the search"):
         search.finish()
     assert review.results is None
-
-
-@pytest.mark.parametrize("kind", [np.int16, np.float32])
-def test_the_workers_copy_has_the_same_voxels_and_place(kind, tmp_path):
-    turned = np.array([[0, 0.6, 0.8], [0, 0.8, -0.6], [-1, 0, 0]])
-    grid = Grid((3, 4, 5), (2.5, 0.7, 1 / 3), (-100.1, 20, 3e-7), turned)
-    volume = Volume((np.arange(60).reshape(3, 4, 5) * 20.5 - 1000).astype(kind)[::-1], grid)
-    write_uncompressed(volume, tmp_path / "ct.nrrd")
-    read = read_volume(tmp_path / "ct.nrrd")
-    assert np.array_equal(read.voxels, volume.voxels)
-    assert read.grid.matches(grid, 1e-6)
 
 
 def test_an_earlier_ct_in_the_scene_serves_as_the_prior(phantom, phantom_analysis):

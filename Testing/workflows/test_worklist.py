@@ -4,7 +4,7 @@ from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
 from LungCADLib.review.steps import Review
-from LungCADLib.workflows.worklist import next_case, read_worklist
+from LungCADLib.workflows.worklist import by_urgency, next_case, read_worklist
 
 
 @pytest.fixture
@@ -48,6 +48,14 @@ def test_a_batchs_cases_have_their_scans_names_and_a_failed_scan_is_listed(resul
     )
     states = {case.name: case.state for case in read_worklist(results)}
     assert (states["Smith/CT"], states["Jones/CT"]) == ("unread", "failed")
+
+
+def test_the_most_urgent_case_comes_first(results):
+    scan, masks = drawn_scan([((0, 0, 0), 9.0)])
+    large = drawn_analysis(scan, masks).findings.model_dump_json()
+    (results / "scan 10" / "findings.json").write_text(large, encoding="utf-8")
+    names = [case.name for case in by_urgency(read_worklist(results))]
+    assert names == ["scan 10", "scan 1", "scan 2", "scan 4"]
 
 
 def test_a_folder_without_results_is_refused(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
 
@@ -20,10 +21,13 @@ class Filed:
     def find(self, name: str) -> Node | None:
         return self.volume.GetNodeReference(_role(name))
 
-    def segmentation(self, name: str) -> Node:
-        """One that is edited on the CT's voxels, made if there is none."""
+    def segmentation(self, name: str, scan_grid: Grid | None = None) -> Node:
+        """A segmentation on the CT's voxels, made if there is none.
+
+        A warped CT has no voxels of its own in the world, so `scan_grid` stands in for them.
+        """
         if self.find(name) is None:
-            grid = nodes.grid_from_node(self.volume)
+            grid = scan_grid or nodes.grid_from_node(self.volume)
             node = nodes.new_segmentation(self.scene, self.title(name), grid)
             self.adopt(name, node)
             if not nodes.is_warped(self.volume):
@@ -54,7 +58,7 @@ class Filed:
     def remove(self, name: str) -> None:
         if node := self.find(name):
             self.volume.SetNodeReferenceID(_role(name), None)
-            self.scene.RemoveNode(node)
+            nodes.remove(node)
 
     def everything(self) -> list[Node]:
         roles = map(
@@ -69,7 +73,7 @@ def filed_volumes(scene: Scene) -> list[Filed]:
 
 
 def replace_points(node: Node, points: Sequence[tuple[str, Sequence[float] | np.ndarray]]) -> None:
-    """Points that a user placed stay."""
+    """Replace LungCAD's own points in a list. Those that a user placed stay."""
     with nodes.modifying(node):
         for index in reversed(range(node.GetNumberOfControlPoints())):
             if node.GetNthControlPointDescription(index) == _POINT:

@@ -69,9 +69,10 @@ def grid_from_node(node: Node) -> Grid:
 
 
 def volume_state(node: Node) -> object:
-    """It changes with the volume's voxels or place, and no other volume has the same."""
-    corners = grid_from_node(node).corners_lps_mm().tolist()
-    return node.GetImageData().GetMTime(), corners
+    """A value that changes with the volume's voxels or place, and that no other volume has."""
+    corners, parent = own_grid(node).corners_lps_mm().tolist(), node.GetParentTransformNode()
+    moved = parent and (parent.GetID(), parent.GetTransformToWorldMTime())
+    return node.GetImageData().GetMTime(), corners, moved
 
 
 def own_grid(node: Node) -> Grid:
@@ -222,6 +223,15 @@ def file_under(scene: Scene, node: Node, parent: Node) -> None:
         for each in (node, parent)
     )
     hierarchy.SetItemParent(item, parent_item)
+
+
+def remove(node: Node) -> None:
+    """Remove a node with its display and storage nodes, which only the application would do."""
+    scene, roles = node.GetScene(), ("display", "storage")
+    helpers = [node.GetNodeReference(role) for role in roles]
+    for leaving in (node, *helpers):
+        if leaving and leaving.GetScene():
+            scene.RemoveNode(leaving)
 
 
 @contextmanager

@@ -1,39 +1,44 @@
 """An analysis as nodes, and back. The scene holds all of it, so it survives saving."""
 
+import hashlib
 import json
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from LungCADLib.anatomy.lungs import SPACING_MM
 from LungCADLib.errors import InputError
-from LungCADLib.findings.terminology import lung_segments, nodule_segments
-from LungCADLib.findings.types import Analysis, Findings, Outlined, PriorImages, Side
+from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.findings.terminology import lobe_segments, lung_segments, opacity_segments
+from LungCADLib.findings.types import Analysis, Findings, PriorImages
 from LungCADLib.geometry.grid import Grid
-from LungCADLib.geometry.overlay import place
+from LungCADLib.geometry.overlay import covering, finest, place
 from LungCADLib.geometry.volume import Mask
-from LungCADLib.imaging.contours.contour import empty_mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
-from LungCADLib.scene import nodes
+from LungCADLib.scene import nodes, segments
 from LungCADLib.scene.filing import Filed, replace_points
 from LungCADLib.scene.nodes import Node
 
 _NODULES, _POINTS, _TABLE = "nodules", "nodule centres", "nodule table"
-_PRIOR, _PRIOR_NODULES = "prior", "prior nodules"
-_FINDINGS, _CORNERS = "LungCAD.Findings", "LungCAD.Corners"
-# A fingerprint by segment id. It is on the node, since an undo would take back a segment's tag.
-_AS_MEASURED = "LungCAD.AsMeasured"
-_LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY = 0.15, 0.4
-_LABEL_RING_MM = 22
-_SIDES: tuple[Side, ...] = ("right", "left")
+_ANATOMY, _PRIOR, _PRIOR_NODULES = "lungs", "prior", "prior nodules"
+_FINDINGS, _CORNERS, _SAVED = "LungCAD.Findings", "LungCAD.Corners", "LungCAD.Saved"
+_LUNG_IDS: dict[Side, str] = {side: f"{side}-lung" for side in get_args(Side)}
+_LOBE_IDS: dict[tuple[Side, Lobe], str] = {
+    (side, lobe): f"{side}-{lobe}-lobe" for side in get_args(Side) for lobe in get_args(Lobe)
+}
+_LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY, _DENSE_LUNG_FILL = 0.15, 0.5, 0.25
+_LABEL_RING_MM = 8
 
 
 @dataclass(frozen=True)
 class ResultNodes:
-    """The table lists rejected nodules too. Their segments are hidden, and they have no point."""
+    """The nodes of one CT's results. `anatomy` holds the lungs, their lobes and dense lung.
+
+    The table lists rejected nodules too. Their segments are hidden, and they have no point.
+    """
 
     segmentation: Node
     points: Node
@@ -41,87 +46,107 @@ class ResultNodes:
     findings: Findings
     prior_volume: Node | None = None
     prior_segmentation: Node | None = None
+    anatomy: Node | None = None
 
 
 @dataclass(frozen=True)
-class Edit:
-    """A segment that is not as it was measured. A deleted one has an empty mask."""
+class Edits:
+    """What a user did to the segments since they were measured, by id."""
 
-    id: str
-    mask: Mask | None
-    name: str | None
+    outlines: dict[str, Mask]
+    names: dict[str, str]
+    prior_outlines: dict[str, Mask]
 
 
-class Results:
-    """The results of one CT. It writes only what changed, so that editing is not disturbed."""
+class ResultStore:
+    """Writes the results of one CT into its nodes, and reads them from there."""
 
     def __init__(self, filed: Filed) -> None:
         self._filed = filed
         self._shown: Analysis | None = None
         self._shown_json = ""
+        self._corners_at: tuple[object, list[list[float]]] | None = None
 
     @property
     def nodes(self) -> ResultNodes | None:
-        find = self._filed.find
-        if not self._stored_json():
+        find, stored = self._filed.find, self._attribute(_FINDINGS)
+        if not stored:
             return None
-        findings = Findings.model_validate_json(self._stored_json())
+        if self._shown and self._shown_json == stored:
+            findings = self._shown.findings
+        else:
+            findings = Findings.model_validate_json(stored)
         made = (find(_NODULES), find(_POINTS), find(_TABLE))
-        return ResultNodes(*made, findings, find(_PRIOR), find(_PRIOR_NODULES))
+        return ResultNodes(*made, findings, find(_PRIOR), find(_PRIOR_NODULES), find(_ANATOMY))
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """The `digest` at each opening of a folder and each export, by that folder's revision."""
+        return json.loads(self._attribute(_SAVED) or "{}")
+
+    @property
+    def digest(self) -> str:
+        """A text that changes with the findings or any outline."""
+        text = self._attribute(_FINDINGS) + self._attribute(segments.AS_MEASURED)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def note_saved(self, revision: str, digest: str) -> None:
+        saved = json.dumps(self.revisions | {revision: digest})
+        self._filed.segmentation(_NODULES).SetAttribute(_SAVED, saved)
 
     def read(self) -> Analysis | None:
-        """As last written. `edits` says what a user has done to the segments since.
+        """The analysis as last written. `edits` says what was done to the segments since.
 
         The prior's images are None if its volume was deleted. Its measurements stay.
         """
         results = self.nodes
         if results is None:
             return None
-        corners = json.loads(results.segmentation.GetAttribute(_CORNERS))
-        if not np.allclose(self._corners(), corners, atol=0.05):
+        if not np.allclose(self._corners(), json.loads(self._attribute(_CORNERS)), atol=0.05):
             raise InputError(
                 "The CT was moved or resampled after it was analysed. Undo that, or delete "
                 f"'{results.segmentation.GetName()}' to start again"
             )
-        if self._shown is None or self._shown_json != self._stored_json():
-            self._shown, self._shown_json = _load(results), self._stored_json()
+        if self._shown is None or self._shown_json != self._attribute(_FINDINGS):
+            self._shown, self._shown_json = _load(results), self._attribute(_FINDINGS)
         return self._shown
 
-    def edits(self, analysis: Analysis) -> list[Edit]:
-        node = self._filed.find(_NODULES)
+    def edits(self, analysis: Analysis) -> Edits:
+        node, findings = self._filed.find(_NODULES), analysis.findings
         held = {*analysis.masks, *nodes.segment_ids(node)}  # An undo brings a deleted one back.
-        rejected = [one for one in analysis.findings.rejected if one.id in held]
-        return list(_edits(node, [*analysis.findings.nodules, *rejected]))
+        nodules = [*findings.nodules, *(gone for gone in findings.rejected if gone.id in held)]
+        prior_node, prior_outlines = self._filed.find(_PRIOR_NODULES), {}
+        if findings.prior and analysis.prior and prior_node:
+            earlier = [was for was in findings.prior.nodules if was.id in analysis.prior.masks]
+            prior_outlines = segments.edited_outlines(prior_node, earlier)
+        return Edits(
+            segments.edited_outlines(node, nodules),
+            segments.edited_names(node, nodules),
+            prior_outlines,
+        )
 
-    def prior_edits(self, analysis: Analysis) -> list[Edit]:
-        prior, node = analysis.findings.prior, self._filed.find(_PRIOR_NODULES)
-        if not (prior and analysis.prior and node):
-            return []
-        return list(_edits(node, [one for one in prior.nodules if one.id in analysis.prior.masks]))
+    def drafts(self, findings: Findings) -> dict[str, Segment]:
+        """The user's own segments, which are no nodules yet, by id."""
+        node = self._filed.find(_NODULES)
+        ours = {*(nodule.id for nodule in findings.every_nodule), *_LUNG_IDS.values()}
+        ids = nodes.segment_ids(node) if node else []
+        return {id: segments.read_segment(node, id) for id in ids if id not in ours}
 
-    def other_segments(self, analysis: Analysis) -> dict[str, str]:
-        """The names of the user's own segments, by their ids."""
-        node = self._filed.segmentation(_NODULES)
-        ours = {*analysis.masks, *(f"{side}-lung" for side in _SIDES)}
-        name = node.GetSegmentation().GetSegment
-        return {id: name(id).GetName() for id in nodes.segment_ids(node) if id not in ours}
-
-    def write(self, analysis: Analysis) -> ResultNodes:
+    def write(self, analysis: Analysis, drafts: Mapping[str, Segment], grid: Grid) -> ResultNodes:
+        """Bring the nodes up to date. A new segmentation is edited on `grid`."""
         filed, findings = self._filed, analysis.findings
-        shown = self._shown if self._stored_json() else None
-        segmentation = filed.segmentation(_NODULES)
+        shown = self._shown if self._attribute(_FINDINGS) else None
+        segmentation = filed.segmentation(_NODULES, grid)
         display = segmentation.GetDisplayNode()
         if shown is None:
             display.SetVisibility2DFill(False)  # A fill would hide the nodule's density.
-        if shown is None or shown.lungs is not analysis.lungs:
-            for lung in lung_segments(analysis):
-                _set(segmentation, lung)
-                display.SetSegmentOpacity2DFill(lung.id, 0)
-                display.SetSegmentOpacity2DOutline(lung.id, _LUNG_OUTLINE_OPACITY)
-                display.SetSegmentOpacity3D(lung.id, _LUNG_OPACITY_3D)
-        _update(segmentation, findings.every_nodule, analysis.masks)
-        was_rejected = {one.id for one in shown.findings.rejected} if shown else set()
-        for id in was_rejected.symmetric_difference(one.id for one in findings.rejected):
+        if not (shown and filed.find(_ANATOMY)) or _anatomy_of(shown) != _anatomy_of(analysis):
+            self._write_anatomy(analysis)
+        with nodes.modifying(segmentation):
+            segments.write_nodules(segmentation, findings.every_nodule, analysis.masks)
+            self._write_drafts(findings, drafts)
+        was_rejected = {nodule.id for nodule in shown.findings.rejected} if shown else set()
+        for id in was_rejected.symmetric_difference(nodule.id for nodule in findings.rejected):
             if id in analysis.masks:
                 display.SetSegmentVisibility(id, id in was_rejected)
         self._write_prior(analysis, shown.prior if shown else None)
@@ -130,7 +155,7 @@ class Results:
         if shown is None:
             nodes.draw_thinly(points, "Vertex2D", _LABEL_RING_MM)
             points.SetLocked(True)  # Or a label would take the clicks that are meant for a tool.
-        replace_points(points, [(one.name, one.center_lps_mm) for one in findings.nodules])
+        replace_points(points, [(nodule.name, nodule.center_lps_mm) for nodule in findings.nodules])
         table = filed.node(_TABLE, "vtkMRMLTableNode")
         nodes.fill_table(table, nodule_rows(findings, rejected=True), COLUMNS)
         self._shown, self._shown_json = analysis, findings.model_dump_json()
@@ -139,6 +164,40 @@ class Results:
         results = self.nodes
         assert results is not None
         return results
+
+    def _write_drafts(self, findings: Findings, drafts: Mapping[str, Segment]) -> None:
+        node, present = self._filed.segmentation(_NODULES), self.drafts(findings)
+        if not segments.are_same(present, drafts):
+            for id in present.keys() - drafts.keys():
+                node.RemoveSegment(id)
+            for draft in drafts.values():
+                segments.write_segment(node, draft)
+
+    def _write_anatomy(self, analysis: Analysis) -> None:
+        """On its own coarse voxels: on the CT's, it would take seconds and slow every view."""
+        filed = self._filed
+        filed.remove(_ANATOMY)
+        for id in _LUNG_IDS.values():  # A scene of 0.1.0 has them among the nodules.
+            if filed.segmentation(_NODULES).GetSegmentation().GetSegment(id):
+                filed.segmentation(_NODULES).RemoveSegment(id)
+        lungs, dense = lung_segments(analysis), opacity_segments(analysis)
+        parts = [*lungs, *lobe_segments(analysis), *dense]
+        if not parts:
+            return
+        grids = [part.mask.grid for part in parts]
+        node = nodes.new_segmentation(
+            filed.scene, filed.title(_ANATOMY), covering(finest(grids), grids)
+        )
+        display = node.GetDisplayNode()
+        with nodes.modifying(node), nodes.modifying(display):
+            for part in parts:
+                segments.write_segment(node, part)
+                is_dense = part in dense
+                display.SetSegmentVisibility(part.id, not (analysis.lobes and part in lungs))
+                display.SetSegmentOpacity2DFill(part.id, _DENSE_LUNG_FILL * is_dense)
+                display.SetSegmentOpacity2DOutline(part.id, max(_LUNG_OUTLINE_OPACITY, is_dense))
+                display.SetSegmentOpacity3D(part.id, _LUNG_OPACITY_3D)
+        filed.adopt(_ANATOMY, node, moves_with_ct=False)
 
     def _write_prior(self, analysis: Analysis, shown: PriorImages | None) -> None:
         filed, prior, images = self._filed, analysis.findings.prior, analysis.prior
@@ -158,91 +217,43 @@ class Results:
             node.GetDisplayNode().SetVisibility(False)  # It would be drawn over today's CT.
             node.GetDisplayNode().SetVisibility2DFill(False)
             filed.adopt(_PRIOR_NODULES, node, moves_with_ct=False)
-        _update(filed.find(_PRIOR_NODULES), prior.nodules, images.masks)
+        segments.write_nodules(filed.find(_PRIOR_NODULES), prior.nodules, images.masks)
 
-    def _stored_json(self) -> str:
+    def _attribute(self, name: str) -> str:
         segmentation = self._filed.find(_NODULES)
-        return (segmentation and segmentation.GetAttribute(_FINDINGS)) or ""
+        return (segmentation and segmentation.GetAttribute(name)) or ""
 
     def _corners(self) -> list[list[float]]:
-        return nodes.grid_from_node(self._filed.volume).corners_lps_mm().round(3).tolist()
+        """They are kept, since those of a warped CT take a resampling."""
+        volume = self._filed.volume
+        if self._corners_at is None or self._corners_at[0] != nodes.volume_state(volume):
+            corners = nodes.grid_from_node(volume).corners_lps_mm().round(3).tolist()
+            self._corners_at = nodes.volume_state(volume), corners
+        return self._corners_at[1]
+
+
+def _anatomy_of(analysis: Analysis) -> tuple[object, ...]:
+    return analysis.lungs, analysis.lobes, analysis.opacity_masks
 
 
 def _load(results: ResultNodes) -> Analysis:
     findings, segmentation = results.findings, results.segmentation
-    masks = _masks(segmentation, [one.id for one in findings.every_nodule])
-    fine = _masks(segmentation, [f"{side}-lung" for side in _SIDES])
-    lungs = {
-        side: place(lung, lung.grid.with_spacing(SPACING_MM))
-        for side in _SIDES
-        if (lung := fine.get(f"{side}-lung"))
-    }
-    if findings.prior is None:
-        return Analysis(findings, masks, lungs)
-    ids = [one.id for one in findings.prior.nodules]
-    prior_masks = _masks(results.prior_segmentation, ids) if results.prior_segmentation else {}
-    if results.prior_volume is None:
-        return Analysis(findings, masks, lungs)
-    prior = PriorImages(nodes.volume_from_node(results.prior_volume), prior_masks)
-    return Analysis(findings, masks, lungs, prior)
-
-
-def _masks(node: Node, ids: Sequence[str]) -> dict[str, Mask]:
-    masks = {id: nodes.mask_from_segment(node, id) for id in nodes.segment_ids(node) if id in ids}
-    return {id: mask for id, mask in masks.items() if not mask.is_empty}
-
-
-def _edits(node: Node, nodules: Sequence[Outlined]) -> Iterator[Edit]:
-    measured = _as_measured(node)
-    for nodule in nodules:
-        segment = node.GetSegmentation().GetSegment(nodule.id)
-        if segment is None:
-            yield Edit(nodule.id, empty_mask(Grid((1, 1, 1), np.ones(3))), None)
-            continue
-        mask = nodes.mask_from_segment(node, nodule.id)
-        same = _fingerprint(mask) == measured.get(nodule.id)
-        renamed = segment.GetName() != nodule.name
-        if renamed or not same:
-            yield Edit(nodule.id, None if same else mask, segment.GetName() if renamed else None)
-
-
-def _update(node: Node, nodules: Sequence[Outlined], masks: Mapping[str, Mask]) -> None:
-    segmentation = node.GetSegmentation()
-    ours, measured = {*_as_measured(node), *(one.id for one in nodules)}, {}
-    for id in nodes.segment_ids(node):
-        if id in ours and id not in masks:
-            segmentation.RemoveSegment(id)
-    for one in nodule_segments(nodules, masks):
-        held = segmentation.GetSegment(one.id) and _fingerprint(
-            nodes.mask_from_segment(node, one.id)
-        )
-        if held != _fingerprint(one.mask):
-            _set(node, one)
-            held = _fingerprint(nodes.mask_from_segment(node, one.id))
-        segment = segmentation.GetSegment(one.id)
-        segment.SetName(one.name)
-        segment.SetColor(*one.color)
-        segment.SetTag("TerminologyEntry", one.terminology)
-        measured[one.id] = held
-    node.SetAttribute(_AS_MEASURED, json.dumps(measured))
-
-
-def _as_measured(node: Node) -> dict[str, str]:
-    return json.loads(node.GetAttribute(_AS_MEASURED) or "{}")
-
-
-def _set(node: Node, segment: Segment) -> None:
-    nodes.set_segment(
-        node, segment.mask, segment.id, segment.name, segment.color, segment.terminology
+    masks = segments.read_masks(segmentation, [nodule.id for nodule in findings.every_nodule])
+    # A scene of 0.1.0 has the lungs among the nodules, on the CT's voxels.
+    fine = segments.read_masks(segmentation, _LUNG_IDS.values())
+    parts = {id: place(lung, lung.grid.with_spacing(SPACING_MM)) for id, lung in fine.items()}
+    if results.anatomy:
+        parts = segments.read_masks(results.anatomy, nodes.segment_ids(results.anatomy))
+    prior = None
+    if findings.prior and results.prior_volume:
+        ids, node = [before.id for before in findings.prior.nodules], results.prior_segmentation
+        prior_masks = segments.read_masks(node, ids) if node else {}
+        prior = PriorImages(nodes.volume_from_node(results.prior_volume), prior_masks)
+    return Analysis(
+        findings,
+        masks,
+        {side: parts[id] for side, id in _LUNG_IDS.items() if id in parts},
+        prior,
+        {dense.id: parts[dense.id] for dense in findings.opacities if dense.id in parts},
+        {lobe: parts[id] for lobe, id in _LOBE_IDS.items() if id in parts},
     )
-
-
-def _fingerprint(mask: Mask) -> str:
-    """Changes when a segment is painted or moved, but not when it is saved."""
-    if mask.is_empty:
-        return "empty"
-    mask = mask.reoriented().trimmed()
-    # The odd offset keeps round coordinates from lying where rounding could go either way.
-    place_mm = np.floor((mask.grid.origin_lps_mm + 0.0137) * 5).astype(int)
-    text = f"{mask.grid.shape} {place_mm.tolist()}"
-    return str(zlib.crc32(text.encode() + np.packbits(mask.voxels).tobytes()))

@@ -1,48 +1,44 @@
-"""Reviewing one CT in the scene. This is LungCAD's logic, and all that its panel calls."""
+"""Reviewing one CT in the scene: a `Reading` whose state is kept in the CT's nodes."""
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from LungCADLib.analysis.pipeline import analyze, blank_analysis, is_analysis_of
+from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.analysis.progress import Progress, Stages
-from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
 from LungCADLib.followup.comparison import as_earlier, edited_outlines
 from LungCADLib.geometry.slabs import brightest_through
 from LungCADLib.geometry.volume import Mask
-from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.models.loader import Model
 from LungCADLib.reports.wording import plain_text
 from LungCADLib.results.export import export_review
-from LungCADLib.results.folder import prior_images, read_analysis, read_earlier, read_source
-from LungCADLib.review.merging import merge
-from LungCADLib.review.steps import Review
+from LungCADLib.results.folder import prior_images, read_earlier
+from LungCADLib.results.manifest import revision
+from LungCADLib.review.identity import Identity
+from LungCADLib.review.reading import Ask, DeclinedError, Moment, Reading, unless_grave
 from LungCADLib.review.waiting import Wait
-from LungCADLib.scene import nodes
+from LungCADLib.scene import nodes, scans, segments
 from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, Scene
-from LungCADLib.scene.results import ResultNodes, Results
-from LungCADLib.scene.scans import (
-    FileForInstance,
-    is_from_dicom,
-    node_from_scan,
-    path_of,
-    remember_path,
-    scan_from_node,
-)
+from LungCADLib.scene.results import ResultNodes, ResultStore
+from LungCADLib.workflows.batch.summary import refresh_tables
+from LungCADLib.workflows.job import analyze_scan
+from LungCADLib.workflows.worklist import LoadedCase, load_case
 
 _HEAT_MAP, _HEAT_OF = "heat map", "LungCAD.Nodule"
+_Result = TypeVar("_Result")
 
 
 class ReviewLogic:
-    """Each step first takes in what was painted, renamed or deleted in the Segment Editor.
+    """The review of one CT in the scene, which is all that LungCAD's panel calls.
 
-    The state is in the scene, so a new instance carries on from an old one; keeping one only
-    saves time. A step that fails changes nothing else.
+    Each step first takes in what was painted, renamed or deleted in the Segment Editor. The state
+    is in the scene, so a new instance carries on from an old one, though without its undo.
     """
 
     def __init__(
@@ -50,84 +46,134 @@ class ReviewLogic:
         scene: Scene,
         volume: Node,
         settings: Settings | None = None,
-        file_for_instance: FileForInstance | None = None,
+        file_for_instance: scans.FileForInstance | None = None,
         wait: Wait = operator.call,
+        ask: Ask = unless_grave,
     ) -> None:
         nodes.enable_saving(scene)
         self.scene, self.volume, self.settings = scene, volume, settings or Settings()
-        self.wait, self._file_for_instance = wait, file_for_instance
+        self.wait, self.ask, self._file_for_instance = wait, ask, file_for_instance
         self._filed = Filed(scene, volume)
-        self._results = Results(self._filed)
-        self._kept: tuple[object, Review] | None = None
+        self._store = ResultStore(self._filed)
+        self._scan: tuple[object, Scan] | None = None
+        self._reading: Reading | None = None
 
     @classmethod
     def open_folder(
         cls,
         scene: Scene,
-        folder: Path,
+        folder: Path | LoadedCase,
         volume: Node | None = None,
         wait: Wait = operator.call,
         **options: Any,
     ) -> "ReviewLogic":
         """Review what `analyze`, `batch` or `export` wrote. Without `volume`, its CT is loaded."""
-        analysis, options = wait(read_analysis, folder), options | {"wait": wait}
+        case = folder if isinstance(folder, LoadedCase) else wait(load_case, folder, not volume)
         if volume is None:
-            source = read_source(folder)
-            scan = wait(read_scan, *source)
-            _require_same_scan(analysis, scan, folder)
-            logic = cls(scene, node_from_scan(scene, scan, folder.resolve().name), **options)
-            remember_path(logic.volume, *source)
-        else:
-            logic = cls(scene, volume, **options)
-            _require_same_scan(analysis, logic.scan, folder)
+            assert case.scan
+            assert case.source
+            volume = scans.node_from_scan(scene, case.scan, case.folder.resolve().name)
+            scans.remember_path(volume, *case.source)
+        logic, analysis = cls(scene, volume, wait=wait, **options), case.analysis
+        if case.scan:
+            logic.take_scan(case.scan)
+        elif not is_analysis_of(analysis, logic.scan):
+            raise InputError(f"{folder} is the result of another CT, or this one has been moved")
         if edited := edited_outlines(analysis.findings, analysis.masks):
-            analysis = logic._review.set_outlines(analysis, edited).updated(reviewed=True)
-        logic.show(analysis)
+            reading = Reading(logic.scan, analysis, logic.settings, wait, lambda _: True)
+            reading.edit(edited)
+            analysis = reading.analysis
+        is_as_stored = logic.show(analysis).findings == case.analysis.findings
+        logic._store.note_saved(case.revision, logic._store.digest if is_as_stored else "")
         return logic
 
     @property
     def scan(self) -> Scan:
-        return self._review.scan
+        """The CT, which is read anew when its voxels or its place change."""
+        state = nodes.volume_state(self.volume)
+        if self._scan is None or self._scan[0] != state:
+            self._scan = (
+                state,
+                scans.scan_from_node(self.volume, self._file_for_instance, self.wait),
+            )
+        return self._scan[1]
+
+    @property
+    def identity(self) -> Identity:
+        return scans.identity_of(self.volume, self._file_for_instance)
 
     @property
     def analysis(self) -> Analysis | None:
-        """As of the last step."""
-        return self._results.read()
-
-    @property
-    def other_segments(self) -> dict[str, str]:
-        """The names, by id, of segments that the user painted and has not made nodules of."""
-        return self._results.other_segments(self.analysis) if self.analysis else {}
-
-    @property
-    def has_heat_maps(self) -> bool:
-        """It raises nothing, so a panel can ask at any time."""
-        return self._kept is not None and self._kept[1].models.scorer.is_network
+        """The analysis as of the last step."""
+        return self._store.read()
 
     @property
     def results(self) -> ResultNodes | None:
         """The nodes, and the findings as of the last step."""
-        return self._results.nodes
+        return self._store.nodes
+
+    @property
+    def other_segments(self) -> dict[str, str]:
+        """The names, by id, of segments that the user painted and has not made nodules of."""
+        drafts = self._store.drafts(self.results.findings) if self.results else {}
+        return {id: draft.name for id, draft in drafts.items()}
+
+    @property
+    def has_heat_maps(self) -> bool:
+        """Whether the suspicion model is a network. It raises nothing, so a panel can ask."""
+        with suppress(InputError):
+            if self._reading and self.settings.suspicion_model:
+                return self._reading.steps.models.scorer.is_network
+        return False
+
+    @property
+    def to_undo(self) -> str:
+        """What `undo` would take back, such as "rejecting N2", or nothing."""
+        return self._reading.to_undo if self._reading and self.results else ""
+
+    @property
+    def to_redo(self) -> str:
+        return self._reading.to_redo if self._reading and self.results else ""
+
+    def take_scan(self, scan: Scan) -> None:
+        """Spare `scan` its work, where the volume was just made from this one."""
+        self._scan = nodes.volume_state(self.volume), scan
 
     def detect(self, progress: Progress | None = None) -> ResultNodes:
         """Analyse the CT in this process."""
         stages = Stages(progress)
         with stages("reading"):
-            self._results.read()
-            scan = self._review.scan
-        return self.show(analyze(scan, self.settings, stages))
+            self._store.read()
+            scan = self.scan
+        return self.show(analyze_scan(scan, self.settings, stages))
 
     def show(self, analysis: Analysis) -> ResultNodes:
         """Bring in an analysis of this CT. All that a clinician decided or edited stays."""
+        if self.scan.series and not analysis.findings.scan.series_uid:
+            analysis = self.wait(self._new_reading(analysis).steps.with_source, analysis)
         if self.results:
-            analysis = self.wait(merge, self._review, self._current(), analysis)
-        if is_from_dicom(self.volume) and not analysis.findings.scan.series_uid:
-            analysis = self.wait(self._review.with_source, analysis)
-        return self._write(analysis)
+            self._current().merge(analysis)
+        else:
+            self._reading = self._new_reading(analysis)
+        return self._write()
+
+    def step(self, step: Callable[..., _Result], /, *arguments: Any, **options: Any) -> _Result:
+        """Take any step of a `Reading`, such as `step(Reading.resize, "N1", 1)`, and show it."""
+        starts = step in (Reading.add_at, Reading.add_drawn, Reading.set_facts, Reading.compare)
+        result = step(self._current(starts), *arguments, **options)
+        self._write()
+        return result
 
     def update(self) -> Findings:
         """Take in the edits, and nothing else. Call it when the segmentation was modified."""
         return self._current().findings
+
+    def undo(self) -> Moment:
+        """Take back the last step, an edit in the Segment Editor included, and give that step."""
+        return self.step(Reading.undo)
+
+    def redo(self) -> Moment:
+        return self.step(Reading.redo)
 
     def add_at(self, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None = None) -> str:
         """Outline and accept the nodule at a click, and give its id. It needs no search first.
@@ -137,153 +183,143 @@ class ReviewLogic:
         point = nodes.ras_to_lps(ras_mm)
         if slab_ras_mm is not None:
             point = brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
-        analysis, id = self.wait(self._review.add_at, self._current(start=True), point)
-        self._commit(analysis)
-        return id
+        return self.step(Reading.add_at, point)
 
     def add_segment(self, segment_id: str, segmentation: Node | None = None) -> str:
         """Make a nodule of a segment that the user painted. One among the results is replaced."""
-        analysis, results = self._current(start=True), self.results
+        results = self.results
         source = segmentation or (results.segmentation if results else None)
         own = results is not None and source is results.segmentation
-        if source is None or (own and segment_id not in self._results.other_segments(analysis)):
+        if source is None or (own and segment_id not in self.other_segments):
             raise InputError("Choose a segment of your own, which is not a lung or a nodule yet")
         mask = nodes.mask_from_segment(source, segment_id)
         name = source.GetSegmentation().GetSegment(segment_id).GetName()
-        analysis, id = self.wait(self._review.add_drawn, analysis, mask, name)
-        if own:
-            source.GetSegmentation().RemoveSegment(segment_id)
-        self._commit(analysis)
-        return id
+        return self.step(Reading.add_drawn, mask, name, segment_id if own else None)
 
     def decide(self, id: str, **changes: Any) -> Findings:
-        """Set fields of a nodule's `Decision`, such as `state="rejected"` or `lobe="upper"`."""
-        return self._step(self._review.decide, self._current(), id, **changes)
+        return self.step(Reading.decide, id, **changes)
 
     def set_facts(self, **changes: Any) -> Findings:
-        """Set fields of the `Patient` and the `Exam`, such as `purpose="screening"`."""
-        return self._step(self._review.set_facts, self._current(start=True), **changes)
+        return self.step(Reading.set_facts, **changes)
 
     def set_threshold(self, threshold: float) -> Findings:
-        """The sensitivity slider. It does not search again."""
-        return self._step(self._review.set_threshold, self._current(), threshold)
+        return self.step(Reading.set_threshold, threshold)
 
     def reset_threshold(self) -> Findings:
-        """Back to the detector's own operating point."""
-        thresholds = Model("detector", self.settings.detector).card.thresholds
-        classifier = self.update().versions.get("classifier")
-        if classifier not in thresholds:
-            raise InputError("These marks are not the chosen detector's; search again")
-        return self.set_threshold(thresholds[classifier])
+        return self.step(Reading.reset_threshold)
 
     def compare(
         self, prior: "Path | ReviewLogic", interval_days: int | None = None, trust: bool = False
     ) -> Findings:
         """Take an earlier result folder as the prior, or the review of an earlier CT."""
-        analysis, outliner = self._current(start=True), self._review.models.outliner.version
-        checks = (analysis.findings.scan, outliner, interval_days, trust)
+        reading = self._current(start=True)
+        outliner = reading.steps.models.outliner.version
+        checks = (reading.findings.scan, outliner, interval_days, trust)
         if isinstance(prior, ReviewLogic):
-            before = prior._current()
+            before = prior._current().analysis
             earlier = as_earlier(before.findings, prior_images(prior.scan, before), *checks)
         else:
             earlier = self.wait(read_earlier, prior, *checks)
-        return self._step(self._review.compare, analysis, earlier)
+        reading.compare(earlier)
+        return self._write().findings
 
     def drop_prior(self) -> Findings:
-        return self._step(self._review.drop_prior, self._current())
+        return self.step(Reading.drop_prior)
 
     def set_match(self, id: str, prior_id: str | None) -> Findings:
-        """Pair a nodule with one of the prior's or, with None, confirm that it is new."""
-        return self._step(self._review.set_match, self._current(), id, prior_id)
+        return self.step(Reading.set_match, id, prior_id)
 
     def settle(self, prior_id: str, settled: bool = True) -> Findings:
-        """Confirm that a nodule of the prior is gone, or never was one."""
-        return self._step(self._review.settle, self._current(), prior_id, settled)
+        return self.step(Reading.settle, prior_id, settled)
+
+    def resize(self, id: str, steps: int) -> Findings:
+        return self.step(Reading.resize, id, steps)
+
+    def sign(self, name: str, organization: str = "") -> Findings:
+        return self.step(Reading.sign, name, organization)
 
     def show_heat_map(self, id: str) -> Node | None:
         """Where a network looked, as a volume that follows the nodule. Feature models give None."""
-        analysis = self._current()
+        analysis = self._current().analysis
         return self._heat_map(id, analysis.masks.get(analysis.findings.nodule(id).id))
 
     def report_text(self) -> str:
         return plain_text(self.update())
 
     def export(self, folder: Path, overwrite: bool = False) -> Findings:
-        """Write a result folder, as `analyze` does, with the review in it."""
-        analysis, scan = self._current(), self._review.scan
+        """Write a result folder, as `analyze` does, with the review in it.
+
+        A review that is saved there is replaced only by its own continuation, or with `overwrite`.
+        """
+        analysis, scan = self._current().analysis, self.scan
         warnings = [
             f"The segment '{name}' was not added as a nodule, and is left out."
-            for name in self._results.other_segments(analysis).values()
+            for name in self.other_segments.values()
         ]
-        if scan.series is None and (
-            analysis.findings.scan.series_uid or is_from_dicom(self.volume)
-        ):
+        was_dicom = analysis.findings.scan.series_uid or scans.is_from_dicom(self.volume)
+        if was_dicom and scan.series is None:
             warnings.append("The CT's DICOM images were not found, so no SEG or SR was written.")
         analysis = analysis.updated(warnings=(*analysis.findings.warnings, *warnings))
-        source = path_of(self.volume, scan)
-        return self.wait(export_review, folder, scan, analysis, source, overwrite)
+        source, continues = scans.path_of(self.volume, scan), self._store.revisions
+        written = self.wait(export_review, folder, scan, analysis, source, overwrite, continues)
+        self._store.note_saved(revision(folder), self._store.digest)
+        self.wait(refresh_tables, folder)
+        return written
+
+    def is_saved_in(self, folder: Path) -> bool:
+        """Whether that folder holds this review as it is now."""
+        with suppress(OSError):
+            return self._store.revisions.get(revision(folder)) == self._store.digest
+        return False
 
     def close(self) -> None:
         """Take the CT and all that belongs to it out of the scene."""
         for node in (*self._filed.everything(), self.volume):
-            self.scene.RemoveNode(node)
+            nodes.remove(node)
 
-    @property
-    def _review(self) -> Review:
-        """Made anew when the CT's voxels or place, or the settings, change."""
-        key = (nodes.volume_state(self.volume), id(self.settings))
-        if self._kept is None or self._kept[0] != key:
-            scan = scan_from_node(self.volume, self._file_for_instance)
-            self._kept = key, Review(scan, Models(self.settings, search=False), self.settings.lobes)
-        return self._kept[1]
+    def _new_reading(self, analysis: Analysis | None) -> Reading:
+        drafts = self._store.drafts(analysis.findings) if analysis else {}
+        return Reading(self.scan, analysis, self.settings, self.wait, self.ask, drafts)
 
-    def _current(self, start: bool = False) -> Analysis:
-        """The analysis with the edits taken in or, if there is none and `start`, a blank one."""
-        stored = analysis = self._results.read()
-        if analysis is None:
-            if not start:
-                raise InputError("The CT has no results yet; detect, or click a nodule")
-            return self.wait(blank_analysis, self.scan, self.settings, self._review.models)
-        edits, prior_edits = self._results.edits(analysis), self._results.prior_edits(analysis)
-        if edits:
-            outlines = {edit.id: edit.mask for edit in edits if edit.mask}
-            analysis = self.wait(self._review.set_outlines, analysis, outlines)
-        for edit in edits:
-            if edit.name is not None:
-                analysis = self._review.decide(analysis, edit.id, name=edit.name)
-        for edit in prior_edits:
-            if edit.mask and not edit.mask.is_empty:
-                analysis = self._review.set_prior_outline(analysis, edit.id, edit.mask)
-        if analysis is not stored or prior_edits:
-            analysis = analysis.updated(reviewed=True)
-            self._write(analysis)
-        return analysis
+    def _current(self, start: bool = False) -> Reading:
+        """The reading with the edits taken in or, if there is none and `start`, a blank one."""
+        stored, reading = self._store.read(), self._reading
+        if stored is None and not start:
+            raise InputError("The CT has no results yet; detect, or click a nodule")
+        if not (reading and reading.analysis is stored and reading.scan is self.scan):
+            reading = self._reading = self._new_reading(stored)
+        reading.settings, reading.ask = self.settings, self.ask
+        if stored is None:
+            return reading
+        edits, drafts = self._store.edits(stored), self._store.drafts(stored.findings)
+        redrawn = None if segments.are_same(drafts, reading.now.drafts) else drafts
+        if edits.outlines or edits.names or edits.prior_outlines or redrawn is not None:
+            prior = {id: mask for id, mask in edits.prior_outlines.items() if not mask.is_empty}
+            try:
+                reading.edit(edits.outlines, edits.names, prior, redrawn)
+            except DeclinedError:
+                self._write()  # This puts the segments back.
+                raise
+            self._write()
+        return reading
 
-    def _step(self, step: Callable[..., Analysis], /, *arguments: Any, **options: Any) -> Findings:
-        return self._commit(self.wait(step, *arguments, **options))
-
-    def _commit(self, analysis: Analysis) -> Findings:
-        return self._write(analysis.updated(reviewed=True)).findings
-
-    def _write(self, analysis: Analysis) -> ResultNodes:
-        results = self._results.write(analysis)
+    def _write(self) -> ResultNodes:
+        assert self._reading
+        now = self._reading.now
+        results = self._store.write(now.analysis, now.drafts, self.scan.volume.grid)
         if heat_map := self._filed.find(_HEAT_MAP):
             id = heat_map.GetAttribute(_HEAT_OF)
-            self._heat_map(id, analysis.masks.get(id))
+            self._heat_map(id, now.analysis.masks.get(id))
         return results
 
     def _heat_map(self, id: str, mask: Mask | None) -> Node | None:
-        scorer = self._review.models.scorer
+        assert self._reading
+        scorer = self._reading.steps.models.scorer
         if mask is None or not scorer.is_network:
             self._filed.remove(_HEAT_MAP)
             return None
-        heat_map = scorer.score(self._review.scan.volume, mask).heat_map
+        heat_map = scorer.score(self.scan.volume, mask).heat_map
         assert heat_map is not None
         node = self._filed.node(_HEAT_MAP, "vtkMRMLScalarVolumeNode")
         node.SetAttribute(_HEAT_OF, id)
         return nodes.node_from_volume(self.scene, heat_map, "", node)
-
-
-def _require_same_scan(analysis: Analysis, scan: Scan, folder: Path) -> None:
-    if not is_analysis_of(analysis, scan):
-        raise InputError(f"{folder} is the result of another CT, or this one has been moved")

@@ -1,7 +1,8 @@
-"""A volume node as a scan, with the DICOM images that it was loaded from."""
+"""A volume node as a scan. One that was loaded from DICOM is read as the command reads it."""
 
 import json
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -9,11 +10,14 @@ from typing import Literal
 import numpy as np
 
 from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.imaging.dicom.sources import SourceFile
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.scan import DicomSeries, Scan
 from LungCADLib.imaging.thickness import thickness_warnings
+from LungCADLib.review.identity import KEYWORDS, Identity, read_identity
+from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node, Scene
 
@@ -26,42 +30,77 @@ _WARPED = (
     "The volume is under a non-linear transform, as a series with missing, uneven or tilted "
     "slices is. It was resampled, and lung between its slices is unseen."
 )
+# Slicer resamples a tilted or uneven series in its own way, to about the same extent.
+_RESAMPLED_SLACK_MM = 10
 
 
 class _Source(Frozen):
+    """What a scan's files said, kept on a node that LungCAD loaded itself."""
+
     format: Literal[1] = 1
     series: DicomSeries
     slice_thickness_mm: float
+    warnings: tuple[str, ...] | None = None
 
 
 def node_from_scan(scene: Scene, scan: Scan, name: str) -> Node:
     """A volume node that remembers its DICOM images, without Slicer's database."""
     node = nodes.node_from_volume(scene, scan.volume, name)
     if scan.series:
-        files = tuple(replace(file, path=file.path.resolve()) for file in scan.series.files)
-        series = replace(scan.series, files=files)
-        source = _Source(series=series, slice_thickness_mm=scan.slice_thickness_mm)
+        files = tuple(replace(file, path=file.path.absolute()) for file in scan.series.files)
+        source = _Source(
+            series=replace(scan.series, files=files),
+            slice_thickness_mm=scan.slice_thickness_mm,
+            warnings=scan.warnings,
+        )
         node.SetAttribute(_SOURCE, source.model_dump_json())
     return node
 
 
-def scan_from_node(volume: Node, file_for_instance: FileForInstance | None = None) -> Scan:
-    """A volume node's CT, where it lies in the world."""
+def scan_from_node(
+    volume: Node, file_for_instance: FileForInstance | None = None, wait: Wait = operator.call
+) -> Scan:
+    """A volume node's CT, where it lies in the world.
+
+    Its DICOM files, if they are there, go through the command's reader, with the same warnings
+    and refusals. A volume that was since filtered, cropped or moved keeps its own voxels.
+    """
+    paths = _instance_paths(volume, file_for_instance)
+    read = wait(read_series, paths) if paths and all(map(Path.is_file, paths)) else None
+    if read and read.series and read.series.resampled and _is_about_at(volume, read.volume.grid):
+        return read
     hu = as_hounsfield(nodes.volume_from_node(volume), overwrite=True)
-    spacing_mm, warped = float(hu.grid.spacing_mm.max()), nodes.is_warped(volume)
-    source = None
-    if file_for_instance and volume.GetAttribute(_INSTANCES):
-        paths = [file_for_instance(uid) for uid in volume.GetAttribute(_INSTANCES).split()]
-        source = _read_source(paths, hu.grid if warped else nodes.own_grid(volume), warped)
-    elif volume.GetAttribute(_SOURCE):
-        source = _Source.model_validate_json(volume.GetAttribute(_SOURCE))
+    if read and (turned := hu.reoriented(read.volume.grid.direction)).grid.matches(
+        read.volume.grid, 0.1
+    ):
+        return read if _looks_alike(turned, read.volume) else replace(read, volume=turned)
+
+    source = _source_of(volume)
     if source and len(source.series.files) != hu.grid.shape[0]:  # A cropped copy keeps attributes.
         source = None
+    spacing_mm = float(hu.grid.spacing_mm.max())
     thickness_mm = source.slice_thickness_mm if source else spacing_mm
-    warnings = (*thickness_warnings(thickness_mm, spacing_mm), *[_WARPED] * warped)
+    known = read.warnings if read else source.warnings if source else None
+    warnings = thickness_warnings(thickness_mm, spacing_mm) if known is None else known
+    warnings = (*warnings, *[_WARPED] * nodes.is_warped(volume))
     if source:
         return Scan(hu, source.series.uid, thickness_mm, source.series, warnings)
     return Scan(hu, volume.GetName(), thickness_mm, warnings=warnings)
+
+
+def identity_of(volume: Node, file_for_instance: FileForInstance | None = None) -> Identity:
+    """Whose CT it is, by its first DICOM file or else by Slicer's subject hierarchy."""
+    if source := _source_of(volume):
+        series, identity = source.series, read_identity(source.series.files[0])
+        if identity and identity.series_uid == series.uid:  # Another scan may lie there by now.
+            return identity
+        return Identity(study_date=series.study_date, series_uid=series.uid)
+    paths = _instance_paths(volume, file_for_instance, most=1)
+    if paths and (identity := read_identity(SourceFile(paths[0]))):
+        return identity
+    hierarchy = volume.GetScene().GetSubjectHierarchyNode()
+    item, name = hierarchy.GetItemByDataNode(volume), hierarchy.GetAttributeFromItemAncestor
+    return Identity.from_dicom(*(name(item, f"DICOM.{key}") if item else "" for key in KEYWORDS))
 
 
 def remember_path(volume: Node, path: Path, series: str | None) -> None:
@@ -83,32 +122,37 @@ def is_from_dicom(volume: Node) -> bool:
     return bool(volume.GetAttribute(_INSTANCES) or volume.GetAttribute(_SOURCE))
 
 
-def _read_source(paths: list[str], grid: Grid, resampled: bool) -> _Source | None:
-    """Each slice's image is found by its position, whatever the order of the list."""
+def _source_of(volume: Node) -> _Source | None:
+    text = volume.GetAttribute(_SOURCE)
+    return _Source.model_validate_json(text) if text else None
+
+
+def _instance_paths(
+    volume: Node, file_for_instance: FileForInstance | None, most: int | None = None
+) -> list[Path]:
+    """The files that Slicer loaded the volume from, or none unless it knows them all."""
+    uids = (volume.GetAttribute(_INSTANCES) or "").split()[:most]
+    names = [file_for_instance(uid) for uid in uids] if file_for_instance else []
+    return [Path(name) for name in dict.fromkeys(names)] if all(names) else []
+
+
+def read_series(paths: Sequence[Path]) -> Scan:
+    """The scan that these DICOM files make, by the command's own reader."""
+    from LungCADLib.imaging.dicom.choosing import choose_series
+    from LungCADLib.imaging.dicom.loading import load_series
     from LungCADLib.imaging.dicom.series import series_in
 
-    files = [SourceFile(Path(path)) for path in dict.fromkeys(paths) if path]
-    found = series_in(files).series if all(paths) else ()
-    if len(found) != 1 or found[0].problems or not found[0].readable:
-        return None
-    header, images = found[0].header, found[0].slices
-    levels = grid.to_index([image.position_lps_mm for image in images])[:, 0]
-    off = np.abs(levels - np.arange(grid.shape[0])[:, None])
-    if not resampled and off.min(axis=1).max() > 0.5:
-        return None
-    nearest = [(at, images[at]) for at in off.argmin(axis=1).tolist()]
-    series = DicomSeries(
-        uid=header.uid,
-        number=header.number,
-        description=header.description,
-        study_date=header.study_date,
-        files=tuple(image.file for _, image in nearest),
-        image_numbers=tuple(
-            at + 1 if image.image_number is None else image.image_number for at, image in nearest
-        ),
-        frame_numbers=tuple(image.frame + 1 for _, image in nearest),
-        patient_key=header.patient_key,
-        resampled=resampled,
-    )
-    thickness_mm = images[0].thickness_mm or float(grid.spacing_mm[0])
-    return _Source(series=series, slice_thickness_mm=thickness_mm)
+    return load_series(choose_series(series_in(map(SourceFile, paths)), None, "The volume"))
+
+
+def _is_about_at(volume: Node, grid: Grid) -> bool:
+    bounds, corners = np.zeros(6), nodes.lps_to_ras(grid.corners_lps_mm())
+    volume.GetRASBounds(bounds)
+    wanted = np.c_[corners.min(axis=0), corners.max(axis=0)].ravel()
+    return bool(np.abs(bounds - wanted).max() <= _RESAMPLED_SLACK_MM)
+
+
+def _looks_alike(first: Volume, second: Volume) -> bool:
+    """Readers differ in what they put outside the field of view, and in how they round."""
+    ours, theirs = (ct.voxels[:, ::4, ::4].clip(-1000, 1000) for ct in (first, second))
+    return bool(np.abs(ours - theirs.astype(np.float32)).max() <= 1)

@@ -4,28 +4,72 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
+from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Findings
-from LungCADLib.results.folder import FINDINGS_FILE, read_findings
+from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.guidelines.facts import Category
+from LungCADLib.guidelines.lung_rads import rank, rate_nodule
+from LungCADLib.imaging.dicom.sources import (
+    FILE_LIST_ENDING,
+    SourceFile,
+    list_files,
+    read_file_list,
+)
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.scan import Scan
+from LungCADLib.results.folder import SR_FILE, read_analysis, read_findings, read_source
+from LungCADLib.results.manifest import FINDINGS_FILE, revision
+from LungCADLib.review.identity import Identity, read_identity
+from LungCADLib.review.listing import left_to_do
 from LungCADLib.tables import Row, read_table
 from LungCADLib.workflows.batch.summary import SUMMARY_FILE
 
-ReviewState = Literal["unread", "started", "done", "damaged", "failed"]
+ReviewState = Literal["unread", "started", "done", "signed", "damaged", "failed"]
 MAX_FOLDERS = 50_000
+_FILES_TRIED = 5
 
 
 @dataclass(frozen=True)
 class Case:
+    """One row of a worklist. The higher its `urgency`, the sooner it should be read."""
+
     folder: Path
     name: str
     state: ReviewState
     nodules: int | None = None
     category: str | None = None
     problem: str = ""
+    identity: Identity = field(default_factory=Identity)
+    urgency: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class LoadedCase:
+    """A result folder as it was at `revision`, and its CT with where that was read from."""
+
+    folder: Path
+    revision: str
+    analysis: Analysis
+    scan: Scan | None = None
+    source: tuple[Path, str | None] | None = None
+
+
+def load_case(folder: Path, with_ct: bool = True) -> LoadedCase:
+    """Read all that a review needs. It touches no scene, so it can run ahead in a thread."""
+    read_findings(folder)  # It says best what is wrong with a folder.
+    was, analysis = revision(folder), read_analysis(folder)
+    if not with_ct:
+        return LoadedCase(folder, was, analysis)
+    source = read_source(folder)
+    scan = read_scan(*source)
+    if not is_analysis_of(analysis, scan):
+        raise InputError(f"{folder} is the result of another CT, or this one has been moved")
+    return LoadedCase(folder, was, analysis, scan, source)
 
 
 def read_worklist(root: Path) -> list[Case]:
@@ -53,19 +97,26 @@ def read_worklist(root: Path) -> list[Case]:
 
 
 def read_case(folder: Path, name: str) -> Case:
+    """A case is done once its folder holds a review with nothing left to do."""
     try:
-        return case_of(read_findings(folder), folder, name)
+        findings = read_findings(folder)
     except (InputError, OSError) as error:
         return Case(folder, name, "damaged", problem=str(error))
-
-
-def case_of(findings: Findings, folder: Path, name: str) -> Case:
-    """It is done once every mark is decided and the lungs were read in full."""
-    decided = all(one.decision.state == "accepted" for one in findings.nodules)
     state: ReviewState = "started" if findings.reviewed else "unread"
-    if findings.reviewed and decided and findings.exam.lungs_read:
-        state = "done"
-    return Case(folder, name, state, len(findings.nodules), findings.conclusion.lung_rads)
+    if findings.reviewed and not left_to_do(findings):
+        state = "signed" if findings.signed else "done"
+    count, category = len(findings.nodules), findings.conclusion.lung_rads
+    identity = _identity(folder, findings)
+    return Case(folder, name, state, count, category, "", identity, _urgency(findings))
+
+
+def read_again(case: Case) -> Case:
+    """The case as its folder is now. It keeps its urgency, and so its place in the list."""
+    return replace(read_case(case.folder, case.name), urgency=case.urgency)
+
+
+def by_urgency(cases: Sequence[Case]) -> list[Case]:
+    return sorted(cases, key=lambda case: case.urgency, reverse=True)
 
 
 def next_case(cases: Sequence[Case], current: Path | None) -> Case | None:
@@ -73,6 +124,38 @@ def next_case(cases: Sequence[Case], current: Path | None) -> Case | None:
     at = next((n for n, case in enumerate(cases) if case.folder == current), -1)
     others = [*cases[at + 1 :], *cases[: max(at, 0)]]
     return next((case for case in others if case.state in ("unread", "started")), None)
+
+
+def _urgency(findings: Findings) -> tuple[float, ...]:
+    """The likely category, and then the highest, growth and size. Dense lung counts as a 4B."""
+    nodules, conclusion = findings.nodules, findings.conclusion
+    by_size = [rate_nodule(nodule.size).category for nodule in nodules]  # Under any guideline.
+    highest = max(
+        (rank(nodule.lung_rads or own) for nodule, own in zip(nodules, by_size, strict=True)),
+        default=0,
+    )
+    likely = (conclusion.likely_lung_rads or "").removesuffix("S")
+    first = rank(cast(Category, likely)) if likely else highest
+    return (
+        max(first, rank("4B")) if findings.opacities else first,
+        highest,
+        any(nodule.change in ("new", "growing") for nodule in nodules),
+        max((nodule.size.mean_mm for nodule in nodules), default=0),
+    )
+
+
+def _identity(folder: Path, findings: Findings) -> Identity:
+    """From the result's own SR or, without one, from the first files of its CT."""
+    scan = findings.scan
+    if (folder / SR_FILE).exists() and (identity := read_identity(SourceFile(folder / SR_FILE))):
+        return identity
+    with suppress(InputError, OSError):
+        path = read_source(folder)[0]
+        files = read_file_list(path) if path.name.endswith(FILE_LIST_ENDING) else list_files(path)
+        for file in islice(files, _FILES_TRIED if scan.series_uid else 0):
+            if (identity := read_identity(file)) and identity.series_uid == scan.series_uid:
+                return identity
+    return Identity(study_date=scan.study_date)
 
 
 def _batch_summary(root: Path) -> list[Row]:
