@@ -7,17 +7,17 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
 
-from LungCADWidgets import layout, sample_data
+from LungCADWidgets import layout, ownership, sample_data
 from LungCADWidgets.gate import GatedWidget
 
 HELP = """<p>Finds, measures, rates and reports lung nodules on a chest CT.</p>
 <ol>
 <li>Choose a CT, and press <b>Find nodules</b>. Sample Data has a phantom to try.</li>
 <li>Accept (<b>A</b>) or reject (<b>X</b>) each mark. <b>N</b> and <b>P</b> go to the next and the
-previous one.</li>
+previous one, and <b>Ctrl+Z</b> undoes any step.</li>
 <li>Read the lungs yourself, since nodules can be missed. <b>M</b> shows a maximum-intensity slab,
-<b>H</b> hides the marks, and <b>C</b> adds a nodule by a click.</li>
-<li>Fill in the <b>Patient</b> tab, choose a <b>Prior</b>, and export the <b>Report</b>.</li>
+and <b>C</b> adds a nodule by a click. Then press <b>L</b>.</li>
+<li>Fill in the <b>Patient</b> tab, choose a <b>Prior</b>, and sign (<b>S</b>).</li>
 </ol>
 <p>This is research software, not a medical device.</p>"""
 CREDIT = """The models were trained on LIDC-IDRI (Armato et al. 2011, The Cancer Imaging Archive,
@@ -34,6 +34,7 @@ class LungCAD(ScriptedLoadableModule):
         parent.helpText, parent.acknowledgementText = HELP, CREDIT
         slicer.app.connect("startupCompleted()", sample_data.register)
         slicer.app.connect("startupCompleted()", layout.register)
+        slicer.app.connect("startupCompleted()", ownership.watch)
 
 
 class LungCADWidget(GatedWidget):
@@ -46,34 +47,29 @@ class LungCADWidget(GatedWidget):
 class LungCADLogic(ScriptedLoadableModuleLogic):
     """Gives a `ReviewLogic` on the application's scene and DICOM database."""
 
-    def review(self, volume: Any, settings: Any = None, wait: Any = operator.call) -> Any:
+    def review(
+        self, volume: Any, settings: Any = None, wait: Any = operator.call, **options: Any
+    ) -> Any:
         from LungCADLib.scene.review import ReviewLogic
+        from LungCADWidgets.selector import file_for_instance
 
-        return ReviewLogic(slicer.mrmlScene, volume, settings, _file_for_instance, wait)
+        return ReviewLogic(slicer.mrmlScene, volume, settings, file_for_instance, wait, **options)
 
     def open_folder(
         self,
-        folder: Path | str,
+        folder: Any,
         volume: Any = None,
         settings: Any = None,
         wait: Any = operator.call,
+        **options: Any,
     ) -> Any:
         from LungCADLib.scene.review import ReviewLogic
+        from LungCADWidgets.selector import file_for_instance
 
-        return ReviewLogic.open_folder(
-            slicer.mrmlScene,
-            Path(folder),
-            volume,
-            wait,
-            settings=settings,
-            file_for_instance=_file_for_instance,
-        )
+        folder = Path(folder) if isinstance(folder, str) else folder
+        options |= {"settings": settings, "file_for_instance": file_for_instance}
+        return ReviewLogic.open_folder(slicer.mrmlScene, folder, volume, wait, **options)
 
     def run(self, volume: Any, settings: Any = None, progress: Any = None) -> Any:
         """Detect, and give the result nodes."""
         return self.review(volume, settings).detect(progress)
-
-
-def _file_for_instance(uid: str) -> str:
-    database = slicer.dicomDatabase
-    return database.fileForInstance(uid) if database and database.isOpen else ""

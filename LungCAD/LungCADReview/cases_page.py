@@ -1,74 +1,164 @@
-"""The Cases tab: a folder of results as a worklist. A case is saved when it is left."""
+"""The Cases tab: a folder of results as a worklist. A case's state is what its folder holds."""
 
 from collections.abc import Callable
+from concurrent import futures
+from contextlib import suppress
 from pathlib import Path
 
+import qt
+
 from LungCADLib.errors import InputError
+from LungCADLib.results.manifest import revision
+from LungCADLib.review.listing import left_to_do
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows.worklist import Case, case_of, next_case, read_case, read_worklist
+from LungCADLib.workflows import worklist
+from LungCADLib.workflows.worklist import Case, LoadedCase
 from LungCADReview.report_page import export_asking
-from LungCADReview.session import Session
-from LungCADWidgets.panel import fill_rows, on_click, path_or_none, selected_row
+from LungCADReview.session import Session, ask
+from LungCADWidgets.panel import delayed, fill_rows, on_click, path_or_none, selected_row
 from LungCADWidgets.status import wait
+
+_SAVE_MILLISECONDS = 1500
+_TURN_MILLISECONDS = 25
+
+
+class ReadAhead:
+    """Reads one case in a thread, while the reader is busy with another."""
+
+    def __init__(self, owner: object) -> None:
+        self._pool = futures.ThreadPoolExecutor(1)
+        self._ahead: tuple[Path, futures.Future[LoadedCase]] | None = None
+        self._timer = qt.QTimer(owner)
+        self._timer.interval = _TURN_MILLISECONDS
+        self._timer.timeout.connect(self._give_a_turn)
+
+    @property
+    def is_reading(self) -> bool:
+        return bool(self._ahead and not self._ahead[1].done())
+
+    def start(self, folder: Path | None) -> None:
+        if folder != (self._ahead and self._ahead[0]):
+            self._ahead = (
+                (folder, self._pool.submit(worklist.load_case, folder)) if folder else None
+            )
+            self._timer.start()
+
+    def take(self, folder: Path) -> LoadedCase:
+        """That case as it is now, which is read anew if it was not ahead, failed or has changed."""
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0] == folder:
+            with suppress(InputError, OSError):
+                if (case := wait(ahead[1].result)).revision == revision(folder):
+                    return case
+        return wait(worklist.load_case, folder)
+
+    def _give_a_turn(self) -> None:
+        """Slicer runs Python's other threads only while this one waits."""
+        if not self._ahead or futures.wait([self._ahead[1]], 0.8e-3 * _TURN_MILLISECONDS).done:
+            self._timer.stop()
 
 
 class CasesPage:
-    """The state's `case_volume` is the open case's CT, and `case_folder` its result."""
+    """The state's `case_volume` is the open case's CT, and `case_folder` its result.
+
+    A case is saved as soon as it is complete, and whenever it is left.
+    """
 
     def __init__(self, session: Session, opened: Callable[[], None]) -> None:
         self._session, self._opened, ui = session, opened, session.ui
+        self.ahead = ReadAhead(ui.casesTab)
         self._cases: list[Case] = []
         self._shown: tuple[list[Case], int | None] | None = None
+        self._seen: object = None
+        self._timer = delayed(ui.casesTab, _SAVE_MILLISECONDS, self._save_now)
         on_click(ui.listCasesButton, self._list)
         on_click(ui.openCaseButton, self._open_chosen)
-        on_click(ui.saveCaseButton, lambda: self._attempt("Saving the case", self._save))
+        on_click(ui.saveCaseButton, self._save_now)
         on_click(ui.nextCaseButton, self._next)
         ui.caseTable.connect("cellDoubleClicked(int,int)", lambda *_: self._open_chosen())
 
     def refresh(self) -> None:
-        session, ui, state = self._session, self._session.ui, self._session.state
-        cases, row = list(self._cases), None
-        is_open = bool(state and state.case_volume)
-        for at, case in enumerate(cases):
-            if is_open and case.folder == Path(state.case_folder):
-                row = at
-                if session.findings and state.case_volume is state.volume:
-                    cases[at] = case_of(session.findings, case.folder, case.name)
+        ui, review, folder = self._session.ui, self._review, self._folder
+        is_saved = self._note_changes(review, folder) if review and folder else True
+        cases = self._in_order
+        row = next((at for at, case in enumerate(cases) if case.folder == folder), None)
         if self._shown != (cases, row):
             self._shown = cases, row
             fill_rows(ui.caseTable, [_cells(case) for case in cases], row)
         ui.caseRow.visible = ui.openCaseButton.enabled = bool(cases)
-        ui.saveCaseButton.enabled = is_open
-        done = f"{sum(case.state == 'done' for case in cases)} of {len(cases)} done."
-        ui.caseLabel.text = done if row is None else f"This case is {cases[row].state}. {done}"
+        ui.saveCaseButton.enabled = not is_saved
+        done = sum(
+            case.state in ("done", "signed") for case in cases if is_saved or case.folder != folder
+        )
+        text = f"{done} of {len(cases)} done."
+        if row is not None:
+            which = "This case" if review is self._session.review else cases[row].name
+            text = f"{which} is {cases[row].state if is_saved else 'not saved yet'}. {text}"
+        ui.caseLabel.text = text
 
     def stop(self) -> None:
         self._cases = []
+        self._timer.stop()
+        self.ahead.start(None)
 
-    def _attempt(self, doing: str, step: Callable[[], None]) -> bool:
+    @property
+    def _review(self) -> ReviewLogic | None:
+        volume = self._session.state and self._session.state.case_volume
+        return self._session.review_of(volume) if volume else None
+
+    @property
+    def _folder(self) -> Path | None:
+        return Path(self._session.state.case_folder) if self._review else None
+
+    @property
+    def _in_order(self) -> list[Case]:
+        state = self._session.state
+        return worklist.by_urgency(self._cases) if state and state.urgent_first else self._cases
+
+    def _note_changes(self, review: ReviewLogic, folder: Path) -> bool:
+        """Follow the open case's folder, plan a save if one is due, and say if none is needed."""
+        findings = review.results and review.results.findings
+        is_saved = not (findings and findings.reviewed) or review.is_saved_in(folder)
+        if findings and self._seen != (findings, is_saved):
+            self._seen, was_done = (findings, is_saved), False
+            for at, case in enumerate(self._cases):
+                if case.folder == folder:
+                    self._cases[at] = worklist.read_again(case)
+                    was_done = self._cases[at].state in ("done", "signed")
+            if was_done and not findings.reviewed:  # Every step was undone.
+                is_saved = review.is_saved_in(folder)
+            if not is_saved and (was_done or not left_to_do(findings)):
+                self._timer.start()
+        return is_saved
+
+    def _attempt(self, doing: str, step: Callable[[], None], keep_message: bool = False) -> bool:
         try:
-            return self._session.status.attempt(doing, step)
+            return self._session.status.attempt(doing, step, keep_message)
         finally:
             self._session.refresh()
 
     def _list(self) -> None:
         def read() -> None:
             if folder := path_or_none(self._session.state.worklist_folder):
-                self._cases = wait(read_worklist, folder.resolve())
+                self._cases = wait(worklist.read_worklist, folder.resolve())
+                self._read_ahead()
             else:
                 self._session.status.show("Choose the folder that holds the results.")
 
         self._attempt("Listing the cases", read)
 
+    def _read_ahead(self) -> None:
+        following = worklist.next_case(self._in_order, self._folder)
+        self.ahead.start(following.folder if following else None)
+
     def _open_chosen(self) -> None:
         if (row := selected_row(self._session.ui.caseTable)) is not None:
-            self._open(self._cases[row])
+            self._open(self._in_order[row])
 
     def _next(self) -> None:
-        state = self._session.state
-        if case := next_case(self._cases, Path(state.case_folder) if state.case_volume else None):
+        if case := worklist.next_case(self._in_order, self._folder):
             self._open(case)
-        elif self._attempt("Saving the case", self._save):
+        elif self._save_now():
             lost = sum(case.state in ("damaged", "failed") for case in self._cases)
             unread = f" {lost} can't be opened; the Cases tab lists them." if lost else ""
             self._session.status.show(f"No other case is waiting.{unread}")
@@ -80,12 +170,13 @@ class CasesPage:
             if case.problem:
                 raise InputError(case.problem)
             self._save()
-            left = self._review()
-            if left and case.folder == Path(state.case_folder):
+            left = self._review
+            if left and case.folder == self._folder:
                 state.volume = left.volume
                 return
             # Read first, so that a case which fails to open leaves the last one in place.
-            review = session.logic.open_folder(case.folder, None, session.settings, wait)
+            loaded = self.ahead.take(case.folder)
+            review = session.logic.open_folder(loaded, None, session.settings, wait, ask=ask)
             review.volume.SetName(case.name)
             session.adopt(review)
             state.case_volume, state.case_folder = review.volume, str(case.folder)
@@ -96,27 +187,28 @@ class CasesPage:
 
         if self._attempt("Opening the case", change_case):
             self._opened()
+            self._read_ahead()
 
-    def _review(self) -> ReviewLogic | None:
-        session, volume = self._session, self._session.state.case_volume
-        if volume is None or (session.review and session.review.volume is volume):
-            return volume and session.review
-        return session.review_of(volume)
+    def _save_now(self) -> bool:
+        return self._attempt("Saving the case", self._save, keep_message=True)
 
     def _save(self) -> None:
-        review, folder = self._review(), Path(self._session.state.case_folder)
-        if review and review.results and review.update().reviewed:
+        self._timer.stop()
+        review, folder = self._review, self._folder
+        if not (review and folder and review.results):
+            return
+        is_touched = review.update().reviewed or review.to_redo
+        if is_touched and not review.is_saved_in(folder):
             export_asking(review, folder)
-            self._cases = [
-                read_case(folder, case.name) if case.folder == folder else case
-                for case in self._cases
-            ]
+            self._note_changes(review, folder)
 
 
 def _cells(case: Case) -> tuple[str, ...]:
     return (
         case.state,
-        "" if case.nodules is None else str(case.nodules),
         case.category or "",
+        "" if case.nodules is None else str(case.nodules),
+        str(case.identity.study_date or ""),
+        case.identity.patient,
         case.name,
     )

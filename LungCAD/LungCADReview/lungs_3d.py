@@ -6,6 +6,7 @@ from typing import Any
 import slicer
 import vtk
 
+from LungCADLib.findings.terminology import OPACITY_COLOR
 from LungCADLib.findings.types import Analysis, Nodule
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.scene.nodes import Node, lps_to_ras
@@ -15,6 +16,7 @@ from LungCADLib.scene.surfaces import surface_of
 _LOOKS = {
     "lungs": ((0.8, 0.88, 1.0), 0.25),
     "nodules": ((1.0, 0.35, 0.25), 1.0),
+    "dense lung": (OPACITY_COLOR, 0.5),
     "selected nodule": ((1.0, 0.9, 0.2), 0.35),
 }
 _HALO_MM = 10
@@ -31,12 +33,13 @@ class Lungs3D:
             self.clear()
             return
         lungs: list[Mask] = list(analysis.lungs.values())
-        masks = [
-            analysis.masks[one.id] for one in analysis.findings.nodules if one.id in analysis.masks
-        ]
+        kept = (nodule.id for nodule in analysis.findings.nodules)
+        masks = [analysis.masks[id] for id in kept if id in analysis.masks]
+        dense = list(analysis.opacity_masks.values())
         is_new = not self._models
         self._draw("lungs", lungs, lambda: surface_of(lungs, 2.0))
         self._draw("nodules", masks, lambda: surface_of(masks, 0.4))
+        self._draw("dense lung", dense, lambda: surface_of(dense, 2.0))
         place = [selected.center_lps_mm, selected.long_axis_mm] if selected else []
         self._draw("selected nodule", place, lambda: _halo(selected))
         if is_new:

@@ -1,32 +1,23 @@
 """The Nodules tab: the list, the decisions and their keys, and the selected nodule's details."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
 import qt
-import slicer
 
 from LungCADLib.findings.decisions import Decision, State
+from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals, trait_words
 from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.facts import Category, Density
-from LungCADLib.review.listing import next_undecided, nodule_cells, nodule_details, reading_order
-from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled
+from LungCADLib.review import listing
+from LungCADLib.scene.review import ReviewLogic
+from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
+from LungCADReview.views import Views
 from LungCADWidgets.panel import fill_rows, on_click, selected_row
 from LungCADWidgets.slices import overlay
 
-# Slicer's slice views have B, F, G, R, T and V.
-_KEYS = {
-    "A": "acceptButton",
-    "X": "rejectButton",
-    "N": "nextButton",
-    "P": "previousButton",
-    "C": "addButton",
-    "M": "slabButton",
-    "H": "hideButton",
-}
-_SIGNS = {"proposed": "?", "accepted": "✓", "rejected": "✗"}
-_CATEGORY_COLUMN, _CHANGE_COLUMN = 2, 7
 _CHOICES: Choices = {
     "density": titled(AS_MEASURED, *get_args(Density)),
     "side": titled(AS_MEASURED, "right", "left"),
@@ -41,79 +32,116 @@ _CHOICES: Choices = {
 
 
 class NodulesPage:
-    def __init__(self, session: Session) -> None:
-        self._session, ui = session, session.ui
-        self._listed: list[Nodule] = []
+    def __init__(self, session: Session, views: Views) -> None:
+        self._session, self._views, ui = session, views, session.ui
         self._details = ""
         self._fields = Fields(ui.correctionsBox, "decision_", _CHOICES, self._correct)
         ui.noduleTable.itemSelectionChanged.connect(self._row_chosen)
         ui.noduleTable.connect("cellClicked(int,int)", lambda *_: self._row_chosen())
         on_click(ui.acceptButton, partial(self._decide, "accepted"))
         on_click(ui.rejectButton, partial(self._decide, "rejected"))
+        on_click(ui.confirmButton, self._confirm)
+        on_click(ui.dismissButton, self._dismiss)
+        on_click(ui.growButton, partial(self._resize, 1))
+        on_click(ui.shrinkButton, partial(self._resize, -1))
         on_click(ui.nextButton, partial(self._move, 1))
         on_click(ui.previousButton, partial(self._move, -1))
         on_click(ui.heatMapButton, self._show_heat_map)
-        self._shortcuts = [self._shortcut(key, getattr(ui, name)) for key, name in _KEYS.items()]
 
     def refresh(self) -> None:
         session, ui = self._session, self._session.ui
-        findings, nodule = session.findings, session.nodule
-        self._listed = reading_order(findings) if findings else []
-        rows = [(_SIGNS[one.decision.state], *nodule_cells(one)) for one in self._listed]
-        fill_rows(ui.noduleTable, rows, self._listed.index(nodule) if nodule else None)
-        for row, one in enumerate(self._listed):
-            self._dress(row, one.decision.state)
-        shown = {
-            _CATEGORY_COLUMN: not findings or findings.exam.purpose != "incidental",
-            _CHANGE_COLUMN: any(one.change for one in self._listed),
-        }
-        for column, is_shown in shown.items():
-            ui.noduleTable.setColumnHidden(column, not is_shown)
-
-        if (details := nodule_details(nodule) if nodule else "") != self._details:
+        selected, nodule = session.selected, session.nodule
+        self._fill_table()
+        if (details := listing.details(selected) if selected else "") != self._details:
             ui.detailsText.html = self._details = details
+        proposals = open_proposals(nodule) if nodule else ()
+        ui.proposalRow.visible = ui.confirmButton.enabled = bool(proposals)
+        if nodule and proposals:
+            ui.proposalLabel.text = f"Proposed for {nodule.name}: {trait_words(proposals)}"
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
-        self._fields.show(dict(nodule.decision if nodule else Decision()))
-        ui.acceptButton.enabled = ui.rejectButton.enabled = ui.correctionsBox.enabled = bool(nodule)
-        ui.nextButton.enabled = ui.previousButton.enabled = bool(self._listed)
-        for shortcut in self._shortcuts:
-            shortcut.enabled = session.is_on(ui.nodulesTab)
+        self._fields.show(dict(nodule.decision if nodule else Decision()), _as_measured(nodule))
+        ui.correctionsBox.title = f"Correct {nodule.name if nodule else 'a nodule'}"
+        ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
+        ui.growButton.enabled = ui.shrinkButton.enabled = ui.correctionsBox.enabled = bool(nodule)
+        ui.nextButton.enabled = ui.previousButton.enabled = bool(session.rows)
 
-    def _shortcut(self, key: str, button: Any) -> Any:
-        """On the main window, so that it works with the pointer in a view."""
-        shortcut = qt.QShortcut(qt.QKeySequence(key), slicer.util.mainWindow() or button)
-        shortcut.autoRepeat = shortcut.enabled = False
-        shortcut.activated.connect(lambda: button.click())
-        return shortcut
-
-    def _dress(self, row: int, state: State) -> None:
-        table = self._session.ui.noduleTable
-        table.item(row, 0).setToolTip("Not decided" if state == "proposed" else state.title())
-        font = qt.QFont(table.font)
-        font.setStrikeOut(state == "rejected")
-        for column in range(1, table.columnCount):
-            table.item(row, column).setFont(font)
+    def _fill_table(self) -> None:
+        """A rejected row is struck out, and a doubtful one is in italics."""
+        session, table, findings = (
+            self._session,
+            self._session.ui.noduleTable,
+            self._session.findings,
+        )
+        rows = [listing.cells(row, findings) for row in session.rows] if findings else []
+        fill_rows(table, rows, session.rows.index(session.selected) if session.selected else None)
+        for at, row in enumerate(session.rows):
+            font = qt.QFont(table.font)
+            if isinstance(row, Nodule):
+                font.setStrikeOut(row.decision.state == "rejected")
+                font.setItalic(row.doubtful)
+            else:
+                font.setBold(True)
+            for column in range(1, table.columnCount):
+                table.item(at, column).setFont(font)
+        for column in map(listing.COLUMNS.index, ("Cat.", "Change")):
+            table.setColumnHidden(column, not any(cells[column] for cells in rows))
 
     def _row_chosen(self) -> None:
         if (row := selected_row(self._session.ui.noduleTable)) is not None:
-            self._session.select(self._listed[row].id)
+            self._session.select(self._session.order[row])
 
     def _move(self, step: int) -> None:
-        nodule = self._session.nodule
-        row = self._listed.index(nodule) + step if nodule else 0
-        self._session.select(self._listed[row % len(self._listed)].id)
+        session, order = self._session, self._session.order
+        row = order.index(session.state.selected) + step if session.selected else 0
+        session.select(order[row % len(order)])
+
+    def _act(self, step: Callable[[ReviewLogic, str], object], go_on: bool = False) -> None:
+        """Take a step on the selected row, unless the reader has scrolled away from it."""
+        session, id = self._session, self._session.state.selected
+        if not self._views.is_on_screen(id):
+            session.select(id)
+            session.status.show(f"{id} was not on screen, so nothing was done. Here it is.")
+            return
+        is_done = session.do("Rating again", lambda review: step(review, id))
+        if is_done and go_on and session.findings:
+            session.select(listing.next_undecided(session.findings, id, session.order) or id)
 
     def _decide(self, state: State) -> None:
         session = self._session
-        id, findings = session.state.selected, session.findings
-        following = findings and next_undecided(findings, id)
-        if session.do("Rating again", lambda review: review.decide(id, state=state)) and following:
-            session.select(following)
+        if session.nodule:
+            self._act(lambda review, id: review.decide(id, state=state), go_on=True)
+        elif state == "accepted":
+            self._act(lambda review, _: review.set_facts(incomplete="unreadable"), go_on=True)
+        else:
+            session.status.show("Dense lung stays listed. If you can read through it, press L.")
+
+    def _confirm(self) -> None:
+        if nodule := self._session.nodule:
+            self._act(lambda review, id: review.decide(id, **confirmation(nodule)), go_on=True)
+
+    def _dismiss(self) -> None:
+        if nodule := self._session.nodule:
+            self._act(lambda review, id: review.decide(id, **dismissal(nodule)))
+
+    def _resize(self, steps: int) -> None:
+        self._act(lambda review, id: review.resize(id, steps))
 
     def _correct(self, name: str, value: Any) -> None:
         id = self._session.state.selected
-        self._session.do("Rating again", lambda review: review.decide(id, **{name: value}))
+        self._session.do(
+            "Rating again", lambda review: review.decide(id, **{name: value_of(name, value)})
+        )
 
     def _show_heat_map(self) -> None:
         id = self._session.state.selected
         self._session.do("Scoring", lambda review: overlay(review.show_heat_map(id)))
+
+
+def _as_measured(nodule: Nodule | None) -> dict[str, str]:
+    part = nodule and nodule.solid_part
+    sizes_mm = {
+        "long_axis_mm": nodule and nodule.axial.long_mm,
+        "short_axis_mm": nodule and nodule.axial.short_mm,
+        "solid_part_mm": part and part.mean_mm,
+    }
+    return {name: f"{mm:.1f} mm, as measured" if mm else "" for name, mm in sizes_mm.items()}

@@ -1,6 +1,5 @@
 """The Outline tab: the Segment Editor on the results. Edits made anywhere are measured again."""
 
-import slicer
 from slicer.util import VTKObservationMixin
 
 from LungCADLib.reports import wording
@@ -18,7 +17,7 @@ class OutlinePage(VTKObservationMixin):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, ui = session, session.ui
-        self.editor = Editor(ui.outlineEditor, "LungCAD")
+        self.editor = Editor(ui.outlineEditor, "LungCAD", has_keys=False)  # Undo is the review's.
         self._watched: list[Node] = []
         self._selected: str | None = None
         self._timer = delayed(ui.outlineTab, _PAUSE_MILLISECONDS, self._measure)
@@ -33,12 +32,10 @@ class OutlinePage(VTKObservationMixin):
         if not (results and session.is_on(ui.outlineTab)):
             self.editor.close()
             self._selected = None
-        elif self._selected != session.state.selected:
+        elif self._selected != session.state.selected or not ui.outlineEditor.currentSegmentID():
             self._selected = id = session.state.selected
             self.editor.open(results.segmentation, session.state.volume)
-            table = slicer.util.findChild(ui.outlineEditor, "SegmentsTableView")
-            table.setHideSegments(["right-lung", "left-lung"])
-            ui.outlineEditor.setCurrentSegmentID(id)
+            ui.outlineEditor.setCurrentSegmentID(id if session.nodule else "")
         self._describe()
 
     def stop(self) -> None:
@@ -79,7 +76,7 @@ class OutlinePage(VTKObservationMixin):
 
     def _segment_chosen(self, id: str) -> None:
         findings = self._session.findings
-        is_nodule = findings and id in [one.id for one in findings.every_nodule]
+        is_nodule = findings and id in [nodule.id for nodule in findings.every_nodule]
         if is_nodule and id != self._selected and not Status.busy and self._selected is not None:
             self._session.select(id)
         self._describe()

@@ -1,5 +1,7 @@
-"""The panel: the choice of a CT, the search, the conclusion, and the tabs under them."""
+"""The panel: the patient, the search, the conclusion, undo, and the tabs under them."""
 
+from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -8,9 +10,13 @@ import slicer
 import vtk
 
 from LungCADLib.reports.wording import headline
-from LungCADLib.review.listing import next_undecided, reading_order
+from LungCADLib.review.listing import next_undecided
+from LungCADLib.review.reading import Moment
 from LungCADLib.scene.nodes import Node
+from LungCADLib.scene.review import ReviewLogic
+from LungCADReview.axes import Axes
 from LungCADReview.cases_page import CasesPage
+from LungCADReview.keys import Keys
 from LungCADReview.nodules_page import NodulesPage
 from LungCADReview.outline_page import OutlinePage
 from LungCADReview.patient_page import PatientPage
@@ -21,9 +27,10 @@ from LungCADReview.sensitivity import Sensitivity
 from LungCADReview.session import Session
 from LungCADReview.state import ReviewState
 from LungCADReview.views import Views
-from LungCADWidgets.panel import Panel, delayed, on_click
+from LungCADWidgets.panel import Panel, on_click
 from LungCADWidgets.searching import Searching
-from LungCADWidgets.slices import show_ct
+from LungCADWidgets.selector import scene_cts
+from LungCADWidgets.slices import slice_logics
 from LungCADWidgets.status import Notice, Status
 
 
@@ -32,25 +39,29 @@ class ReviewPanel(Panel):
         super().__init__(form_file, logic, ReviewState)
         self.warnings = Notice(self.ui.warningsHolder)
         self.searching = Searching(self.ui, self.status, self.refresh)
-        self.session = session = Session(self, lambda nodule: self._views.look_at(nodule))
-        self._views = Views(session)
+        self.session = session = Session(self, lambda row: self.views.look_at(row))
+        self.views, self.axes = Views(session), Axes(session)
+        self.cases = CasesPage(session, self._start_reading)
         self._volume: Node | None = None
+        self._is_refreshing = False
         self._parts: list[Any] = [
-            NodulesPage(session),
+            NodulesPage(session, self.views),
             Sensitivity(session),
             Placing(session),
             OutlinePage(session),
             PatientPage(session),
-            PriorPage(session, self.searching, self._views.look_at_prior),
+            PriorPage(session, self.searching, self.views),
             ReportPage(session),
-            CasesPage(session, self._start_reading),
+            Keys(session),
+            self.cases,
+            self.axes,
         ]
-        self._later = delayed(self.form, 0, self.refresh)
-        for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
-            self.addObserver(slicer.mrmlScene, event, self._nodes_changed)
-        selection = slicer.app.applicationLogic().GetSelectionNode()  # It names what is shown.
-        self.addObserver(selection, vtk.vtkCommand.ModifiedEvent, self._nodes_changed)
+        for view in slice_logics():
+            layers = view.GetSliceCompositeNode()
+            self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layers_changed)
         on_click(self.ui.findButton, self._find)
+        on_click(self.ui.undoButton, partial(self._turn_back, "Undid", ReviewLogic.undo))
+        on_click(self.ui.redoButton, partial(self._turn_back, "Redid", ReviewLogic.redo))
         on_click(self.ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
         self.ui.tabs.currentChanged.connect(lambda _: self.refresh())
 
@@ -59,13 +70,19 @@ class ReviewPanel(Panel):
         self.state.volume = volume
         self._start_reading()
 
+    def offer_prior(self, volume: Node) -> None:
+        self.state.prior_volume = volume
+        self.ui.tabs.setCurrentWidget(self.ui.priorTab)
+        self.status.show(f"{self.identities.title(volume)} is offered as the prior.")
+
     def exit(self) -> None:
         super().exit()
-        self._views.leave()
+        self.axes.stop()
+        self.views.leave()
 
     def stop(self) -> None:
         self.searching.stop()
-        self._views.stop()
+        self.views.stop()
         self._volume = None
         self.status.show("")
         for part in self._parts:
@@ -73,62 +90,112 @@ class ReviewPanel(Panel):
                 part.stop()
 
     def refresh(self) -> None:
-        if Status.busy and self.state:  # The scene may be half written.
-            self._later.start()
+        # During a step, the scene may be half written.
+        if self.state and (Status.busy or self._is_refreshing):
+            self.later.start()
             return
+        self.later.stop()
+        self._is_refreshing = True
+        try:
+            self._refresh()
+        finally:
+            self._is_refreshing = False
+
+    def _refresh(self) -> None:
+        if self.session.is_on() and self._volume and self.state.volume is self._volume:
+            self._follow_the_views()
+        self.list_cts()
         if self.state and self.state.volume is not self._volume:
             self._change_ct()
         self.session.read_scene()
         self._show_header()
+        if self.session.is_on():
+            self.views.refresh()
+            if self.session.review and not self.session.findings:
+                self.searching.warm_up()
         for part in self._parts:
             part.refresh()
-        if self.state and self.is_entered:
-            self.hide_helper_volumes(self.ui.volumeSelector, self.ui.priorSelector)
-            self._views.refresh()
+
+    def _other_ct_in_views(self) -> Node | None:
+        shown = (view.GetBackgroundLayer().GetVolumeNode() for view in slice_logics())
+        others = [ct for ct in shown if ct and ct is not self._volume]
+        return next((ct for ct in others if ct in scene_cts()), None)
+
+    def _layers_changed(self, *_: object) -> None:
+        if self._other_ct_in_views():
+            self.refresh_later()
+
+    def _follow_the_views(self) -> None:
+        """Another CT was loaded or shown. The panel goes with it, unless it is plainly a prior."""
+        if (shown := self._other_ct_in_views()) is None:
+            return
+        today, other = self.identities.of(self._volume), self.identities.of(shown)
+        is_asked_for = self.session.is_on(self.ui.priorTab) and not self.state.prior_volume
+        is_nameless = not (today.patient or other.patient)
+        if other.is_earlier_exam_of(today) or (is_asked_for and is_nameless):
+            self.offer_prior(shown)
+            return
+        left, had_results = self.identities.title(self._volume), self.session.results
+        self.state.volume = shown
+        self._change_ct()
+        if had_results:
+            self.status.show(f"This is another CT. The review of {left} is kept in the CT list.")
 
     def _change_ct(self) -> None:
         """What was chosen for one patient must not carry over to the next."""
         before, self._volume = self._volume, self.state.volume
         if before is None:
             return
+        if self.state.case_volume is not self._volume:
+            self.status.show("")
         self.searching.cancel("The search was cancelled, since its CT is no longer chosen.")
         with slicer.util.NodeModify(self.state.parameterNode):
-            self.state.selected = self.state.prior_folder = ""
-            self.state.prior_volume, self.state.interval_days = None, 0
-            self.state.marks_hidden = False
+            self.state.selected = self.state.prior_folder = self.state.interval = ""
+            self.state.prior_volume = None
+            self.state.marks_hidden = self.state.soft_tissue = False
 
     def _show_header(self) -> None:
-        ui, findings, has_ct = self.ui, self.session.findings, self.session.review is not None
-        ui.findButton.enabled, ui.sampleRow.visible = has_ct, not has_ct
-        ui.findButton.text = (
-            "Find again" if findings and findings.operating_point else "Find nodules"
-        )
+        ui, findings, review = self.ui, self.session.findings, self.session.review
+        ui.findButton.enabled, ui.sampleRow.visible = review is not None, review is None
+        ui.bannerLabel.text = self.identities.of(review.volume).banner if review else ""
+        searched = findings and findings.operating_point
+        ui.findButton.text = "Find again" if searched else "Find nodules"
+        steps = (review.to_undo, review.to_redo) if review else ("", "")
+        for button, key, step in zip((ui.undoButton, ui.redoButton), "ZY", steps, strict=True):
+            button.enabled, button.toolTip = bool(step), f"{button.text} {step} (Ctrl+{key})"
         ui.conclusionLabel.visible = findings is not None
         if findings:
-            advice = escape(findings.conclusion.advice)
-            ui.conclusionLabel.text = f"<b>{escape(headline(findings))}.</b> {advice}"
+            text = f"<b>{escape(headline(findings))}.</b> {escape(findings.conclusion.advice)}"
+            signed = f" <i>Signed by {escape(findings.signed.name)}.</i>" if findings.signed else ""
+            ui.conclusionLabel.text = text + signed
         self.warnings.show("\n".join(findings.warnings if findings else ()), "Warning")
         for tab in (ui.nodulesTab, ui.outlineTab, ui.patientTab, ui.priorTab, ui.reportTab):
-            tab.enabled = has_ct
+            tab.enabled = review is not None
         # Otherwise every tab would be as tall as the tallest.
         for index in range(ui.tabs.count):
             is_shown = index == ui.tabs.currentIndex
             policy = qt.QSizePolicy.Preferred if is_shown else qt.QSizePolicy.Ignored
             ui.tabs.widget(index).setSizePolicy(policy, policy)
 
-    def _nodes_changed(self, *_: object) -> None:
-        if self.session.review:
-            self._later.start()
+    def _turn_back(self, verb: str, turn: Callable[[ReviewLogic], Moment]) -> None:
+        """Undo or redo, and show the nodule that this changed."""
+        session, steps = self.session, []
+        if session.do("Rating again", lambda review: steps.append(turn(review))):
+            self.status.show(f"{verb} {steps[0].title}.")
+            if steps[0].id in session.order:
+                session.select(steps[0].id)
 
     def _find(self) -> None:
         if self.session.review:
             self.searching.start(self.session.review, self._start_reading)
 
     def _start_reading(self) -> None:
-        findings = self.session.findings
+        session = self.session
+        session.assume_site_defaults()
+        session.sort_again()
+        session.give_keys_back()
         self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
         self.state.marks_hidden = False
-        if self.is_entered:
-            show_ct(self.state.volume)
-        if findings and findings.nodules:
-            self.session.select(next_undecided(findings, None) or reading_order(findings)[0].id)
+        if session.findings and session.rows:
+            session.select(next_undecided(session.findings, None) or session.order[0])
+        self.refresh_later()

@@ -3,15 +3,12 @@
 from typing import Any, get_args
 
 from LungCADLib.guidelines.facts import Category, Exam, Patient
-from LungCADReview.fields import NOT_SAID, YES_NO, Choices, Fields, titled
+from LungCADReview.fields import NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
+from LungCADReview.site import EXAM_CHOICES
 
 _CHOICES: Choices = {
-    "purpose": {
-        None: NOT_SAID,
-        "screening": "Screening (Lung-RADS)",
-        "incidental": "Incidental (Fleischner)",
-    },
+    **EXAM_CHOICES,
     "round": titled(NOT_SAID, "baseline", "follow-up"),
     "prior_category": titled(NOT_SAID, *get_args(Category)),
     "incomplete": {
@@ -37,8 +34,12 @@ class PatientPage:
     def refresh(self) -> None:
         findings = self._session.findings
         exam, patient = (findings.exam, findings.patient) if findings else (Exam(), Patient())
+        age_years = findings and findings.scan.age_years
+        hints = {"age_years": f"{age_years:g}, from the scan"} if age_years else {}
         for form in self._forms:
-            form.show(dict(exam) | dict(patient))
+            form.show(dict(exam) | dict(patient), hints)
 
     def _set(self, name: str, value: Any) -> None:
-        self._session.do("Rating again", lambda review: review.set_facts(**{name: value}))
+        self._session.do(
+            "Rating again", lambda review: review.set_facts(**{name: value_of(name, value)})
+        )

@@ -1,75 +1,165 @@
-"""The Prior tab: choosing an earlier CT, and checking the matches."""
+"""The Prior tab: choosing an earlier CT, checking the matches, and a nodule's timeline."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import qt
+import slicer
+from LungCADLib.reports.chart import volume_chart
+
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.types import PriorNodule
-from LungCADLib.review.listing import prior_cells
+from LungCADLib.review.identity import Identity
+from LungCADLib.review.listing import prior_cells, short_place
+from LungCADLib.review.numbers import typed_number
+from LungCADLib.review.pairing import likely_partner, partners
+from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
+from LungCADLib.scene.scans import node_from_scan, read_series
 from LungCADReview.session import Session
+from LungCADReview.views import Views
+from LungCADWidgets.archive import StoredSeries, earlier_cts
 from LungCADWidgets.panel import fill_rows, on_click, path_or_none, selected_row
 from LungCADWidgets.searching import Searching
-from LungCADWidgets.status import confirm
+from LungCADWidgets.selector import Selector, scene_cts
+from LungCADWidgets.status import confirm, wait
 
 
 class PriorPage:
-    def __init__(
-        self, session: Session, searching: Searching, look_at: Callable[[PriorNodule], None]
-    ) -> None:
-        self._session, self._searching, self._look_at = session, searching, look_at
+    """A chosen row stays chosen only while the views show it, beside the selected nodule."""
+
+    def __init__(self, session: Session, searching: Searching, views: Views) -> None:
+        self._session, self._searching, self._views, ui = session, searching, views, session.ui
         self._listed: list[PriorNodule] = []
-        self._chosen: str | None = None
-        ui = session.ui
+        self._pair: tuple[str, str] | None = None
+        self._stored: tuple[Identity, list[StoredSeries]] | None = None
+        self._from_database: StoredSeries | None = None
+        self._selector = Selector(ui.priorSelector, self._prior_chosen)
+        self._partners = Selector(ui.partnerBox, self._partner_chosen)
         on_click(ui.compareButton, self._start)
         on_click(ui.dropPriorButton, partial(session.do, "Rating again", ReviewLogic.drop_prior))
         on_click(ui.matchButton, self._match)
         on_click(ui.goneButton, self._settle)
+        ui.priorTable.connect("cellClicked(int,int)", lambda *_: self._row_chosen())
         ui.priorTable.itemSelectionChanged.connect(self._row_chosen)
+        ui.intervalEdit.connect("textEdited(QString)", self._interval_typed)
+        ui.intervalEdit.connect("returnPressed()", ui.intervalEdit.clearFocus)
 
     def refresh(self) -> None:
-        session, ui, findings = self._session, self._session.ui, self._session.findings
-        state, prior = session.state, findings.prior if findings else None
-        has_volume = bool(state and state.prior_volume)
-        ui.priorFolderEdit.enabled = not has_volume
-        is_chosen = has_volume or bool(state and path_or_none(state.prior_folder))
+        session, ui = self._session, self._session.ui
+        if not (session.is_on(ui.priorTab) and session.review):
+            self._stored = self._pair = None  # The database may grow meanwhile.
+            return
+        state, findings = session.state, session.findings
+        self._list_priors()
+        if ui.intervalEdit.text != state.interval:
+            ui.intervalEdit.text = state.interval
+        has_ct = bool(state.prior_volume or self._from_database)
+        ui.priorFolderEdit.enabled = not has_ct
+        is_chosen = has_ct or bool(path_or_none(state.prior_folder))
         ui.compareButton.enabled = is_chosen and not self._searching.is_running
+        prior = findings.prior if findings else None
+        if has_ct and not prior:
+            self._searching.warm_up()
         ui.comparedBox.visible = prior is not None
         self._listed = list(prior.nodules) if prior else []
-        before = self._before
-        if findings and prior:
-            dated = f", of {prior.scan.study_date}" if prior.scan.study_date else ""
-            ui.comparedBox.title = f"The prior, {prior.interval_days} days earlier{dated}"
-            rows = [prior_cells(one, findings) for one in self._listed]
-            fill_rows(ui.priorTable, rows, self._listed.index(before) if before else None)
-            ui.goneButton.enabled = bool(before and before.id in prior.not_found)
-            ui.goneButton.checked = bool(before and before.settled)
-        nodule = session.nodule
+        if not (findings and prior):
+            return
+        before, nodule = self._before, session.nodule
+        dated = f", of {prior.scan.study_date}" if prior.scan.study_date else ""
+        ui.comparedBox.title = f"The prior, {prior.interval_days} days earlier{dated}"
+        rows = [prior_cells(earlier, findings) for earlier in self._listed]
+        fill_rows(ui.priorTable, rows, self._listed.index(before) if before else None)
+        ui.goneButton.enabled = bool(before and before.id in prior.not_found)
+        ui.goneButton.checked = bool(before and before.settled)
+        titles = {
+            today.id: f"{today.name}, {short_place(today)}, {apart_mm:.0f} mm off"
+            for today, apart_mm in (partners(findings, before) if before else ())
+        }
+        self._partners.show(titles, state.selected)
+        ui.partnerBox.enabled = bool(titles)
         ui.matchButton.enabled = bool(before and nodule and nodule.prior_id != before.id)
-        ui.matchButton.text = f"Is the same as {nodule.name}" if nodule else "Is the same as…"
+        is_pair = before and nodule
+        ui.matchButton.text = (
+            f"Is the same as {nodule.name}" if nodule and is_pair else "Is the same as…"
+        )
+        self._show_chart()
+
+    def stop(self) -> None:
+        self._stored = self._from_database = self._pair = None
 
     @property
     def _before(self) -> PriorNodule | None:
-        return next((one for one in self._listed if one.id == self._chosen), None)
+        """The chosen row or, once another nodule is selected, that one's match."""
+        nodule, id = self._session.nodule, None
+        if self._pair and self._pair[1] == self._session.state.selected:
+            id = self._pair[0]
+        elif nodule:
+            id = nodule.prior_id
+        return next((before for before in self._listed if before.id == id), None)
+
+    def _list_priors(self) -> None:
+        session, state = self._session, self._session.state
+        today = session.identities.of(state.volume)
+        if self._stored is None or self._stored[0] != today:
+            self._stored = today, earlier_cts(today)
+            is_free = not (state.prior_volume or state.prior_folder)
+            self._from_database = next(iter(self._stored[1]), None) if is_free else None
+        cts = [ct for ct in scene_cts() if ct is not state.volume]
+        loaded = {session.identities.of(ct).series_uid for ct in cts}
+        titles: dict[object, str] = {None: "None"}
+        titles |= {ct: session.identities.title(ct) for ct in cts}
+        for series in self._stored[1]:
+            if series.identity.series_uid not in loaded or series == self._from_database:
+                titles[series] = series.title
+        self._selector.show(titles, state.prior_volume or self._from_database)
+
+    def _show_chart(self) -> None:
+        label, nodule = self._session.ui.chartLabel, self._session.nodule
+        label.visible = bool(nodule and len(nodule.timeline) > 1)
+        if nodule and len(nodule.timeline) > 1:
+            picture = qt.QPixmap()
+            picture.loadFromData(qt.QByteArray(volume_chart(nodule).encode()), "SVG")
+            label.setPixmap(picture)
+
+    def _prior_chosen(self, choice: Node | StoredSeries | None) -> None:
+        is_stored = isinstance(choice, StoredSeries)
+        self._from_database = choice if isinstance(choice, StoredSeries) else None
+        self._session.state.prior_volume = None if is_stored else choice
+        self.refresh()
+
+    def _interval_typed(self, text: str) -> None:
+        self._session.state.interval = text
 
     def _start(self) -> None:
-        session, volume = self._session, self._session.state.prior_volume
-        if volume is None:
-            self._compare(path_or_none(session.state.prior_folder) or Path())
-        elif volume is session.state.volume:
-            session.status.show("The prior must be another CT than the one being read.", "Critical")
-        elif (earlier := session.review_of(volume)).results:
+        session, state = self._session, self._session.state
+        session.give_keys_back()
+        is_stored = self._from_database and not state.prior_volume
+        if is_stored and not session.do("Reading the earlier CT", lambda _: self._load()):
+            return
+        if state.prior_volume is None:
+            self._compare(path_or_none(state.prior_folder) or Path())
+        elif (earlier := session.review_of(state.prior_volume)).results:
             self._compare(earlier)
         else:
             self._searching.start(earlier, partial(self._compare, earlier))
 
+    def _load(self) -> None:
+        """Past Slicer's own loader, which would put it into today's views."""
+        series, session = self._from_database, self._session
+        assert series
+        scan = wait(read_series, series.files)
+        ct = node_from_scan(slicer.mrmlScene, scan, series.description)
+        session.review_of(ct).take_scan(scan)
+        session.state.prior_volume, self._from_database = ct, None
+
     def _compare(self, prior: Path | ReviewLogic) -> None:
-        state = self._session.state
+        session, state = self._session, self._session.state
 
         def compare(review: ReviewLogic, trust: bool = False) -> None:
+            days = typed_number(state.interval, "days")
             try:
-                review.compare(prior, state.interval_days or None, trust)
+                review.compare(prior, None if days is None else round(days), trust)
             except UnknownIntervalError as error:
                 raise InputError(f"{error.cause}. Fill in the interval.") from error
             except DoubtfulPriorError as error:
@@ -77,20 +167,31 @@ class PriorPage:
                     raise
                 compare(review, trust=True)
 
-        if self._session.do("Comparing", compare):
+        if session.do("Comparing", compare):
             state.side_by_side = True
-            self._session.select(state.selected)
+            session.select(next(iter(session.order), None))
 
     def _row_chosen(self) -> None:
-        if (row := selected_row(self._session.ui.priorTable)) is not None:
-            self._chosen = self._listed[row].id
-            self._look_at(self._listed[row])
-            self.refresh()
+        findings = self._session.findings
+        if findings and (row := selected_row(self._session.ui.priorTable)) is not None:
+            partner = likely_partner(findings, self._listed[row])
+            self._show_pair(self._listed[row], partner.id if partner else "")
+
+    def _partner_chosen(self, id: str) -> None:
+        if before := self._before:
+            self._show_pair(before, id)
+
+    def _show_pair(self, before: PriorNodule, id: str) -> None:
+        self._pair, self._session.state.selected = (before.id, id), id
+        self._views.look_at_pair(before, self._session.nodule)
+        self.refresh()
 
     def _match(self) -> None:
-        id, prior_id = self._session.state.selected, self._chosen
-        self._session.do("Comparing", lambda review: review.set_match(id, prior_id))
+        id, before = self._session.state.selected, self._before
+        if before:
+            self._session.do("Comparing", lambda review: review.set_match(id, before.id))
 
     def _settle(self) -> None:
         if before := self._before:
-            self._session.do("Rating again", lambda one: one.settle(before.id, not before.settled))
+            settled = not before.settled
+            self._session.do("Rating again", lambda review: review.settle(before.id, settled))

@@ -1,10 +1,13 @@
-"""The sensitivity slider. Its scale is the logit of the confidence, turned round."""
+"""The slider that adds weaker marks. It starts at the detector's own threshold, and hides none."""
+
+from contextlib import suppress
 
 from scipy.special import expit, logit
 
-from LungCADLib.scene.review import ReviewLogic
+from LungCADLib.errors import InputError
+from LungCADLib.review.threshold import own_threshold
 from LungCADReview.session import Session
-from LungCADWidgets.panel import delayed, on_click, quietly
+from LungCADWidgets.panel import delayed, quietly
 
 _STEPS_PER_LOGIT = 10
 _SETTLE_MILLISECONDS = 300
@@ -13,41 +16,49 @@ _SETTLE_MILLISECONDS = 300
 class Sensitivity:
     def __init__(self, session: Session) -> None:
         self._session, self._slider = session, session.ui.sensitivitySlider
+        self._own: float | None = None
         self._timer = delayed(self._slider, _SETTLE_MILLISECONDS, self._apply)
         self._slider.valueChanged.connect(self._moved)
         self._slider.sliderReleased.connect(self._moved)
-        on_click(session.ui.defaultSensitivityButton, self._reset)
 
     def refresh(self) -> None:
-        ui, findings = self._session.ui, self._session.findings
+        ui, findings, self._own = self._session.ui, self._session.findings, None
         threshold = findings.operating_point if findings else None
-        self._slider.enabled = ui.defaultSensitivityButton.enabled = threshold is not None
+        if findings and threshold:
+            with suppress(InputError):  # The chosen detector is no model, as Find will say.
+                self._own = own_threshold(findings, self._session.settings)
+            self._own = self._own or min(threshold, 0.5)
+        self._slider.enabled = threshold is not None
         if self._timer.active or self._slider.sliderDown:
             return
         with quietly(self._slider):
-            self._slider.value = round(-_STEPS_PER_LOGIT * logit(min(threshold or 0.5, 0.999)))
-        ui.thresholdLabel.text = _percent(threshold) if threshold else ""
+            # Only a threshold that a script or the command raised lies left of the start.
+            at = round(self._steps_from_own(threshold)) if threshold else 0
+            self._slider.minimum, self._slider.value = min(at, 0), at
+        ui.thresholdLabel.text = _words(threshold) if threshold else ""
 
     def stop(self) -> None:
         self._timer.stop()
 
+    def _steps_from_own(self, threshold: float) -> float:
+        return _STEPS_PER_LOGIT * (logit(self._own) - logit(min(threshold, 0.999)))
+
     @property
     def _threshold(self) -> float:
-        return float(f"{expit(-self._slider.value / _STEPS_PER_LOGIT):.3g}")
+        assert self._own
+        lower = expit(logit(self._own) - self._slider.value / _STEPS_PER_LOGIT)
+        return float(f"{lower:.3g}") if self._slider.value else self._own
 
     def _moved(self, *_: object) -> None:
-        self._session.ui.thresholdLabel.text = _percent(self._threshold)
+        self._session.ui.thresholdLabel.text = _words(self._threshold)
         if not self._slider.sliderDown:
             self._timer.start()
 
     def _apply(self) -> None:
-        threshold = self._threshold
-        self._session.do("Outlining marks", lambda review: review.set_threshold(threshold))
-
-    def _reset(self) -> None:
-        self.stop()
-        self._session.do("Outlining marks", ReviewLogic.reset_threshold)
+        if self._own:
+            threshold = self._threshold
+            self._session.do("Outlining marks", lambda review: review.set_threshold(threshold))
 
 
-def _percent(threshold: float) -> str:
-    return f"≥ {100 * threshold:.2g}%"
+def _words(threshold: float) -> str:
+    return f"conf. ≥ {100 * threshold:.2g}%"

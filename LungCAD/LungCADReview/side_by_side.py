@@ -3,42 +3,61 @@
 import numpy as np
 import slicer
 import vtk
-from numpy.typing import ArrayLike
 from slicer.util import VTKObservationMixin
 
-from LungCADLib.scene.nodes import Node, lps_to_ras
+from LungCADLib.findings.types import Findings
+from LungCADLib.review.pairing import shift_to_prior_mm
+from LungCADLib.scene.nodes import Node, lps_to_ras, ras_to_lps
 from LungCADLib.scene.results import ResultNodes
 from LungCADWidgets.layout import BOTH_SCANS, PAIRED_VIEWS, PRIOR_VIEWS
-from LungCADWidgets.slices import VIEWS, show_ct, slice_logics
+from LungCADWidgets.slices import show_ct, slice_logics
 
 
 class SideBySide(VTKObservationMixin):
+    """`pinned_shift_mm`, while set, stands in for the alignment, to show one chosen pair."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.pinned_shift_mm: np.ndarray | None = None
         self._layout_before = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
-        self._shift_ras_mm = np.zeros(3)
         self._prior: Node | None = None
+        self._findings: Findings | None = None
+        self._sizes: list[tuple[int, ...]] = []
 
     def show(self, results: ResultNodes | None, wanted: bool) -> None:
         prior = results.prior_volume if results and wanted else None
+        self._findings = results.findings if results else None
         is_stale = prior is None and slicer.app.layoutManager().layout == BOTH_SCANS
         if prior is not self._prior or is_stale:
             self._arrange(prior)
-        if results:
-            today = _ids(VIEWS) if prior else []
-            for node in filter(None, (results.segmentation, results.points)):
-                _limit(node, today)
-            if prior and results.prior_segmentation:
-                _limit(results.prior_segmentation, _ids(PRIOR_VIEWS))
-
-    def align(self, today_lps_mm: ArrayLike, prior_lps_mm: ArrayLike) -> None:
-        """Take these for the same place."""
-        self._shift_ras_mm = lps_to_ras(np.subtract(prior_lps_mm, today_lps_mm))
-        self._follow()
+        if prior:
+            show_ct(prior, PRIOR_VIEWS)
+            self.follow()
 
     def stop(self) -> None:
         self.removeObservers()
-        self._prior = None
+        self._prior = self.pinned_shift_mm = None
+
+    def follow(self, *_: object) -> None:
+        """Show the prior at the place and the zoom of this CT's views."""
+        if not (self._prior and self._findings and self._findings.prior):
+            return
+        followers = [logic.GetSliceNode() for logic in slice_logics(PRIOR_VIEWS)]
+        self._sizes = [follower.GetDimensions() for follower in followers]
+        for today, follower in zip(slice_logics(PAIRED_VIEWS), followers, strict=True):
+            leader = today.GetSliceNode()
+            plane = slicer.util.arrayFromVTKMatrix(leader.GetSliceToRAS())
+            shift_mm = self.pinned_shift_mm
+            if shift_mm is None:
+                middle = plane @ [*leader.GetXYZOrigin(), 1]
+                shift_mm = shift_to_prior_mm(self._findings, ras_to_lps(middle[:3]))
+            plane[:3, 3] += lps_to_ras(shift_mm)
+            slicer.util.updateVTKMatrixFromArray(follower.GetSliceToRAS(), plane)
+            width, _height, depth = leader.GetFieldOfView()
+            columns, rows, _slices = follower.GetDimensions()
+            follower.SetFieldOfView(width, width * rows / columns, depth)
+            follower.SetXYZOrigin(*leader.GetXYZOrigin())
+            follower.UpdateMatrices()
 
     def _arrange(self, prior: Node | None) -> None:
         self.stop()
@@ -50,32 +69,12 @@ class SideBySide(VTKObservationMixin):
         if manager.layout != BOTH_SCANS:
             self._layout_before = manager.layout
             manager.setLayout(BOTH_SCANS)
-        show_ct(prior, PRIOR_VIEWS)
-        for logic in slice_logics(PAIRED_VIEWS):
-            self.addObserver(logic.GetSliceNode(), vtk.vtkCommand.ModifiedEvent, self._follow)
+        for views, action in ((PAIRED_VIEWS, self.follow), (PRIOR_VIEWS, self._resized)):
+            for logic in slice_logics(views):
+                self.addObserver(logic.GetSliceNode(), vtk.vtkCommand.ModifiedEvent, action)
 
-    def _follow(self, *_: object) -> None:
-        if self._prior is None:
-            return
-        for today, prior in zip(slice_logics(PAIRED_VIEWS), slice_logics(PRIOR_VIEWS), strict=True):
-            leader, follower = today.GetSliceNode(), prior.GetSliceNode()
-            plane = slicer.util.arrayFromVTKMatrix(leader.GetSliceToRAS())
-            plane[:3, 3] += self._shift_ras_mm
-            slicer.util.updateVTKMatrixFromArray(follower.GetSliceToRAS(), plane)
-            (width, _height, depth), (columns, rows, _slices) = (
-                leader.GetFieldOfView(),
-                follower.GetDimensions(),
-            )
-            follower.SetFieldOfView(width, width * rows / columns, depth)
-            follower.SetXYZOrigin(*leader.GetXYZOrigin())
-            follower.UpdateMatrices()
-
-
-def _ids(names: tuple[str, ...]) -> list[str]:
-    return [logic.GetSliceNode().GetID() for logic in slice_logics(names)]
-
-
-def _limit(node: Node, view_ids: list[str]) -> None:
-    """No ids stand for every view."""
-    if list(node.GetDisplayNode().GetViewNodeIDs()) != view_ids:
-        node.GetDisplayNode().SetViewNodeIDs(view_ids)
+    def _resized(self, *_: object) -> None:
+        """Slicer fits a new view to its volume once it has a size, which would move it away."""
+        sizes = [logic.GetSliceNode().GetDimensions() for logic in slice_logics(PRIOR_VIEWS)]
+        if sizes != self._sizes:
+            self.follow()

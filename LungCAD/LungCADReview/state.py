@@ -8,12 +8,13 @@ from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 @parameterNodeWrapper
 class ReviewState:
-    """An empty folder stands for the shipped model, and an interval of 0 for the scans' dates."""
+    """An empty folder stands for the shipped model, and an empty interval for the scans' dates."""
 
     volume: vtkMRMLScalarVolumeNode
     selected: str
 
     slab: bool = False
+    soft_tissue: bool = False
     marks_hidden: bool = False
     side_by_side: bool = False
     slab_mm: Annotated[float, WithinRange(2, 30)] = 8.0
@@ -21,10 +22,11 @@ class ReviewState:
 
     prior_volume: vtkMRMLScalarVolumeNode
     prior_folder: str
-    interval_days: Annotated[int, WithinRange(0, 36500)] = 0
+    interval: str
 
     export_folder: str
     worklist_folder: str
+    urgent_first: bool = False
     case_folder: str
     case_volume: vtkMRMLScalarVolumeNode
 

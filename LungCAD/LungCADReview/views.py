@@ -1,87 +1,178 @@
 """What the views show of a review."""
 
+import numpy as np
 import slicer
 import vtk
 
-from LungCADLib.findings.types import Nodule, PriorNodule
+from LungCADLib.findings.terminology import OPACITY_COLOR, nodule_color
+from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.reports import wording
+from LungCADLib.review.listing import Listed, axis_ends
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.results import ResultNodes
+from LungCADReview.annotations import SELECTED_COLOR, Annotations, Label
 from LungCADReview.lungs_3d import Lungs3D
 from LungCADReview.session import Session
 from LungCADReview.side_by_side import SideBySide
-from LungCADWidgets import slices
+from LungCADWidgets import ownership, slices
 from LungCADWidgets.layout import PRIOR_VIEWS
 
 # A mass is shown with this many times its own size around it.
 _FIELD_PER_DIAMETER = 3
+_DENSE_LUNG_MM = 90
+_DOUBTFUL_COLOR = (0.55, 0.75, 1.0)
 
 
 class Views:
+    """`volume` is the CT that was last put into the views."""
+
     def __init__(self, session: Session) -> None:
         self._session, self._lungs, self._pair = session, Lungs3D(), SideBySide()
-        self._volume: Node | None = None
+        self.annotations = Annotations()
+        self.volume: Node | None = None
         self._slab_mm = 0.0
+        self._window: object = None
 
     def refresh(self) -> None:
         session, state, results = self._session, self._session.state, self._session.results
         if state.volume and state.volume.GetImageData() is None:
             return  # It is still being loaded.
-        if state.volume is not self._volume:
-            self._volume = state.volume
+        if state.volume is not self.volume:
+            self.volume = state.volume
             self._lungs.clear()
             if state.volume:
-                slices.show_ct(state.volume)
                 slices.hide_stages(state.volume)
             if results:
                 _show_outlines(results)
-        elif state.volume and slices.shown_volume() is not state.volume:
-            slices.show_ct(state.volume)  # Slicer shows a newly loaded scan, under these outlines.
-        slices.hide_results_of_others(state.volume)
+        if state.volume:
+            slices.show_ct(state.volume)
         self._pair.show(results, state.side_by_side)
+        self._show_window()
         self._show_slab(state.slab_mm if state.slab else 0)
         self._lungs.show(session.analysis, session.nodule)
-        if results is None:
-            return
-        for node in filter(None, (results.segmentation, results.points)):
-            node.SetDisplayVisibility(not state.marks_hidden)
-        if results.prior_segmentation:
-            is_beside = state.side_by_side and results.prior_volume is not None
-            results.prior_segmentation.SetDisplayVisibility(is_beside and not state.marks_hidden)
+        if results:
+            self._dress(results)
+        ownership.enforce()
+        self._annotate()
 
     def leave(self) -> None:
-        """Another module may show another CT, under which these would mislead."""
         self._show_slab(0)
+        if results := self._session.results:
+            results.points.SetDisplayVisibility(True)  # Other modules have no labels of ours.
         self.stop()
 
     def stop(self) -> None:
-        self._volume, self._slab_mm = None, 0
+        self.volume, self._slab_mm = None, 0
         self._lungs.clear()
         self._pair.stop()
+        self.annotations.show({})
 
-    def look_at(self, nodule: Nodule) -> None:
-        findings = self._session.findings
-        if findings and findings.prior and nodule.prior_id:
-            before = findings.prior.nodule(nodule.prior_id)
-            self._pair.align(nodule.center_lps_mm, before.center_lps_mm)
-        elif nodule.in_prior:
-            self._pair.align(nodule.center_lps_mm, nodule.in_prior.center_lps_mm)
-        self._center(nodule.center_lps_mm, nodule.long_axis_mm)
+    def is_on_screen(self, id: str) -> bool:
+        analysis = self._session.analysis
+        has_outline = analysis and (id in analysis.masks or id in analysis.opacity_masks)
+        return not has_outline or self.annotations.is_on_screen(id, slices.VIEWS)
 
-    def look_at_prior(self, before: PriorNodule) -> None:
-        findings = self._session.findings
-        matches = [one for one in findings.nodules if one.prior_id == before.id] if findings else []
-        if place := next(iter(matches), before.in_current):
-            self._session.state.side_by_side = True
-            self._pair.align(place.center_lps_mm, before.center_lps_mm)
-            self._center(place.center_lps_mm, before.long_axis_mm)
+    def look_at(self, row: Listed) -> None:
+        """Centre the views on the slice where it was measured. The window stays as it is."""
+        self._pair.pinned_shift_mm, analysis = None, self._session.analysis
+        if isinstance(row, Nodule):
+            self._center(axis_ends(row)["long"].mean(axis=0), row.long_axis_mm)
+        elif analysis and (mask := analysis.opacity_masks.get(row.id)):
+            # The middle of a curved region lies outside it.
+            inside = mask.grid.to_lps(np.argwhere(mask.voxels))
+            nearest = np.linalg.norm(inside - row.center_lps_mm, axis=1).argmin()
+            self._center(inside[nearest], _DENSE_LUNG_MM)
 
-    def _center(self, lps_mm: tuple[float, ...], diameter_mm: float) -> None:
+    def look_at_pair(self, before: PriorNodule, nodule: Nodule | None) -> None:
+        """Show a nodule of the prior beside one of today's or, without one, beside its place."""
+        self._session.state.side_by_side = True
+        if place := nodule or before.in_current:
+            self._pair.pinned_shift_mm = np.subtract(before.center_lps_mm, place.center_lps_mm)
+            self._center(np.array(place.center_lps_mm), before.long_axis_mm)
+
+    def _center(self, lps_mm: np.ndarray, diameter_mm: float) -> None:
         state = self._session.state
-        slices.show_ct(state.volume)
         slices.overlay(None)
         field_mm = state.field_mm and max(state.field_mm, _FIELD_PER_DIAMETER * diameter_mm)
         slicer.app.layoutManager().viewport().layout().activate()  # A new layout has no sizes yet.
         slices.center_on(lps_mm, field_mm)
+        self._pair.follow()
+
+    def _dress(self, results: ResultNodes) -> None:
+        state, display = self._session.state, results.segmentation.GetDisplayNode()
+        results.points.SetDisplayVisibility(False)
+        for node in filter(None, (results.segmentation, results.anatomy)):
+            node.SetDisplayVisibility(not state.marks_hidden)
+        if results.prior_segmentation:
+            results.prior_segmentation.SetDisplayVisibility(not state.marks_hidden)
+        with slicer.util.NodeModify(display):
+            for nodule in results.findings.every_nodule:
+                if results.segmentation.GetSegmentation().GetSegment(nodule.id) is None:
+                    continue
+                is_selected, is_kept = (
+                    nodule.id == state.selected,
+                    nodule in results.findings.nodules,
+                )
+                display.SetSegmentVisibility(nodule.id, is_selected or is_kept)
+                display.SetSegmentOverrideColor(nodule.id, *self._color(nodule))
+
+    def _color(self, nodule: Nodule) -> tuple[float, float, float]:
+        if nodule.id == self._session.state.selected and nodule.decision.state != "rejected":
+            return SELECTED_COLOR
+        return _DOUBTFUL_COLOR if nodule.doubtful else nodule_color(nodule)
+
+    def _annotate(self) -> None:
+        session, state, analysis = self._session, self._session.state, self._session.analysis
+        if state.volume is None:
+            self.annotations.show({})
+            return
+        identity, hidden = session.identities.of(state.volume), state.marks_hidden
+        who = identity.patient or state.volume.GetName()
+        title = "  ".join(
+            filter(None, (who, str(identity.study_date or ""), "MARKS HIDDEN" * hidden))
+        )
+        views = dict.fromkeys(slices.VIEWS, (title, self._labels(analysis) if analysis else []))
+        if analysis and analysis.prior and (prior := analysis.findings.prior):
+            labels = [
+                Label(
+                    before.id,
+                    f"{before.name}  {wording.axes(before)}" * (not hidden),
+                    mask,
+                    nodule_color(before),
+                )
+                for before in prior.nodules
+                if (mask := analysis.prior.masks.get(before.id))
+            ]
+            title = f"PRIOR  {prior.scan.study_date or f'{prior.interval_days} days earlier'}"
+            views |= dict.fromkeys(PRIOR_VIEWS, (title, labels))
+        self.annotations.show(views)
+
+    def _labels(self, analysis: Analysis) -> list[Label]:
+        state, labels = self._session.state, []
+        for row in self._session.rows:
+            is_selected = row.id == state.selected
+            if not isinstance(row, Nodule):
+                mask, text = analysis.opacity_masks.get(row.id), f"{row.id} dense lung"
+                color = SELECTED_COLOR if is_selected else OPACITY_COLOR
+            elif row.decision.state == "rejected":
+                mask = analysis.masks.get(row.id) if is_selected else None
+                text, color = f"{row.name} rejected", (1.0, 1.0, 1.0)
+            else:
+                mask, color = analysis.masks.get(row.id), self._color(row)
+                text = row.name + "?" * row.doubtful + f"  {wording.axes(row)}" * is_selected
+            if mask:
+                labels.append(Label(row.id, "" if state.marks_hidden else text, mask, color))
+        return labels
+
+    def _show_window(self) -> None:
+        """Only when the key or the CTs change, so that a window set by hand stays."""
+        state, results = self._session.state, self._session.results
+        cts = list(filter(None, (state.volume, results and results.prior_volume)))
+        if self._window != (state.soft_tissue, cts):
+            self._window = state.soft_tissue, cts
+            soft = slices.SOFT_TISSUE_WINDOW_HU
+            for ct in cts:
+                slices.set_window(ct, soft if state.soft_tissue else slices.LUNG_WINDOW_HU)
 
     def _show_slab(self, thickness_mm: float) -> None:
         """A slab that was set in Slicer's own controls is left alone."""
@@ -100,7 +191,8 @@ class Views:
 
 def _show_outlines(results: ResultNodes) -> None:
     """Slicer 5.12 sometimes hides a segmentation's every segment as it opens a scene."""
-    for nodule in results.findings.nodules:
-        results.segmentation.GetDisplayNode().SetSegmentVisibility(nodule.id, True)
     if results.prior_segmentation:
         results.prior_segmentation.GetDisplayNode().SetAllSegmentsVisibility(True)
+    if results.anatomy:
+        for opacity in results.findings.opacities:
+            results.anatomy.GetDisplayNode().SetSegmentVisibility(opacity.id, True)

@@ -18,8 +18,8 @@ _EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Nodule from click", "Smoothin
 class Editor:
     """Painting one segment never takes from another, since readers, lungs and nodules overlap."""
 
-    def __init__(self, widget: Any, tag: str) -> None:
-        self.widget, self._tag = widget, tag
+    def __init__(self, widget: Any, tag: str, has_keys: bool = True) -> None:
+        self.widget, self._tag, self._has_keys = widget, tag, has_keys
         self._open: tuple[Node | None, Node | None] | None = None
 
     def open(self, segmentation: Node | None, volume: Node | None) -> None:
@@ -39,10 +39,10 @@ class Editor:
         self.widget.unorderedEffectsVisible = self.widget.maskingSectionVisible = False
         self.widget.setSegmentationNode(segmentation)
         self.widget.setSourceVolumeNode(volume if segmentation else None)
-        self.widget.installKeyboardShortcuts()
+        if self._has_keys:
+            self.widget.installKeyboardShortcuts()
 
     def close(self) -> None:
-        """This ends the undo history, so that no undo takes back a later step of the panel."""
         if self._open is None:
             return
         self._open = None

@@ -12,7 +12,7 @@ import vtk
 from slicer.parameterNodeWrapper import GuiConnector, parameterNodeGuiConnector
 from slicer.util import VTKObservationMixin
 
-from LungCADLib.scene.filing import filed_volumes
+from LungCADWidgets.selector import Identities, Selector, scene_cts
 from LungCADWidgets.slices import shown_volume
 from LungCADWidgets.status import Status
 
@@ -31,7 +31,18 @@ class Panel(VTKObservationMixin):
         self.logic, self.status = logic, Status(self.ui.statusHolder)
         self.state: Any = None
         self.is_entered, self._state_class, self._gui_tag = False, state_class, None
+        self.identities = Identities()
+        self._selector = Selector(
+            self.ui.volumeSelector, lambda ct: setattr(self.state, "volume", ct)
+        )
+        self._wheel_guard = _WheelGuard(self.form)
+        for kind in ("QComboBox", "QSlider"):
+            for widget in slicer.util.findChildren(self.form, className=kind):
+                widget.installEventFilter(self._wheel_guard)
+        self.later = delayed(self.form, 0, self.refresh)
         scene = slicer.mrmlScene
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, self.refresh_later)
         for event in (scene.StartCloseEvent, scene.StartImportEvent):
             self.addObserver(scene, event, self._let_go)
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
@@ -57,13 +68,18 @@ class Panel(VTKObservationMixin):
         self._let_go()
         self.removeObservers()
 
-    def hide_helper_volumes(self, *selectors: Any) -> None:
-        """A prior's copy, a heat map or a filter's response is no CT to choose."""
-        filed = (node for one in filed_volumes(slicer.mrmlScene) for node in one.everything())
-        ids = tuple(node.GetID() for node in filed if node.IsA("vtkMRMLScalarVolumeNode"))
-        for selector in selectors:
-            if selector.sortFilterProxyModel().hiddenNodeIDs != ids:
-                selector.sortFilterProxyModel().hiddenNodeIDs = ids
+    def refresh_later(self, *_: object) -> None:
+        """Refresh once the scene's present change is complete."""
+        if self.is_entered:
+            self.later.start()
+
+    def list_cts(self) -> None:
+        """Fill the selector. With no CT chosen, the one that the views show is taken."""
+        cts = scene_cts() if self.state else []
+        if cts and self.is_entered and self.state.volume not in cts:
+            self.state.volume = shown_volume() if shown_volume() in cts else cts[-1]
+        titles = {ct: self.identities.title(ct) for ct in cts}
+        self._selector.show(titles, self.state and self.state.volume)
 
     def _take_scene(self, *_: object) -> None:
         if not self.is_entered or slicer.mrmlScene.IsImporting():
@@ -71,8 +87,6 @@ class Panel(VTKObservationMixin):
         if self.state is None:
             self.state = self._state_class(self.logic.getParameterNode())
             self.addObserver(self.state.parameterNode, vtk.vtkCommand.ModifiedEvent, self._changed)
-        if self.state.volume is None:
-            self.state.volume = shown_volume()
         if self._gui_tag is None:
             self._gui_tag = self.state.connectGui(self.form)
         self.refresh()
@@ -92,6 +106,16 @@ class Panel(VTKObservationMixin):
         if self._gui_tag is not None:
             self.state.disconnectGui(self._gui_tag)
         self._gui_tag = None
+
+
+class _WheelGuard(qt.QObject):
+    """Scrolling the panel must not change the value that happens to pass under the pointer."""
+
+    def eventFilter(self, _widget: Any, event: Any) -> bool:
+        if event.type() != qt.QEvent.Wheel:
+            return False
+        event.ignore()
+        return True
 
 
 @parameterNodeGuiConnector

@@ -32,10 +32,18 @@ def _load(name: str, _source: object) -> None:
     if not packages.ensure():
         return
     from LungCADLib.scene import samples
-    from LungCADWidgets.slices import show_ct
+    from LungCADWidgets.slices import show_ct, shown_volume
     from LungCADWidgets.status import wait
 
     function, module = _SAMPLES[name]
     with slicer.util.WaitCursor():
-        show_ct(getattr(samples, function)(slicer.mrmlScene, wait))
+        ct = getattr(samples, function)(slicer.mrmlScene, wait)
+    is_prior = function == "add_earlier_phantom" and shown_volume() is not None
+    if not is_prior:
+        show_ct(ct)
     slicer.util.selectModule(module)
+    panel = slicer.util.getModuleWidget(module).panel
+    if is_prior:
+        panel.offer_prior(ct)
+    else:
+        panel.state.volume = ct

@@ -1,4 +1,4 @@
-"""A search with its progress bar and its Cancel button."""
+"""A search with its progress bar and its Cancel button, and a worker that is kept ready for it."""
 
 import shutil
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import slicer
 
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.search import Search
-from LungCADLib.workflows.worker_process import Launch
+from LungCADLib.workflows.worker_process import Launch, ScanWorker
 from LungCADWidgets.panel import on_click
 from LungCADWidgets.status import Status
 
@@ -25,11 +25,14 @@ STAGE_TITLES = {
     "comparing": "Comparing",
     "writing": "Finishing",
 }
-_POLL_MILLISECONDS = 100
+_POLL_MILLISECONDS = 50
 
 
 class Searching:
     """The form has a `findButton`, whose place a `progressBar` and a `cancelButton` take."""
+
+    # One for all panels. It has done its imports by the time that a button is pressed.
+    _spare: ScanWorker | None = None
 
     def __init__(self, ui: Any, status: Status, changed: Callable[[], None]) -> None:
         self._ui, self._status, self._changed = ui, status, changed
@@ -39,24 +42,31 @@ class Searching:
         self._timer.interval = _POLL_MILLISECONDS
         self._timer.timeout.connect(self._poll)
         on_click(ui.cancelButton, self.cancel)
-        slicer.app.connect("aboutToQuit()", self._end_worker)  # The form may be gone by then.
+        slicer.app.connect("aboutToQuit()", self._end_workers)  # The form may be gone by then.
         self._set(None)
 
     @property
     def is_running(self) -> bool:
         return self._search is not None
 
+    def warm_up(self) -> None:
+        """Have a worker ready, since a search is likely."""
+        if Searching._spare is None and not self.is_running:
+            launch = Launch(shutil.which("PythonSlicer"), scratch=Path(slicer.app.temporaryPath))
+            Searching._spare = ScanWorker(launch)
+
     def start(self, review: ReviewLogic, then: Callable[[], object]) -> None:
         """`then` is called once the result is in the scene."""
 
         def launch() -> None:
-            where = Launch(shutil.which("PythonSlicer"), scratch=Path(slicer.app.temporaryPath))
+            self.warm_up()
             self._show_progress("Starting", 0)
             self._then = then
-            self._set(Search(review, where, self._show_progress))
+            self._set(Search(review, Searching._spare, self._show_progress))
+            Searching._spare = None
 
         if not self.is_running:
-            self._status.attempt("Starting the search", launch)
+            self._status.attempt("Reading the CT", launch)
             self._changed()
 
     def cancel(self, why: str = "The search was cancelled.") -> None:
@@ -66,13 +76,15 @@ class Searching:
             self._changed()
 
     def stop(self) -> None:
-        self._end_worker()
-        self._set(None)
-
-    def _end_worker(self) -> None:
         if self._search:
             self._search.cancel()
-        self._search = None
+        self._set(None)
+
+    def _end_workers(self) -> None:
+        for worker in (self._search, Searching._spare):
+            if worker:
+                worker.cancel()
+        self._search = Searching._spare = None
 
     def _poll(self) -> None:
         search = self._search

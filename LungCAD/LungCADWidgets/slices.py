@@ -5,15 +5,17 @@ from typing import Any
 
 import slicer
 
-from LungCADLib.scene.filing import Filed, filed_volumes
+from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, lps_to_ras
 
 VIEWS = ("Red", "Green", "Yellow")
-LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -600
+# Width and level.
+LUNG_WINDOW_HU, SOFT_TISSUE_WINDOW_HU = (1500, -600), (400, 40)
+_WINDOWED = "LungCAD.Windowed"
 
 
 def slice_logics(names: Sequence[str] = VIEWS) -> list[Any]:
-    """Of those views that exist."""
+    """The logic of each of these views that exists."""
     manager = slicer.app.layoutManager()
     widgets = [manager.sliceWidget(name) for name in names] if manager else []
     return [widget.sliceLogic() for widget in widgets if widget]
@@ -26,25 +28,23 @@ def shown_volume() -> Node | None:
     )
 
 
-def show_ct(volume: Node, names: Sequence[str] = VIEWS) -> None:
-    """In the lung window. A view that showed another volume is fitted to this one."""
+def set_window(volume: Node, window_hu: tuple[float, float] = LUNG_WINDOW_HU) -> None:
     volume.CreateDefaultDisplayNodes()
     volume.GetDisplayNode().SetAutoWindowLevel(False)
-    volume.GetDisplayNode().SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
+    volume.GetDisplayNode().SetWindowLevel(*window_hu)
+
+
+def show_ct(volume: Node, names: Sequence[str] = VIEWS) -> None:
+    """Put a CT in the views, in the lung window the first time. A view that changes is fitted."""
+    if not volume.GetAttribute(_WINDOWED):
+        volume.SetAttribute(_WINDOWED, "1")
+        set_window(volume)
     for logic in slice_logics(names):
         layers = logic.GetSliceCompositeNode()
         if layers.GetBackgroundVolumeID() != volume.GetID():
             layers.SetBackgroundVolumeID(volume.GetID())
             layers.SetForegroundVolumeID(None)
             logic.FitSliceToAll()
-
-
-def hide_results_of_others(volume: Node | None) -> None:
-    """Slicer would draw another CT's outlines over this one."""
-    for filed in filed_volumes(slicer.mrmlScene):
-        for node in filed.everything() if filed.volume is not volume else ():
-            if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
-                node.SetDisplayVisibility(False)
 
 
 def hide_stages(volume: Node) -> None:
@@ -69,7 +69,7 @@ def overlay(volume: Node | None, lowest: float = 0.05) -> None:
 
 
 def center_on(lps_mm: Any, field_mm: float) -> None:
-    """A field of 0 leaves the zoom as it is."""
+    """Centre the views on a point. A field of 0 leaves the zoom as it is."""
     for logic in slice_logics():
         node = logic.GetSliceNode()
         if field_mm:

@@ -8,6 +8,7 @@ import qt
 import slicer
 
 from LungCADLib.errors import InputError, NeedsOptionError, explain
+from LungCADLib.review.reading import DeclinedError
 from LungCADWidgets.gate import RESOURCES
 
 _Arguments = ParamSpec("_Arguments")
@@ -26,10 +27,11 @@ def wait(
         return future.result()
 
 
-def confirm(question: str, action: str) -> bool:
-    """Cancel is the default answer."""
+def confirm(question: str, action: str, is_warning: bool = True) -> bool:
+    """Ask whether to do `action`. Cancel is the default answer."""
     box = qt.QMessageBox(slicer.util.mainWindow())
-    box.windowTitle, box.icon = "LungCAD", qt.QMessageBox.Warning
+    box.windowTitle = "LungCAD"
+    box.icon = qt.QMessageBox.Warning if is_warning else qt.QMessageBox.Question
     box.textFormat, box.text = qt.Qt.PlainText, question
     box.addButton(action, qt.QMessageBox.AcceptRole)
     box.setDefaultButton(box.addButton(qt.QMessageBox.Cancel))
@@ -77,6 +79,8 @@ class Status(Notice):
         try:
             with slicer.util.WaitCursor():
                 step()
+        except DeclinedError as error:
+            self.show(str(error))
         except NeedsOptionError as error:
             self.show(f"{error.cause}.", "Critical")
         except (InputError, OSError) as error:

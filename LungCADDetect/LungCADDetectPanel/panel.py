@@ -12,7 +12,7 @@ from LungCAD import LungCADLogic
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.scene.detection import DetectionLogic
 from LungCADLib.scene.nodes import Node
-from LungCADWidgets import slices
+from LungCADWidgets import ownership, slices
 from LungCADWidgets.panel import Panel, fill_rows, on_click, path_or_none
 from LungCADWidgets.searching import STAGE_TITLES, Searching
 from LungCADWidgets.status import Notice, wait
@@ -54,6 +54,7 @@ class DetectPanel(Panel):
         self.status.show("")
 
     def refresh(self) -> None:
+        self.list_cts()
         ui, volume = self.ui, self.state.volume if self.state else None
         for widget in (ui.findButton, ui.resampleButton, *self._stages):
             widget.enabled = volume is not None
@@ -67,11 +68,12 @@ class DetectPanel(Panel):
             )
             seconds = findings.seconds.items()
             fill_rows(ui.timeTable, [(STAGE_TITLES[name], f"{time:.2f}") for name, time in seconds])
-        self.hide_helper_volumes(ui.volumeSelector)
+        if volume and self.is_entered and not results:
+            self.searching.warm_up()
 
     def _show_ct(self) -> None:
-        slices.hide_results_of_others(self.state.volume)
         slices.show_ct(self.state.volume)
+        ownership.enforce()
 
     def _show_stage(self, doing: str, stage: Callable[[DetectionLogic, Node], Node]) -> None:
         def show() -> None:

@@ -32,11 +32,14 @@ class LungCADClickEffect(Effect):
         return True
 
     def _outline(self, ras_mm: list[float]) -> str:
+        from LungCAD import LungCADLogic
         from LungCADLib.scene.outlining import outline_at
+        from LungCADWidgets.panel import path_or_none
 
         effect, settings = self.scriptedEffect, self.scriptedEffect.parameterSetNode()
+        outliner = path_or_none(LungCADLogic().getParameterNode().GetParameter("outliner"))
         labelmap = outline_at(
-            settings.GetSourceVolumeNode(), ras_mm, settings.GetSegmentationNode()
+            settings.GetSourceVolumeNode(), ras_mm, settings.GetSegmentationNode(), outliner
         )
         effect.saveStateForUndo()
         effect.modifySelectedSegmentByLabelmap(

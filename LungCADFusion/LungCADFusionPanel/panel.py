@@ -38,15 +38,12 @@ class FusionPanel(Panel):
         self._preview: list[Node] = []
         self._previewed: object = None
         self._timer = delayed(self.form, _PAUSE_MILLISECONDS, self._update_preview)
-        self._later = delayed(self.form, 0, self.refresh)
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            self.addObserver(scene, event, lambda *_: self._later.start())
         self.addObserver(scene, scene.StartSaveEvent, self._renew_preview)
         ui.methodBox.addItems(list(METHOD_TITLES.values()))
         ui.methodBox.connect("currentIndexChanged(int)", self._method_chosen)
         ui.thresholdSlider.valueChanged.connect(lambda to: setattr(self.state, "threshold", to))
         ui.drawBox.contentsCollapsed.connect(lambda _: self.refresh())
-        ui.readerEditor.currentSegmentIDChanged.connect(lambda _: self._later.start())
+        ui.readerEditor.currentSegmentIDChanged.connect(lambda _: self.later.start())
         on_click(ui.newReaderButton, self._add_reader)
         on_click(ui.applyButton, lambda: self._attempt("Fusing", self._apply))
         on_click(ui.featuresButton, lambda: self._attempt("Extracting features", self._features))
@@ -69,6 +66,7 @@ class FusionPanel(Panel):
         self.removeObservers(self._edited)
 
     def refresh(self) -> None:
+        self.list_cts()
         ui, state, chosen = self.ui, self.state, self.chosen
         if not (state and self.is_entered):
             self.stop()
@@ -91,7 +89,6 @@ class FusionPanel(Panel):
             drawn_in = ui.readerEditor.segmentationNode() or next(iter(chosen), None)
             self.editor.open(drawn_in, state.volume)
         self._show_agreement(self._preview[1] if self._preview else state.table)
-        self.hide_helper_volumes(ui.volumeSelector)
         if self._inputs() != self._previewed:
             self._timer.start()
 
@@ -123,7 +120,7 @@ class FusionPanel(Panel):
     def _edited(self, node: Node, _event: str) -> None:
         if not Status.busy:
             self._previewed = None if node in self.chosen else self._previewed
-            self._later.start()
+            self.later.start()
 
     def _choose(self, chosen: Chosen) -> None:
         is_first = not self.chosen

@@ -1,0 +1,118 @@
+"""Text in the slice views: whose CT each shows, and a name that touches each outline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.util import VTKObservationMixin
+
+from LungCADLib.geometry.islands import surface_lps_mm
+from LungCADLib.geometry.volume import Mask
+from LungCADLib.scene.nodes import lps_to_ras
+
+SELECTED_COLOR = (1.0, 1.0, 0.2)
+_FONT_PIXELS, _GAP_PIXELS = 14, 4
+
+
+@dataclass(frozen=True)
+class Label:
+    id: str
+    text: str
+    mask: Mask
+    color: Sequence[float]
+
+
+class Annotations(VTKObservationMixin):
+    """A label shows only where its outline is cut by the slice, and follows scrolling."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._views: dict[str, tuple[str, Sequence[Label]]] = {}
+        self._actors: dict[str, list[Any]] = {}
+        self._surfaces: dict[Mask, np.ndarray] = {}
+
+    def show(self, views: Mapping[str, tuple[str, Sequence[Label]]]) -> None:
+        """A title and labels for each view, by its name. Other views are cleared."""
+        self._views = {name: content for name, content in views.items() if _widget(name)}
+        masks = [label.mask for _, labels in views.values() for label in labels]
+        known, self._surfaces = self._surfaces, {}
+        for mask in masks:
+            points = known.get(mask)
+            self._surfaces[mask] = lps_to_ras(surface_lps_mm(mask)) if points is None else points
+        self.removeObservers()
+        for name in self._views:
+            self.addObserver(
+                _widget(name).mrmlSliceNode(), vtk.vtkCommand.ModifiedEvent, self._moved
+            )
+        for name in {*self._actors, *self._views}:
+            self._draw(name)
+
+    def is_on_screen(self, id: str, names: Sequence[str]) -> bool:
+        """Whether one of these views shows a part of that outline."""
+        return any(
+            len(self._visible_xy(name, label.mask))
+            for name in names
+            if name in self._views and _widget(name).visible
+            for label in self._views[name][1]
+            if label.id == id
+        )
+
+    def texts(self, name: str) -> dict[str, tuple[float, float]]:
+        """What a view says, and at which pixel."""
+        actors = self._actors.get(name, [])
+        return {actor.GetInput(): actor.GetPosition() for actor in actors if actor.GetVisibility()}
+
+    def _moved(self, view: Any, _event: str) -> None:
+        self._draw(view.GetLayoutName())
+
+    def _draw(self, name: str) -> None:
+        if (widget := _widget(name)) is None:
+            return
+        title, labels = self._views.get(name, ("", ()))
+        height = widget.mrmlSliceNode().GetDimensions()[1]
+        size = round(_FONT_PIXELS * widget.devicePixelRatioF())
+        top_left = np.array([_GAP_PIXELS, height - size - 2 * _GAP_PIXELS])
+        texts: list[tuple[str, np.ndarray, Sequence[float]]] = [(title, top_left, (1, 1, 1))]
+        for label in labels:
+            if label.text and len(xy := self._visible_xy(name, label.mask)):
+                corner = xy[np.argmax(xy.sum(axis=1))] + _GAP_PIXELS
+                texts.append((label.text, corner, label.color))
+        actors = self._actors.setdefault(name, [])
+        while len(actors) < len(texts):
+            actors.append(_text_actor(widget, size))
+        for actor in actors:
+            actor.SetVisibility(False)
+        for actor, (text, xy, color) in zip(actors, texts, strict=False):
+            actor.SetInput(text)
+            actor.SetPosition(*xy)
+            actor.GetTextProperty().SetColor(*color)
+            actor.SetVisibility(bool(text))
+        widget.sliceView().scheduleRender()
+
+    def _visible_xy(self, name: str, mask: Mask) -> np.ndarray:
+        """The pixels of the outline's edge in the view's slice."""
+        view, points = _widget(name).mrmlSliceNode(), self._surfaces[mask]
+        to_ras = slicer.util.arrayFromVTKMatrix(view.GetXYToRAS())
+        normal = to_ras[:3, 2] / np.linalg.norm(to_ras[:3, 2])
+        reach_mm = 0.51 * np.abs(normal @ np.abs(mask.grid.steps_lps_mm)).max()
+        near = points[np.abs((points - to_ras[:3, 3]) @ normal) <= reach_mm]
+        xy = np.linalg.solve(to_ras[:3, :3], (near - to_ras[:3, 3]).T).T[:, :2]
+        return xy[((xy >= 0) & (xy < view.GetDimensions()[:2])).all(axis=1)]
+
+
+def _widget(name: str) -> Any:
+    manager = slicer.app.layoutManager()
+    return manager and manager.sliceWidget(name)
+
+
+def _text_actor(widget: Any, size: int) -> Any:
+    actor = vtk.vtkTextActor()
+    font = actor.GetTextProperty()
+    font.SetFontSize(size)
+    font.SetBackgroundColor(0, 0, 0)
+    font.SetBackgroundOpacity(0.55)
+    widget.sliceView().renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(actor)
+    return actor

@@ -1,0 +1,79 @@
+"""Slicer's DICOM database, and its sender to a PACS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import ctk
+import qt
+import slicer
+
+from LungCADLib.errors import InputError
+from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.review.identity import Identity, read_identity
+
+_MODALITY, _DESCRIPTION = "0008,0060", "0008,103e"
+# Fewer are a localiser, a dose report or key images.
+_FEWEST_IMAGES = 20
+
+
+@dataclass(frozen=True)
+class StoredSeries:
+    """A CT in the database."""
+
+    identity: Identity
+    description: str
+    files: tuple[Path, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.identity.study_date} · {self.description} ({len(self.files)} images)"
+
+
+def earlier_cts(today: Identity) -> list[StoredSeries]:
+    """The same patient's CTs of earlier days, the latest and then the finest first."""
+    database, found = slicer.dicomDatabase, []
+    if not (database and database.isOpen and today.patient_id):
+        return []
+    # A patient whose name was spelt in two ways has two entries.
+    for patient in database.patients():
+        if database.fieldForPatient("PatientID", patient).casefold() != today.patient_id.casefold():
+            continue
+        for study in database.studiesForPatient(patient):
+            for files in map(database.filesForSeries, database.seriesForStudy(study)):
+                if len(files) < _FEWEST_IMAGES or database.fileValue(files[0], _MODALITY) != "CT":
+                    continue
+                identity = read_identity(SourceFile(Path(files[0])))
+                if identity and identity.is_earlier_exam_of(today):
+                    description = database.fileValue(files[0], _DESCRIPTION) or "CT"
+                    found.append(StoredSeries(identity, description, tuple(map(Path, files))))
+    return sorted(found, key=lambda ct: (ct.identity.study_date, len(ct.files)), reverse=True)
+
+
+def add_to_database(files: Sequence[Path]) -> bool:
+    """Copy DICOM files into the database, if there is one. It holds each object once."""
+    database = slicer.dicomDatabase
+    if not (database and database.isOpen):
+        return False
+    indexer = ctk.ctkDICOMIndexer()
+    indexer.addListOfFiles(database, [str(file) for file in files], True)
+    indexer.waitForImportFinished()
+    return True
+
+
+def send(files: Sequence[Path], address: str, ae_title: str) -> None:
+    """Send to `host:port` by C-STORE, or to a URL by DICOMweb."""
+    from DICOMLib import DICOMSender
+
+    is_web = address.lower().startswith(("http://", "https://"))
+    url = qt.QUrl.fromUserInput(address)
+    if not url.host() or (not is_web and url.port() < 0):
+        raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
+    try:
+        names, protocol = [str(file) for file in files], "DICOMweb" if is_web else "DIMSE"
+        DICOMSender(names, address, protocol, lambda _progress: True, ae_title or None)
+    except (UserWarning, OSError) as error:  # The web client's errors are OSErrors.
+        raise InputError(
+            f"The read is saved, but the PACS at {url.host()} did not take it. Check its address "
+            "and AE title under Settings, and then press Send again on the Report tab"
+        ) from error
