@@ -1,4 +1,7 @@
-"""Plays one scenario inside Slicer: --python-script driver.py SCENARIO FOLDER [ARGUMENTS]."""
+"""Plays scenarios inside Slicer: --python-script driver.py SCENARIO[:PART,…] FOLDER [ARGUMENTS].
+
+A scenario is a module's `play`. Named parts are other functions of it, each on an empty scene.
+"""
 
 import importlib
 import sys
@@ -11,23 +14,32 @@ import slicer
 HEAVY = ("onnxruntime", "pydantic", "skimage", "LungCADLib.scene", "LungCADLib.imaging")
 
 
-def main(scenario, folder, *arguments):
-    code = 1
+def passes(scenario, part, folder, arguments):
+    log = slicer.app.errorLogModel()
+    first = log.logEntryCount()
     try:
-        assert not [name for name in HEAVY if name in sys.modules], "imported at start-up"
-        slicer.app.temporaryPath = str(Path(folder, "temporary"))
-        slicer.util.mainWindow().resize(1366, 768)
-        importlib.import_module(f"scenarios.{scenario}").play(Path(folder), *arguments)
-        log = slicer.app.errorLogModel()
-        lines = map(log.logEntryDescription, range(log.logEntryCount()))
+        getattr(importlib.import_module(f"scenarios.{scenario}"), part)(Path(folder), *arguments)
+        lines = map(log.logEntryDescription, range(first, log.logEntryCount()))
         assert not [line for line in lines if "Traceback" in line], "an error was logged"
-        print(f"Passed: {scenario}")
-        code = 0
     except BaseException:
         traceback.print_exc()
-    slicer.util.exit(code)
+        return False
+    print(f"Passed: {scenario}:{part}")
+    return True
 
 
-sys.path.insert(0, str(Path(sys.argv[0]).parent))
+def main(name, folder, *arguments):
+    scenario, _, parts = name.partition(":")
+    outcomes = [not any(module in sys.modules for module in HEAVY)]
+    print("Start-up is light" if outcomes[0] else "Too much is imported at start-up")
+    slicer.app.temporaryPath = str(Path(folder, "temporary"))
+    slicer.util.mainWindow().resize(1366, 768)
+    for part in (parts or "play").split(","):
+        slicer.mrmlScene.Clear()
+        outcomes.append(passes(scenario, part, folder, arguments))
+    slicer.util.exit(int(not all(outcomes)))
+
+
+sys.path[:0] = map(str, Path(sys.argv[0]).resolve().parents[:2])
 command = sys.argv[1:]
 qt.QTimer.singleShot(0, lambda: main(*command))  # After start-up, when the effects are there.

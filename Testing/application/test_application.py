@@ -1,15 +1,39 @@
 """The self-tests. Each starts the real application, in which a scenario drives the widgets."""
 
+import json
 import shutil
+import socket
+import subprocess
+import time
+import urllib.request
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dicom_files import ct_slices, save
+from LungCADLib.cli.main import main
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.imaging.phantom import DEFAULT_NODULES, NoduleSpec, chest_phantom
+from LungCADLib.results.manifest import add_to_result
 from LungCADLib.tables import read_table
 
 DRIVER = Path(__file__).with_name("driver.py")
+TEN_PLACES_MM = ((-10, 62), (25, 45), (40, 10), (-15, 25), (45, -30))
+MISTAKES = (
+    "the_slider_hides_no_mark",
+    "another_patient_is_loaded",
+    "a_prior_row_is_paired_only_with_what_is_on_screen",
+    "the_prior_opens_at_the_same_place",
+    "one_undo_covers_every_step",
+    "a_slip_in_an_axis_is_questioned",
+    "a_click_in_the_wall_and_a_stray_dab_are_questioned",
+    "what_is_called_done_is_on_disk",
+    "the_list_and_the_views_stay_as_the_reader_left_them",
+)
 
 
 @pytest.fixture
@@ -26,12 +50,85 @@ def play(run_slicer, source_tree, tmp_path):
     return play
 
 
-def test_a_whole_read_of_a_real_scan(play, assembled_data):
-    play("read", assembled_data / "scans" / "LIDC-IDRI-0003")
+@pytest.fixture(scope="module")
+def patients(slicer_command, phantom, tmp_path_factory):
+    """DICOM series of generated patients, a batch of two, and the result of an earlier exam."""
+    folder, other = tmp_path_factory.mktemp("patients"), {"PatientName": "Other^Patient"}
+    save(ct_slices(phantom.volume), folder / "scans" / "today")
+    save(ct_slices(chest_phantom(1).volume, PatientID="MRN-2", **other), folder / "scans" / "other")
+    first, *kept = (spec for spec in DEFAULT_NODULES if spec.attachment != "wall")
+    then = chest_phantom(nodules=(replace(first, diameter_mm=6.0), *kept)).volume
+    higher = replace(then.grid, origin_lps_mm=np.add(then.grid.origin_lps_mm, (0, 0, 74)))
+    save(ct_slices(Volume(then.voxels, higher), StudyDate="20230305"), folder / "earlier")
+    ten = [NoduleSpec((x, y, z), 10.0) for x in (-80, 80) for y, z in TEN_PLACES_MM]
+    names = {"PatientName": "Phantom^Ten", "PatientID": "MRN-10"}
+    save(ct_slices(chest_phantom(nodules=ten).volume, **names), folder / "ten")
+
+    assert main(["batch", str(folder / "scans"), "--out", str(folder / "results")]) == 0
+    assert main(["analyze", str(folder / "earlier"), "--out", str(folder / "earlier result")]) == 0
+    for findings in folder.glob("results/*/findings.json"):
+        (folder / "scene.mrb").write_text("as the script without a window leaves one")
+        add_to_result(findings.parent, folder / "scene.mrb")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def mistakes_made(run_slicer, source_tree, patients, tmp_path_factory):
+    """They share one start of Slicer."""
+    name, folder = f"mistakes:{','.join(MISTAKES)}", tmp_path_factory.mktemp("mistakes")
+    return run_slicer(source_tree, DRIVER, name, folder, patients).stdout
+
+
+@pytest.fixture
+def orthanc(slicer_command, tmp_path):
+    """The DICOM and HTTP ports of a new, empty PACS that answers only this computer."""
+    if not (program := shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")):
+        pytest.skip("Orthanc is not installed")
+    with (
+        socket.create_server(("127.0.0.1", 0)) as first,
+        socket.create_server(("127.0.0.1", 0)) as second,
+    ):
+        ports = [server.getsockname()[1] for server in (first, second)]
+    settings = {
+        **dict(zip(("DicomPort", "HttpPort"), ports, strict=True)),
+        **dict.fromkeys(("StorageDirectory", "IndexDirectory"), str(tmp_path / "pacs")),
+        **dict.fromkeys(
+            ("RemoteAccessAllowed", "DicomAlwaysAllowStore", "DicomAlwaysAllowEcho"), False
+        ),
+        "DicomCheckModalityHost": True,
+        "DicomModalities": {"slicer": ["STORESCU", "127.0.0.1", 104]},
+    }
+    (tmp_path / "pacs.json").write_text(json.dumps(settings))
+    with subprocess.Popen([program, tmp_path / "pacs.json"]) as server:
+        for _ in range(300):
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{ports[1]}/system"):
+                break
+            time.sleep(0.1)
+        yield [str(port) for port in ports]
+        server.terminate()
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_tired_readers_mistake(mistakes_made, mistake):
+    assert f"Passed: mistakes:{mistake}" in mistakes_made, mistakes_made
+
+
+def test_ten_marks_are_read_signed_and_sent_once(play, patients, orthanc):
+    play("signing", patients, *orthanc)
+
+
+def test_a_whole_read_of_a_real_scan(play, assembled_data, tmp_path):
+    scan = assembled_data / "scans" / "LIDC-IDRI-0003"
+    assert main(["analyze", str(scan), "--out", str(tmp_path / "command")]) == 0
+    play("read", scan, tmp_path / "command")
 
 
 def test_the_tutorial_from_the_unpacked_archive(play, unpacked_archive):
     play("tutorial", modules=unpacked_archive)
+
+
+def test_the_example_of_the_scripting_page(play):
+    play("tutorial:script", DRIVER.parents[2] / "docs" / "scripting.md")
 
 
 def test_fusion_and_both_effects(play):

@@ -1,17 +1,24 @@
 """A user's hands and eyes."""
 
 import os
+import socket
+import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import qt
 import slicer
+from DICOMLib import DICOMUtils
 
 from LungCADLib.scene.nodes import lps_to_ras
 
 SCREENS = ((1920, 1080), (1366, 768))
+# Of "keys" and "clicks".
+counts = Counter()
 
 
 def pause(seconds=0.6):
@@ -39,7 +46,7 @@ def open_module(name):
 def load_sample(name):
     slicer.util.selectModule("SampleData")
     widget = slicer.modules.sampledata.widgetRepresentation()
-    (button,) = [one for one in widget.findChildren(qt.QToolButton) if one.text == name]
+    (button,) = [tool for tool in widget.findChildren(qt.QToolButton) if tool.text == name]
     click(button)
     return slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")[-1]
 
@@ -47,13 +54,17 @@ def load_sample(name):
 def click(button):
     assert button.enabled, f"{button.objectName} is disabled"
     assert button.visible, f"{button.objectName} is hidden"
+    counts["clicks"] += 1
     button.click()
     pause(0.1)
 
 
 def choose(box, text):
-    assert box.findText(text) >= 0, text
-    box.currentIndex = box.findText(text)
+    """Choose the first entry that starts with this text."""
+    index = box.findText(text, qt.Qt.MatchStartsWith)
+    assert index >= 0, text
+    box.currentIndex = index
+    box.activated(index)
     pause(0.1)
 
 
@@ -62,14 +73,53 @@ def open_tab(ui, name):
     pause(0.1)
 
 
-def press(letter):
-    """With the focus in a slice view."""
-    view = slice_widget().sliceView()
+def press(key):
+    """Press a key such as "A" or "Ctrl+Z", wherever the focus is."""
+    counts["keys"] += 1
     qt.QApplication.setActiveWindow(slicer.util.mainWindow())
-    for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
-        event = qt.QKeyEvent(kind, ord(letter), qt.Qt.NoModifier, letter.lower())
-        slicer.app.sendEvent(view, event)
+    if key.startswith("Ctrl+"):
+        send_key(ord(key[-1]), "", qt.Qt.ControlModifier)
+    else:
+        send_key(ord(key), key.lower())
     pause(0.1)
+
+
+def type_into(field, text):
+    """Type over what a field holds, and press Enter."""
+    qt.QApplication.setActiveWindow(slicer.util.mainWindow())
+    field.setFocus()
+    field.selectAll()
+    for character in text:
+        send_key(ord(character.upper()), character)
+    send_key(qt.Qt.Key_Return, "\r")
+    pause(0.1)
+
+
+def send_key(code, text, modifier=qt.Qt.NoModifier):
+    target = slicer.app.focusWidget() or slice_widget().sliceView()
+    for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
+        slicer.app.sendEvent(target, qt.QKeyEvent(kind, code, modifier, text))
+
+
+@contextmanager
+def dicom_database(folder, scans):
+    with DICOMUtils.TemporaryDICOMDatabase(tempfile.mkdtemp(dir=folder)) as database:
+        DICOMUtils.importDicom(str(scans), database)
+        yield database
+
+
+def load_series(database, folder, seconds=0.3):
+    """Load a folder's series from the database, as the DICOM module does."""
+    first = pydicom.dcmread(next(Path(folder).rglob("*.dcm")), stop_before_pixels=True)
+    assert database.filesForSeries(first.SeriesInstanceUID)
+    (id,) = DICOMUtils.loadSeriesByUID([first.SeriesInstanceUID])
+    pause(seconds)
+    return slicer.mrmlScene.GetNodeByID(id)
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def find_nodules(panel):
@@ -99,29 +149,44 @@ def click_in_view(lps_mm, drag_mm=(0, 0, 0)):
         np.rint(to_xy @ [*lps_to_ras(point), 1])[:2].astype(int).tolist()
         for point in (lps_mm, np.add(lps_mm, drag_mm))
     )
-    slicer.util.clickAndDrag(widget, "None", start, start, steps=2)
+    if any(drag_mm):  # A plain click must work without a move before it.
+        slicer.util.clickAndDrag(widget, "None", start, start, steps=2)
     slicer.util.clickAndDrag(widget, "Left", start, end, steps=5)
     pause(1.0)
 
 
-def cells(table, column):
-    return [table.item(row, column).text() for row in range(table.rowCount)]
+def paint(editor, lps_mm, drag_mm=(0.5, 0, 0)):
+    """A stroke with a brush of 5 mm."""
+    editor.setActiveEffectByName("Paint")
+    editor.activeEffect().setCommonParameter("BrushDiameterIsRelative", 0)
+    editor.activeEffect().setCommonParameter("BrushAbsoluteDiameter", 5)
+    click_in_view(lps_mm, drag_mm)
+
+
+def is_drawn_in(node, view):
+    return node.GetDisplayNode().GetVisibility(slice_widget(view).mrmlSliceNode().GetID())
+
+
+def cells(table, title):
+    titles = [table.horizontalHeaderItem(column).text() for column in range(table.columnCount)]
+    return [table.item(row, titles.index(title)).text() for row in range(table.rowCount)]
 
 
 def select_nodule(ui, name):
-    ui.noduleTable.selectRow(cells(ui.noduleTable, 1).index(name))
+    ui.noduleTable.selectRow(cells(ui.noduleTable, "Mark").index(name))
     pause(0.1)
 
 
 @contextmanager
-def answering(button_text):
-    """Presses this button in the message box that opens, and fails if none does."""
+def answering(button_text, is_expected=True):
+    """Presses this button in each message box that opens, and fails if an expected one doesn't."""
     asked = []
 
     def answer():
         if box := slicer.app.activeModalWidget():
             asked.append(box.text)
-            next(one for one in box.buttons() if button_text in one.text).click()
+            counts["clicks"] += 1
+            next(button for button in box.buttons() if button_text in button.text).click()
 
     timer = qt.QTimer()
     timer.timeout.connect(answer)
@@ -130,7 +195,7 @@ def answering(button_text):
         yield asked
     finally:
         timer.stop()
-    assert asked
+    assert asked or not is_expected
 
 
 def look(name):

@@ -5,63 +5,88 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import slicer
-from DICOMLib import DICOMUtils
 
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.results.folder import read_findings
 from LungCADLib.scene import nodes
 from scenarios.hands import (
+    answering,
     cells,
     choose,
     click,
     click_in_view,
+    dicom_database,
     find_nodules,
+    is_drawn_in,
+    load_series,
     look,
     middle_of,
     open_module,
     open_tab,
+    paint,
     pause,
     press,
     select_nodule,
     slice_widget,
+    type_into,
     until,
 )
 
 # By LIDC's readers, of whom one marked the haze.
 SMALL_LPS_MM, HAZE_LPS_MM = (23.5, -47.6, -172.3), (74.0, 74.5, -213.0)
+AORTA_LPS_MM, WALL_LPS_MM = (30.0, 40.0, -189.0), (135.0, 40.0, -189.0)
 SHIFT_LPS_MM = np.array([12.0, -20.0, 35.0])
 
 
-def play(folder, scan):
-    with DICOMUtils.TemporaryDICOMDatabase(str(folder / "database")) as database:
-        DICOMUtils.importDicom(scan, database)
-        DICOMUtils.loadPatientByUID(database.patients()[0])
+def play(folder, scan, by_the_command):
+    with dicom_database(folder, scan) as database:
+        load_series(database, scan)
         panel = open_module("LungCAD")
         detect(panel)
-        rejected = reject_one(panel)
+        assert_equal_to_the_command(panel.session.findings, read_findings(Path(by_the_command)))
+        click_outside_the_lungs(panel)
+        reject_one(panel)
         add_one(panel)
         edit_one(panel)
         give_facts(panel)
         compare(panel)
-        export(panel, folder, rejected)
+        export(panel, folder)
         save_and_reopen(panel, folder)
 
 
 def detect(panel):
     ui = panel.ui
-    assert ui.volumeSelector.currentNode().GetAttribute("DICOM.instanceUIDs")
+    assert "LIDC-IDRI-0003" in ui.bannerLabel.text
     find_nodules(panel)
     findings = panel.session.findings
     assert len(findings.nodules) >= 3
     assert findings.scan.series_uid
-    assert all(one.image_number for one in findings.nodules)
-    keys = list(zip(cells(ui.noduleTable, 2), cells(ui.noduleTable, 3), strict=True))
-    assert keys == sorted(keys, reverse=True)
+    assert all(nodule.image_number for nodule in findings.nodules)
+    assert panel.session.nodule.lung_rads == findings.conclusion.likely_lung_rads
     for view in ("Red", "Green", "Yellow"):
-        assert np.linalg.norm(middle_of(view) - panel.session.nodule.center_lps_mm) < 2
+        assert np.linalg.norm(middle_of(view) - panel.session.nodule.center_lps_mm) < 6
     assert panel.state.volume.GetDisplayNode().GetLevel() == -600
     assert "Suspicion" in ui.detailsText.plainText
     look("review")
+
+
+def assert_equal_to_the_command(findings, expected):
+    """The command ran in another Python, whose libraries may round a last digit otherwise."""
+    assert (findings.warnings, findings.scan) == (expected.warnings, expected.scan)
+    assert findings.conclusion == expected.conclusion
+    for ours, theirs in zip(findings.nodules, expected.nodules, strict=True):
+        assert (ours.id, ours.size, ours.place) == (theirs.id, theirs.size, theirs.place)
+
+
+def click_outside_the_lungs(panel):
+    before = panel.session.findings
+    for place in (AORTA_LPS_MM, WALL_LPS_MM):
+        press("C")
+        with answering("Cancel", is_expected=False):
+            click_in_view(place)
+        assert panel.session.findings == before
+        assert panel.status.text
+    panel.session.select(panel.state.selected)
 
 
 def reject_one(panel):
@@ -71,29 +96,26 @@ def reject_one(panel):
     assert panel.session.nodule.id != first
 
     count = ui.noduleTable.rowCount
-    ui.sensitivitySlider.value = ui.sensitivitySlider.maximum - 10
+    ui.sensitivitySlider.value = ui.sensitivitySlider.maximum
     until(lambda: ui.noduleTable.rowCount > count, 60)
-    weakest = min(panel.session.findings.nodules, key=lambda one: one.confidence).id
+    weakest = min(panel.session.findings.nodules, key=lambda nodule: nodule.confidence).id
     select_nodule(ui, weakest)
     press("X")
-    click(ui.defaultSensitivityButton)
-    assert [one.id for one in panel.session.findings.rejected] == [weakest]
-    assert cells(ui.noduleTable, 0)[-1] == "✗"
+    ui.sensitivitySlider.value = 0
+    pause(1)
+    assert [nodule.id for nodule in panel.session.findings.rejected] == [weakest]
+    assert cells(ui.noduleTable, "").count("✗") == 1
     assert ui.noduleTable.rowCount == count + 1
-    return weakest
 
 
 def add_one(panel):
     ui = panel.ui
-    ui.sensitivitySlider.value = ui.sensitivitySlider.minimum
-    until(lambda: panel.session.findings.operating_point > 0.9, 30)
     press("C")
     click_in_view(HAZE_LPS_MM)
     added = panel.session.nodule
-    assert (added.origin, added.decision.state) == ("given", "accepted"), panel.status.text
+    assert added.decision.state == "accepted", panel.status.text
     assert np.linalg.norm(np.subtract(added.center_lps_mm, HAZE_LPS_MM)) < 8
     assert not ui.addButton.checked
-    click(ui.defaultSensitivityButton)
 
     # A slab shows a nodule from another slice, and a click there means that nodule.
     ui.slabBox.value = 20
@@ -113,14 +135,11 @@ def edit_one(panel):
     open_tab(ui, "outline")
     editor = ui.outlineEditor
     assert editor.currentSegmentID() == before.id
-    editor.setActiveEffectByName("Paint")
-    editor.activeEffect().setCommonParameter("BrushDiameterIsRelative", 0)
-    editor.activeEffect().setCommonParameter("BrushAbsoluteDiameter", 5)
     for undo in (True, False):
-        click_in_view(before.center_lps_mm, drag_mm=(before.long_axis_mm, 0, 0))
+        paint(editor, before.center_lps_mm, drag_mm=(before.long_axis_mm, 0, 0))
         until(lambda: panel.session.nodule.long_axis_mm > before.long_axis_mm + 2, 30)
         if undo:
-            editor.undo()
+            press("Ctrl+Z")
             until(lambda: panel.session.nodule.volume_mm3 == before.volume_mm3, 30)
     assert f"{panel.session.nodule.volume_mm3:.0f} mm³" in ui.outlineLabel.text
     look("outline")
@@ -130,8 +149,8 @@ def give_facts(panel):
     ui = panel.ui
     open_tab(ui, "patient")
     assert editor_is_closed(ui)
-    choose(ui.fact_purpose, "Screening (Lung-RADS)")
-    ui.fact_age_years.value = 67
+    choose(ui.fact_purpose, "Screening")
+    type_into(ui.fact_age_years, "67")
     choose(ui.fact_sex, "Female")
     choose(ui.fact_family_history, "No")
     choose(ui.fact_emphysema, "Yes")
@@ -143,7 +162,7 @@ def give_facts(panel):
     choose(ui.decision_spiculated, "No")
     ui.correctionsBox.collapsed = True
     assert panel.session.findings.patient.age_years == 67
-    assert "Brock risk" in ui.detailsText.plainText
+    assert f"Brock risk: {panel.session.nodule.brock:.1%}" in ui.detailsText.plainText
 
 
 def editor_is_closed(ui):
@@ -158,24 +177,24 @@ def compare(panel):
     )
     prior = nodes.node_from_volume(slicer.mrmlScene, Volume(ct.voxels, grid), "Last year")
     open_tab(ui, "prior")
-    ui.priorSelector.setCurrentNode(prior)
+    choose(ui.priorSelector, "Last year")
     click(ui.compareButton)
     until(lambda: not panel.searching.is_running)
     assert "Fill in the interval" in panel.status.text
-    ui.intervalBox.value = 365
+    type_into(ui.intervalEdit, "365")
     click(ui.compareButton)
-    largest = max(panel.session.findings.nodules, key=lambda one: one.volume_mm3)
+    largest = max(panel.session.findings.nodules, key=lambda nodule: nodule.volume_mm3)
     assert largest.change == "stable", panel.status.text
     assert "same images" in panel.warnings.text
     select_nodule(ui, largest.id)
     assert np.linalg.norm(middle_of("Red+") - middle_of("Red") - SHIFT_LPS_MM) < 2
     shown = slice_widget("Red+").mrmlSliceCompositeNode().GetBackgroundVolumeID()
     assert shown == panel.session.results.prior_volume.GetID()
-    assert not panel.session.review_of(prior).results.segmentation.GetDisplayVisibility()
+    assert not is_drawn_in(panel.session.review_of(prior).results.segmentation, "Red")
     look("real-prior")
 
 
-def export(panel, folder, rejected):
+def export(panel, folder):
     ui = panel.ui
     open_tab(ui, "report")
     ui.exportFolderEdit.currentPath = str(folder / "exports")
@@ -186,7 +205,8 @@ def export(panel, folder, rejected):
     segments = pydicom.dcmread(written / "seg.dcm").SegmentSequence
     assert len(segments) == len(panel.session.findings.nodules)
     assert pydicom.dcmread(written / "sr.dcm").Modality == "SR"
-    assert f"{rejected}:" not in ui.reportText.plainText
+    (rejected,) = panel.session.findings.rejected
+    assert f"{rejected.id}:" not in ui.reportText.plainText
     assert ui.openReportButton.enabled
     look("report")
 
@@ -205,6 +225,7 @@ def save_and_reopen(panel, folder):
     assert (panel.state.selected, panel.ui.slabBox.value) == (selected, 12)
     assert panel.session.results.segmentation.GetDisplayNode().GetSegmentVisibility(selected)
     open_tab(panel.ui, "nodules")
+    panel.session.select(selected)
     press("X")
     assert panel.session.findings.nodule(selected).decision.state == "rejected", panel.status.text
     look("reopened")

@@ -17,7 +17,7 @@ def play(_folder):
     assert nodes.segment_ids(stages)[-1] == "repaired"
     click(ui.blobsButton)
     assert slicer.util.arrayFromVolume(slicer.util.getNode("Phantom blob response")).max() > 0.5
-    assert ui.volumeSelector.nodeCount() == 1
+    assert ui.volumeSelector.count == 1
     look("detect")
     click(ui.candidatesButton)
     assert slicer.util.getNode("Phantom candidates").GetNumberOfControlPoints() > 5
@@ -39,5 +39,5 @@ def play(_folder):
     ui.spacingBox.value = 2
     pause(0.1)
     click(ui.resampleButton)
-    assert ui.volumeSelector.currentNode().GetSpacing() == (2, 2, 2)
+    assert panel.state.volume.GetSpacing() == (2, 2, 2)
     assert ct.GetSpacing() == (1, 1, 1.5)

@@ -1,36 +1,40 @@
-"""Each way for a search to end without a result. Processes are looked for where /proc is."""
+"""Each way for a search to end without a result."""
 
-import os
-import signal
-from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import slicer
 
 from scenarios.hands import click, load_sample, look, open_module, pause, until
 
 
 def workers():
-    """The launcher and the interpreter, known by their job file in this test's own folder."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if os.fsencode(slicer.app.temporaryPath) in (process / "cmdline").read_bytes():
-                found.append(int(process.name))
-    return sorted(found)
+    """Slicer's living descendants: a launcher and its interpreter for each worker."""
+    found = psutil.Process().children(recursive=True)
+    return [process for process in found if is_alive(process)]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def start(panel):
+    """Start a search, and hold its processes still, so that it can't end before it is stopped."""
     click(panel.ui.findButton)
     until(lambda: panel.ui.progressBar.value > 10)
-    assert workers() or not Path("/proc").exists()
+    running = workers()
+    assert running
+    for process in running:
+        process.suspend()
+    return running
 
 
-def assert_nothing_is_left(panel):
-    pause()
-    assert not panel.searching.is_running
+def assert_nothing_is_left(panel, running=()):
+    until(lambda: not panel.searching.is_running and not any(map(is_alive, running)), 30)
     assert panel.ui.findButton.visible
-    assert not workers()
     assert not list(Path(slicer.app.temporaryPath).glob("lungcad-*"))
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
@@ -44,22 +48,22 @@ def play(folder):
         node = slicer.util.addVolumeFromArray(voxels, name="CT")
         node.SetSpacing(1, 1, 1.5)
         node.SetIJKToRASDirections(-1, 0, 0, 0, -1, 0, 0, 0, 1)
-        ui.volumeSelector.setCurrentNode(node)
+        panel.state.volume = node
         pause(0.1)
 
-    start(panel)
+    running = start(panel)
     click(ui.cancelButton)
-    assert_nothing_is_left(panel)
+    assert_nothing_is_left(panel, running)
     assert "cancelled" in panel.status.text
 
-    start(panel)
+    running = start(panel)
     slicer.mrmlScene.RemoveNode(ct)
-    assert_nothing_is_left(panel)
+    assert_nothing_is_left(panel, running)
 
     add_ct()
-    start(panel)
+    running = start(panel)
     slicer.mrmlScene.Clear()
-    assert_nothing_is_left(panel)
+    assert_nothing_is_left(panel, running)
 
     add_ct(voxels[:, :, :20].copy())
     click(ui.findButton)
@@ -76,12 +80,11 @@ def play(folder):
     look("failed")
     ui.detectorEdit.currentPath = ""
 
-    start(panel)
-    if workers():
-        os.kill(workers()[-1], signal.SIGKILL)
-        until(lambda: not panel.searching.is_running)
-        assert_nothing_is_left(panel)
-        assert "The worker died" in panel.status.text
-        start(panel)
-    left = f"{slicer.app.temporaryPath}\n{max(workers(), default=0)}"
+    running = start(panel)
+    running[-1].kill()
+    for launcher in running[:-1]:
+        launcher.resume()
+    assert_nothing_is_left(panel, running)
+    assert "The worker died" in panel.status.text
+    left = f"{slicer.app.temporaryPath}\n{start(panel)[-1].pid}"
     (folder / "left.txt").write_text(left, encoding="utf-8")

@@ -1,8 +1,13 @@
 """The steps of docs/tutorial.md."""
 
+import re
+from contextlib import chdir
+from pathlib import Path
+
 import numpy as np
 import slicer
 
+from LungCADLib.results.folder import read_findings
 from scenarios.hands import (
     answering,
     cells,
@@ -12,11 +17,14 @@ from scenarios.hands import (
     find_nodules,
     load_sample,
     look,
+    middle_of,
     open_module,
     open_tab,
+    paint,
     pause,
     press,
     slice_widget,
+    type_into,
     until,
 )
 
@@ -27,7 +35,7 @@ def play(folder):
     assert not ui.findButton.enabled
     look("empty")
     ct = load_sample("Chest phantom")
-    assert ui.volumeSelector.currentNode() is ct
+    assert panel.state.volume is ct
     find_nodules(panel)
     assert ui.noduleTable.rowCount == 5
     assert "provisional" in ui.conclusionLabel.text
@@ -38,30 +46,27 @@ def play(folder):
     assert "no clear nodule" in panel.status.text
     for _ in range(5):
         press("A")
-    assert set(cells(ui.noduleTable, 0)) == {"✓"}
-    click(ui.fact_lungs_read)
+    assert set(cells(ui.noduleTable, "")) == {"✓"}
+    press("L")
     open_tab(ui, "patient")
-    choose(ui.fact_purpose, "Screening (Lung-RADS)")
+    choose(ui.fact_purpose, "Screening")
     choose(ui.fact_round, "Baseline")
     assert "provisional" not in ui.conclusionLabel.text
     choose(ui.fact_round, "Follow-up")
 
     earlier = load_sample("Chest phantom, earlier")
-    assert ui.volumeSelector.currentNode() is ct
-    assert slicer.util.exportNode(earlier, str(folder / "dropped.nrrd"))
-    slicer.util.loadVolume(str(folder / "dropped.nrrd"))
-    pause()
+    assert panel.state.volume is ct
+    assert panel.state.prior_volume is earlier
     assert slice_widget().mrmlSliceCompositeNode().GetBackgroundVolumeID() == ct.GetID()
-    open_tab(ui, "prior")
-    ui.priorSelector.setCurrentNode(earlier)
-    ui.intervalBox.value = 365
+    type_into(ui.intervalEdit, "365")
     click(ui.compareButton)
     until(lambda: panel.session.findings.prior)
     pause()
-    changes = cells(ui.noduleTable, 7)
+    changes = cells(ui.noduleTable, "Change")
     assert sorted(changes) == ["growing", "new", "stable", "stable", "stable"], changes
-    ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, 3)].index(True))
-    look("prior")
+    assert np.linalg.norm(middle_of("Red+") - middle_of("Red")) < 3
+    ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, "Now")].index(True))
+    look("tutorial-prior")
 
     open_tab(ui, "report")
     ui.exportFolderEdit.currentPath = str(folder / "exports")
@@ -76,20 +81,35 @@ def play(folder):
         click(ui.exportButton)
     assert "doubling time" in report.read_text(encoding="utf-8")
 
+    ui.site_reader.text = "Test Reader"
+    with answering("Sign"):
+        press("S")
+    assert "Signed by Test Reader" in report.read_text(encoding="utf-8"), panel.status.text
+    assert report.with_suffix(".pdf").exists()
+
     draw_one(panel)
-    ui.volumeSelector.setCurrentNode(earlier)
+    assert not panel.session.findings.signed
+    choose(ui.volumeSelector, "Phantom earlier")
     pause()
     assert ui.noduleTable.rowCount == 4
-    assert (ui.priorSelector.currentNode(), ui.intervalBox.value) == (None, 0)
+    assert (panel.state.prior_volume, panel.state.interval) == (None, "")
     assert slicer.app.layoutManager().layout == layout
+
+
+def script(folder, page):
+    """The example of docs/scripting.md, on the phantom."""
+    example = re.search(r"```python\n(.*?)```", Path(page).read_text(encoding="utf-8"), re.DOTALL)
+    names = {"volume_node": load_sample("Chest phantom")}
+    with chdir(folder):
+        exec(example[1], names)
+    assert read_findings(folder / "reviewed") == names["review"].update()
 
 
 def draw_one(panel):
     ui, place = panel.ui, np.array([70.0, 30.0, 20.0])
     open_tab(ui, "outline")
     click(slicer.util.findChild(ui.outlineEditor, "AddSegmentButton"))
-    ui.outlineEditor.setActiveEffectByName("Paint")
-    click_in_view(place, drag_mm=(4, 0, 0))
+    paint(ui.outlineEditor, place, drag_mm=(4, 0, 0))
     assert "not measured" in ui.outlineLabel.text
     click(ui.addSegmentButton)
     assert panel.session.nodule.origin == "drawn", panel.status.text

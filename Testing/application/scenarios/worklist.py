@@ -21,8 +21,8 @@ def play(folder):
     open_tab(ui, "cases")
     ui.worklistFolderEdit.currentPath = str(folder / "results")
     click(ui.listCasesButton)
-    assert cells(ui.caseTable, 3) == ["case 2", "case 10", "lost"]
-    assert cells(ui.caseTable, 0) == ["unread", "unread", "damaged"]
+    assert cells(ui.caseTable, "Scan") == ["case 2", "case 10", "lost"]
+    assert cells(ui.caseTable, "State") == ["unread", "unread", "damaged"]
 
     click(ui.nextCaseButton)
     assert panel.state.volume.GetName() == "case 2", panel.status.text
@@ -34,18 +34,20 @@ def play(folder):
 
     click(ui.nextCaseButton)
     assert panel.state.volume.GetName() == "case 10", panel.status.text
-    assert [one.id for one in read_findings(first).rejected] == [rejected]
+    assert [nodule.id for nodule in read_findings(first).rejected] == [rejected]
     assert (first / "phantom.nrrd").exists()
     assert slicer.mrmlScene.GetNumberOfNodes() == count
-    assert set(cells(ui.noduleTable, 0)) == {"?"}
+    assert set(cells(ui.noduleTable, "")) == {"?"}
     press("A")
     click(ui.nextCaseButton)
     assert "No other case is waiting. 1 can't be opened" in panel.status.text
     assert read_findings(second).reviewed
 
     open_tab(ui, "cases")
-    assert cells(ui.caseTable, 0) == ["done", "started", "damaged"]
+    assert cells(ui.caseTable, "State") == ["done", "started", "damaged"]
     look("cases")
+    click(ui.urgencyBox)
+    assert cells(ui.caseTable, "Scan")[-1] == "lost"
     ui.caseTable.selectRow(2)
     click(ui.openCaseButton)
     assert "is damaged" in panel.status.text

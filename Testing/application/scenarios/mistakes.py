@@ -1,0 +1,270 @@
+"""A tired reader's mistakes, each on the generated patients that `test_application` prepares."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from LungCADLib.results.folder import read_findings
+from LungCADLib.scene import nodes
+from LungCADLib.tables import read_table
+from scenarios.hands import (
+    answering,
+    cells,
+    choose,
+    click,
+    click_in_view,
+    dicom_database,
+    is_drawn_in,
+    load_series,
+    look,
+    middle_of,
+    open_module,
+    open_tab,
+    paint,
+    pause,
+    press,
+    select_nodule,
+    slice_widget,
+    type_into,
+    until,
+)
+
+SOLID_LPS_MM, AT_THE_WALL_LPS_MM = (-78, -10, 62), (100, 45, -30)
+
+
+def open_case(patients):
+    """The panel, on one patient's finished analysis."""
+    folders = read_table(patients / "results" / "summary.csv", ["scan", "folder"])
+    (folder,) = (row.get("folder") for row in folders if row.get("scan") == "today")
+    panel = open_module("LungCAD")
+    panel.read(panel.logic.open_folder(patients / "results" / folder).volume)
+    pause(0.2)
+    return panel
+
+
+def nodule_near(panel, lps_mm):
+    nodules = panel.session.findings.every_nodule
+    return min(nodules, key=lambda near: np.linalg.norm(np.subtract(near.center_lps_mm, lps_mm)))
+
+
+def accept_all(panel):
+    for _ in panel.session.rows:
+        press("A")
+    press("L")
+
+
+def compare(panel, patients):
+    """With the earlier CT, which lies 74 mm higher on the table."""
+    open_tab(panel.ui, "prior")
+    panel.ui.priorFolderEdit.currentPath = str(patients / "earlier result")
+    click(panel.ui.compareButton)
+    assert panel.session.findings.prior, panel.status.text
+    pause()
+
+
+def the_slider_hides_no_mark(_folder, patients):
+    panel = open_case(Path(patients))
+    slider, before = panel.ui.sensitivitySlider, panel.session.findings
+    for value in (slider.maximum, -100):
+        slider.value = value
+        pause()
+    after = panel.session.findings
+    assert (after.nodules, after.reviewed) == (before.nodules, False)
+    accept_all(panel)
+    assert panel.session.findings.conclusion.lung_rads == before.conclusion.lung_rads
+
+
+def another_patient_is_loaded(folder, patients):
+    with dicom_database(folder, Path(patients, "scans")) as database:
+        panel = open_case(Path(patients))
+        first, outlines = panel.state.volume, panel.session.results.segmentation
+        assert panel.ui.bannerLabel.text.startswith("Phantom, Chest (MRN-004217) · born 1950-01-02")
+        slicer.util.selectModule("DICOM")
+        second = load_series(database, Path(patients, "scans", "other"))
+        assert not is_drawn_in(outlines, "Red")
+        open_module("LungCAD")
+        assert panel.state.volume is second
+        assert slice_widget().mrmlSliceCompositeNode().GetBackgroundVolumeID() == second.GetID()
+        for text in (panel.ui.bannerLabel.text, panel.ui.volumeSelector.currentText):
+            assert "Other, Patient" in text
+            assert "2024-03-05" in text
+        assert any("Other, Patient" in text for text in panel.views.annotations.texts("Red"))
+        open_tab(panel.ui, "report")
+        assert (panel.ui.reportText.plainText, panel.ui.copyButton.enabled) == ("", False)
+        choose(panel.ui.volumeSelector, "Phantom, Chest")
+        assert panel.state.volume is first
+        assert is_drawn_in(outlines, "Red")
+
+
+def a_prior_row_is_paired_only_with_what_is_on_screen(_folder, patients):
+    panel = open_case(Path(patients))
+    ui = panel.ui
+    compare(panel, Path(patients))
+    new = nodule_near(panel, AT_THE_WALL_LPS_MM)
+    panel.session.select(new.id)
+    grown = nodule_near(panel, SOLID_LPS_MM)
+    ui.priorTable.selectRow(cells(ui.priorTable, "Prior").index(grown.prior_id))
+    assert panel.session.nodule == grown
+    assert not ui.matchButton.enabled
+
+    choose(ui.partnerBox, f"{new.id},")
+    assert np.linalg.norm(middle_of("Red") - new.center_lps_mm) < 2
+    with answering("Cancel") as asked:
+        click(ui.matchButton)
+    assert "different lungs" in asked[0]
+    assert nodule_near(panel, AT_THE_WALL_LPS_MM).change == "new"
+
+
+def the_prior_opens_at_the_same_place(_folder, patients):
+    panel = open_case(Path(patients))
+    compare(panel, Path(patients))
+    for _ in panel.session.rows:
+        for view in ("Red", "Green"):
+            shift_mm = middle_of(f"{view}+") - middle_of(view)
+            assert np.linalg.norm(shift_mm - (0, 0, 74)) < 3, shift_mm
+        if prior_id := panel.session.nodule.prior_id:
+            assert any(text.startswith(prior_id) for text in panel.views.annotations.texts("Red+"))
+        press("N")
+    before = middle_of("Red+")
+    slice_widget().sliceLogic().SetSliceOffset(slice_widget().sliceLogic().GetSliceOffset() + 30)
+    assert abs((middle_of("Red+") - before)[2] - 30) < 3
+    panel.session.select(nodule_near(panel, SOLID_LPS_MM).id)
+    assert not panel.ui.chartLabel.pixmap.isNull()
+    look("prior")
+
+
+def one_undo_covers_every_step(_folder, patients):
+    panel = open_case(Path(patients))
+    ui, nodule = panel.ui, nodule_near(panel, SOLID_LPS_MM)
+    others = [other for other in panel.session.findings.nodules if other != nodule][:2]
+    panel.session.do("", lambda review: review.step(drop, [other.id for other in others]))
+    states = [panel.session.findings]
+    select_nodule(ui, nodule.id)
+    open_tab(ui, "outline")
+    paint(ui.outlineEditor, nodule.center_lps_mm, drag_mm=(6, 0, 0))
+    until(lambda: panel.session.nodule.volume_mm3 > nodule.volume_mm3, 30)
+    open_tab(ui, "nodules")
+    for other in others:
+        states.append(panel.session.findings)
+        press("C")
+        click_in_view(other.center_lps_mm)
+        assert panel.session.nodule.origin == "given", panel.status.text
+    open_tab(ui, "outline")
+    for state in reversed(states):
+        press("Ctrl+Z")
+        pause()
+        assert panel.session.findings == state
+    press("Ctrl+Y")
+    assert panel.session.nodule.volume_mm3 > nodule.volume_mm3
+
+
+def drop(reading, ids):
+    """As if the search had missed these."""
+    kept = [nodule for nodule in reading.findings.nodules if nodule.id not in ids]
+    reading.now = type(reading.now)(reading.steps.finish(reading.analysis.with_nodules(kept)))
+
+
+def a_slip_in_an_axis_is_questioned(_folder, patients):
+    panel = open_case(Path(patients))
+    ui, nodule = panel.ui, nodule_near(panel, AT_THE_WALL_LPS_MM)
+    select_nodule(ui, nodule.id)
+    ui.correctionsBox.collapsed = False
+    assert f"{nodule.axial.long_mm:.1f} mm" in ui.decision_long_axis_mm.placeholderText
+    with answering("Cancel") as asked:
+        type_into(ui.decision_long_axis_mm, "1")
+    assert "would be 1.0 mm" in asked[0]
+    assert (panel.session.nodule, ui.decision_long_axis_mm.text) == (nodule, "")
+    type_into(ui.decision_long_axis_mm, "12,5")
+    assert panel.session.nodule.long_axis_mm == 12.5
+    ui.correctionsBox.collapsed = True
+
+    start, end = nodes.points_from_node(panel.axes.lines["long"])
+    click_in_view(end, drag_mm=(start - end) * 2 / 12.5)
+    assert abs(panel.session.nodule.long_axis_mm - 10.5) < 0.7, panel.status.text
+    press("X")
+    assert panel.session.findings.nodule(nodule.id).decision.state == "rejected", "the keys stopped"
+
+
+def a_click_in_the_wall_and_a_stray_dab_are_questioned(_folder, patients):
+    panel = open_case(Path(patients))
+    before, nodule = panel.session.findings, nodule_near(panel, SOLID_LPS_MM)
+    for place in ((0, 0, 0), (-135, 0, 0)):
+        press("C")
+        with answering("Cancel", is_expected=False):
+            click_in_view(place)
+        assert panel.status.text
+        assert panel.session.findings == before
+    select_nodule(panel.ui, nodule.id)
+    open_tab(panel.ui, "outline")
+    with answering("Cancel") as asked:
+        paint(panel.ui.outlineEditor, np.add(nodule.center_lps_mm, (0, 45, 0)))
+    assert "separate piece" in asked[0]
+    assert panel.session.review.update() == before
+    mask = nodes.mask_from_segment(panel.session.results.segmentation, nodule.id)
+    assert abs(mask.volume_mm3 - nodule.volume_mm3) < 0.1
+
+
+def what_is_called_done_is_on_disk(folder, patients):
+    results = Path(
+        shutil.copytree(Path(patients, "results"), Path(tempfile.mkdtemp(dir=folder), "r"))
+    )
+    panel = open_module("LungCAD")
+    ui = panel.ui
+    open_tab(ui, "cases")
+    ui.worklistFolderEdit.currentPath = str(results)
+    click(ui.listCasesButton)
+    assert "Other, Patient (MRN-2)" in cells(ui.caseTable, "Patient")
+    click(ui.nextCaseButton)
+    case = Path(panel.state.case_folder)
+    assert (case / "scene.mrb").exists()
+    accept_all(panel)
+    while "is done" not in ui.caseLabel.text:
+        assert "not saved yet" in ui.caseLabel.text
+        pause(0.05)
+    assert read_findings(case) == panel.session.findings
+    rows = read_table(results / "summary.csv", ["folder", "reviewed", "message"])
+    (row,) = (row for row in rows if row.get("folder") == case.name)
+    assert row.get("reviewed") == "yes"
+    assert "not reviewed" not in row.get("message")
+    assert not (case / "scene.mrb").exists()
+    press("Ctrl+Z")
+    until(lambda: "is started" in ui.caseLabel.text, 60)
+    assert not read_findings(case).exam.lungs_read
+
+
+def the_list_and_the_views_stay_as_the_reader_left_them(_folder, patients):
+    panel = open_case(Path(patients))
+    ui, first, order = panel.ui, panel.state.selected, cells(panel.ui.noduleTable, "Mark")
+    display = panel.state.volume.GetDisplayNode()
+    display.SetWindowLevel(1000, -400)
+    press("X")
+    press("P")
+    assert (panel.state.selected, cells(ui.noduleTable, "Mark")) == (first, order)
+    assert display.GetLevel() == -400
+    for level in (40, -600):
+        press("W")
+        assert display.GetLevel() == level
+
+    press("N")
+    nodule = panel.session.nodule
+    texts = panel.views.annotations.texts("Red")
+    (xy,) = (xy for text, xy in texts.items() if text.startswith(f"{nodule.id} "))
+    at = nodes.ras_to_lps(
+        slice_widget().mrmlSliceNode().GetXYToRAS().MultiplyPoint([*xy, 0, 1])[:3]
+    )
+    assert np.linalg.norm(at - nodule.center_lps_mm) < nodule.long_axis_mm / 2 + 4
+    press("+")
+    assert panel.session.nodule.long_axis_mm > nodule.long_axis_mm + 1
+    press("-")
+
+    for view in ("Red", "Green", "Yellow"):
+        slice_widget(view).sliceLogic().SetSliceOffset(0)
+    press("X")
+    assert "was not on screen" in panel.status.text
+    assert panel.session.nodule.decision.state == "proposed"
+    open_tab(ui, "patient")
+    type_into(ui.fact_age_years, "67")
+    assert panel.session.findings.patient.age_years == 67
