@@ -16,6 +16,7 @@ from dicom_files import small_ct
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import AXIAL
 from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
 
 CT = small_ct()
@@ -57,6 +58,16 @@ def test_transforms_that_disagree_are_named(tmp_path, change, sform_code, believ
     scan = read_scan(nifti(tmp_path / "ct.nii", sform=sform, codes=(1, sform_code)))
     assert scan.volume.grid.matches(sform if believed == "sform" else CT.grid)
     assert f"disagree on {subject}; the {believed} was used" in scan.warnings[0]
+
+
+def test_a_mask_that_follows_the_other_transform_is_refused(tmp_path):
+    mirrored = CT.reoriented(AXIAL * [1, 1, -1]).grid
+    scan = read_scan(nifti(tmp_path / "ct.nii", sform=mirrored))
+    voxels = np.zeros(CT.grid.shape, np.uint8)
+    voxels[3:6, 3:6, 3:6] = 1
+    assert read_contours(Volume(voxels, mirrored).to_sitk(), scan)
+    with pytest.raises(InputError, match="the one that was not used"):
+        read_contours(Volume(voxels, CT.grid).to_sitk(), scan)
 
 
 def test_a_nifti_without_a_transform_says_so(tmp_path):

@@ -25,6 +25,10 @@ _FIRST_TEMPLATE_CODE = 3
 _RAS_TO_LPS = np.array([[-1.0], [-1.0], [1.0]])
 
 
+class TransformConflict(str):
+    """The warning that a file has two places, so a mask may have been drawn on the other one."""
+
+
 def open_nifti(path: Path) -> IO[bytes] | gzip.GzipFile:
     """Open the file unpacked, whatever its name says."""
     return gzip.open(path) if is_packed(path) else path.open("rb")
@@ -101,19 +105,18 @@ class NiftiHeader:
             if not same_size and not np.allclose(stated_mm, 1):
                 warn("The NIfTI file's sform and pixdim disagree on the size; the sform was used.")
             return sform
-        # A qform cannot hold a gantry tilt, so beside a skewed sform it is only roughly right.
-        leeway_mm = 0.5 * _spacing_mm(sform).min()
-        if _distance_mm(qform, sform, size) <= leeway_mm:
+        if _distance_mm(qform, sform, size) <= 0.5 * _spacing_mm(sform).min():
             return sform
         # An sform that leads to an atlas, or that was left at 1 mm, does not give the true size.
         is_bare = not same_size and np.allclose(_spacing_mm(sform), 1)
         use_qform = is_bare or self._codes()[1] >= _FIRST_TEMPLATE_CODE
         mirrored = np.linalg.det(qform[:, :3]) * np.linalg.det(sform[:, :3]) < 0
         subject = "left and right" if mirrored else "the position" if same_size else "the size"
-        warn(
+        message = (
             f"The NIfTI file's qform and sform disagree on {subject}; the "
             f"{'qform' if use_qform else 'sform'} was used. Check that against the original scan."
         )
+        warn(TransformConflict(message))
         return qform if use_qform else sform
 
     @property

@@ -15,6 +15,7 @@ from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.imaging.contours.seg_nrrd import has_segments, seg_nrrd_contours
 from LungCADLib.imaging.image_files import image_suffix, read_image
 from LungCADLib.imaging.lost_geometry import mask_geometry_warnings
+from LungCADLib.imaging.nifti import TransformConflict
 from LungCADLib.imaging.scan import DicomSeries, Scan
 
 _log = logging.getLogger(__name__)
@@ -58,6 +59,12 @@ def read_contours(
                 raise
             warn(f"The segment {contour.title} reaches outside the CT, and is left out")
     if ct is not None and (grid := contours[0].source_grid):
+        told = reference.warnings if isinstance(reference, Scan) else ()
+        if any(isinstance(w, TransformConflict) for w in told) and not grid.matches(ct.grid, 0.1):
+            raise InputError(
+                f"The CT's qform and sform disagree, and the mask {source} may have been drawn "
+                "by the one that was not used. Save the CT again with one transform"
+            )
         for warning in mask_geometry_warnings(grid, ct.grid, source):
             warn(warning)
     return drawn

@@ -51,20 +51,19 @@ def decode_frames(dataset: Dataset, source: object) -> np.ndarray:
     if syntax in uid.UncompressedTransferSyntaxes and "PixelData" in dataset:
         check_pixel_length(dataset, len(dataset.PixelData), source)
     count = int(dataset.get("NumberOfFrames") or 1)
+    is_rle_of_bits = syntax == uid.RLELossless and dataset.BitsAllocated == 1
     try:
         with warnings.catch_warnings():
             if dataset.Rows * dataset.Columns % 2 == 0:
                 # pydicom would drop RLE data beyond the header's size, and scramble the rest.
                 warnings.filterwarnings("error", "The decoded RLE segment")
-            if syntax == _DEFLATED_FRAMES or (
-                syntax == uid.RLELossless and dataset.BitsAllocated == 1
-            ):
+            if syntax == _DEFLATED_FRAMES or is_rle_of_bits:
                 encoded = generate_frames(dataset.PixelData, number_of_frames=count)
                 frames = np.stack([_decoded_alone(frame, dataset) for frame in encoded])
+            elif _pydicom_decodes(syntax):
+                frames = dataset.pixel_array
             else:
-                frames = (
-                    dataset.pixel_array if _pydicom_decodes(syntax) else _decoded_by_itk(dataset)
-                )
+                frames = _decoded_by_itk(dataset)
     except RuntimeError as error:
         raise InputError(
             f"The pixels of {source} cannot be decoded from their compression ({syntax.name}). "
