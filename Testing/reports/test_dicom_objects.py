@@ -1,7 +1,9 @@
+import json
 import random
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import datetime
 
 import highdicom as hd
 import numpy as np
@@ -12,8 +14,11 @@ from dicom_files import PATIENT_ID, PATIENT_NAME, ct_slices, enhanced, save
 from drawing import ball, same_voxels
 from drawn_results import GRID, drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.interpretation import interpret
+from LungCADLib.findings.types import SignOff
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.reports.dicom_objects import write_dicom
 from LungCADLib.results.folder import read_findings, write_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:The value length")
@@ -124,6 +129,75 @@ def test_both_belong_to_the_study_and_the_sr_points_at_each_segment(tmp_path):
             nodule.long_axis_mm,
             nodule.short_axis_mm,
         )
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """A signed read of a tall nodule, and a part-solid one that alone has a doubling time."""
+    folder, (drawn, masks) = tmp_path_factory.mktemp("mixed"), drawn_scan()
+    scan = read_scan(save(ct_slices(drawn.volume), folder / "ct"))
+    analysis = drawn_analysis(scan, [ball((-18, 0, -8), (3, 3, 7), GRID), masks[1]])
+    analysis = analysis.with_fields("N2", density="part-solid", decision=Decision(solid_part_mm=3))
+    signed = SignOff(name="Dr. Ana Müller", at=datetime(2025, 3, 5, 9, 30))
+    analysis = replace(analysis, findings=interpret(analysis.findings)).updated(signed=signed)
+    analysis = analysis.with_fields("N2", doubling_days=180.0)
+    write_dicom(folder / "seg.dcm", folder / "sr.dcm", scan, analysis)
+    return folder, scan, analysis
+
+
+def test_dcmqi_reads_the_same_columns_for_each_nodule_with_the_texts_size(mixed, tmp_path):
+    """Slicer fills its table from this file, by position."""
+    folder, _, analysis = mixed
+    if not shutil.which("tid1500reader"):
+        pytest.skip("dcmqi is not installed")
+    command = ["tid1500reader", "--inputDICOM", folder / "sr.dcm", "--outputMetadata"]
+    said = subprocess.run([*command, tmp_path / "sr.json"], capture_output=True, check=True)
+    assert b"E: " not in said.stderr
+    first, second = (
+        {
+            item["quantity"]["CodeMeaning"]: float(item["value"])
+            for item in group["measurementItems"]
+        }
+        for group in json.loads((tmp_path / "sr.json").read_bytes())["Measurements"]
+    )
+    tall, part_solid = analysis.findings.nodules
+    assert list(first) == list(second)
+    assert first["Long axis"] == tall.size.long_mm > tall.long_axis_mm + 5
+    assert (second["Solid part"], second["Suspicion score"]) == (3, part_solid.suspicion)
+
+
+def test_segments_have_colours_and_axes_have_coordinates(mixed):
+    folder, _, analysis = mixed
+    seg, sr = hd.seg.segread(folder / "seg.dcm"), hd.sr.srread(folder / "sr.dcm")
+    assert len({tuple(item.RecommendedDisplayCIELabValue) for item in seg.SegmentSequence}) == 2
+    tall, flat = (
+        group.get_measurements()[1].referenced_coordinates[0]
+        for group in sr.content.get_volumetric_roi_measurement_groups()
+    )
+    first, second = (np.array(n.calipers.long_ends_lps_mm) for n in analysis.findings.nodules)
+    assert tall.value == pytest.approx(first, abs=0.01)
+    image = next(
+        image
+        for image in map(pydicom.dcmread, (folder / "ct").iterdir())
+        if image.SOPInstanceUID == flat.ContentSequence[0].referenced_sop_instance_uid
+    )
+    to_lps = hd.spatial.ImageToReferenceTransformer.for_image(image)
+    assert to_lps(flat.value) == pytest.approx(second, abs=0.01)
+
+
+def test_a_signed_report_is_verified_and_is_the_same_object_when_written_again(mixed, tmp_path):
+    folder, scan, analysis = mixed
+    sr = pydicom.dcmread(folder / "sr.dcm")
+    flags = (sr.CompletionFlag, sr.VerificationFlag, sr.PreliminaryFlag)
+    assert flags == ("COMPLETE", "VERIFIED", "FINAL")
+    assert "Müller" in str(sr.VerifyingObserverSequence[0].VerifyingObserverName)
+    for again, same in (
+        (analysis.updated(seconds={"a": 1}), True),
+        (analysis.updated(signed=None), False),
+    ):
+        write_dicom(tmp_path / "seg.dcm", tmp_path / "sr.dcm", scan, again)
+        assert (pydicom.dcmread(tmp_path / "sr.dcm").SOPInstanceUID == sr.SOPInstanceUID) is same
+    assert_valid(folder)
 
 
 def test_overlapping_nodules_both_keep_their_voxels(tmp_path):

@@ -153,8 +153,12 @@ def doubt_words(nodule: Nodule) -> str:
         return f"{trait_words(open_proposals(nodule))} proposed"
     if nodule.rejected_in_prior:
         return "rejected in the prior"
-    # Rounded down, so that a doubtful mark never reads as 50%.
-    return f"confidence {int(100 * nodule.confidence + 1e-6)}%" if nodule.clear else "unclear"
+    return f"confidence {confidence(nodule)}" if nodule.clear else "unclear"
+
+
+def confidence(nodule: Nodule) -> str:
+    """Such as "6%". It is rounded down, so that a doubtful mark never reads as 50%."""
+    return f"{int(100 * nodule.confidence + 1e-6)}%"
 
 
 def _written(category: Category | None, findings: Findings) -> str | None:

@@ -30,11 +30,12 @@ class Calipers(Frozen):
 
 
 class Measurements(Frozen):
-    """What follows from a CT and a mask alone.
+    """A nodule's size and density, as a CT and a mask alone give them.
 
     `long_axis_mm` and `short_axis_mm` are axial. `largest` is None where the slices are too thick
     to trust another plane. A solid nodule is its own solid part, and a non-solid one has none.
-    `dense_volume_mm3` is what is as dense as solid tissue, whatever the type.
+    `dense_volume_mm3` is what is as dense as solid tissue, whatever the type. `mean_hu` leaves out
+    the rim.
     """
 
     center_lps_mm: Point
@@ -52,7 +53,7 @@ class Measurements(Frozen):
 
 
 class Location(Frozen):
-    """Each is None where the scan can't tell."""
+    """Where a nodule lies. A field is None where the scan can't tell."""
 
     side: Side | None = None
     lobe: Lobe | None = None

@@ -44,5 +44,9 @@ def tracking_uid(nodule: Nodule, findings: Findings) -> str:
         if inherited:
             return inherited
     place = [round(mm / _PLACE_MM) for mm in nodule.center_lps_mm]
-    name = f"{findings.scan.signature} {nodule.id} {place}"
+    return derived_uid(f"{findings.scan.signature} {nodule.id} {place}")
+
+
+def derived_uid(name: str) -> str:
+    """A DICOM UID that is always the same for one name."""
     return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"

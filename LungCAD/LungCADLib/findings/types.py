@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
@@ -261,6 +263,7 @@ class Findings(Frozen):
     notes: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...]
     rejected: tuple[Nodule, ...] = ()
+    lobe_sources: dict[Side, Literal["fissures", "position", "segmentation"]] = Field(default={})
     opacities: tuple[Opacity, ...] = ()
     weak_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None

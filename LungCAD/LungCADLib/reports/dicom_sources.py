@@ -68,10 +68,10 @@ def _shared(original: Dataset, series_uid: str) -> Dataset:
     for keyword in ("PatientName", "ReferringPhysicianName"):
         setattr(shared, keyword, str(original.get(keyword) or ""))
     for keyword, length in _TEXT_LENGTHS.items():
-        setattr(shared, keyword, plain_text(original.get(keyword), length))
+        setattr(shared, keyword, dicom_text(original.get(keyword), length))
     for keyword in _OPTIONAL_TEXTS:
         if original.get(keyword):
-            setattr(shared, keyword, plain_text(original.get(keyword), 64))
+            setattr(shared, keyword, dicom_text(original.get(keyword), 64))
     for keyword in ("PatientBirthDate", "StudyDate"):
         setattr(shared, keyword, _valid_date(original.get(keyword)))
     time = str(original.get("StudyTime") or "").replace(":", "")
@@ -84,7 +84,7 @@ def _shared(original: Dataset, series_uid: str) -> Dataset:
     return shared
 
 
-def plain_text(value: object, length: int) -> str:
+def dicom_text(value: object, length: int) -> str:
     """What a DICOM string can hold of it, with `length` in bytes of UTF-8."""
     text = "".join(filter(str.isprintable, str(value or ""))).replace("\\", "/")
     return text.encode()[:length].decode(errors="ignore").strip()

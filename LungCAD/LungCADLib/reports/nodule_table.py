@@ -11,13 +11,13 @@ COLUMNS = (
     *("largest_plane", "largest_long_mm", "largest_short_mm"),
     *("solid_long_mm", "solid_short_mm", "solid_volume_mm3"),
     *("series_number", "image_number", "lobe_source", "x_lps_mm", "y_lps_mm", "z_lps_mm"),
-    *("origin", "rule"),
+    *("origin", "rule", "source", "proposed", "likely_lung_rads", "bts"),
 )
 MARK_COLUMNS = ("seriesuid", "coordX", "coordY", "coordZ", "probability")
 
 
 def nodule_rows(findings: Findings, rejected: bool = False) -> list[dict[str, object]]:
-    provisional = "yes" if findings.assumptions else "no"
+    provisional = "yes" if findings.is_provisional else "no"
     nodules = findings.every_nodule if rejected else findings.nodules
     return [_row(nodule) | {"provisional": provisional} for nodule in nodules]
 
@@ -35,6 +35,7 @@ def mark_rows(findings: Findings) -> list[dict[str, object]]:
 
 def _row(nodule: Nodule) -> dict[str, object]:
     cells = dict(nodule) | {"name": nodule.name, "state": nodule.decision.state}
+    cells["proposed"] = " ".join(nodule.proposed)
     cells["solid_part_mm"] = nodule.size.solid_mm
     if growth := nodule.growth:
         cells["diameter_change_mm"] = growth.diameter_mm
