@@ -106,13 +106,6 @@ def write_volume(volume: Volume, path: Path) -> None:
     write_image(volume.to_sitk(), path)
 
 
-def write_uncompressed(volume: Volume, path: Path) -> None:
-    """Write an image for another process to read at once, in a tenth of `write_volume`'s time."""
-    with scratch_folder() as folder:
-        sitk.WriteImage(volume.to_sitk(), folder / path.name)
-        shutil.move(folder / path.name, path)
-
-
 class _Buffer:
     """Lends an image's memory to numpy and keeps it alive, where a copy would double the peak."""
 
