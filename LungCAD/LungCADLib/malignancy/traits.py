@@ -4,14 +4,14 @@ Every filter works within axial slices, and reaches no farther than `MARGIN_MM` 
 So a nodule has the same traits on a whole scan as on a crop that ends with its last slice.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from contourpy import contour_generator
 from scipy import ndimage
-from scipy.spatial import ConvexHull, distance
 
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.malignancy.slice_shapes import depths_mm, notched_shares, outline_measures
 
 MARGIN_MM = 5.0
 
@@ -54,7 +54,6 @@ TRAITS = {
 # Evens out the noise of sharp kernels and low doses.
 _BLUR_MM = 0.6
 _MOST_SLICES = 7
-_LEAST_PIXELS = 0.5
 _SOLID_HU, _CALCIUM_HU = -350.0, 200.0
 _LUNG_HU = -850.0
 _HU_RANGE = (-1024.0, 1500.0)
@@ -63,18 +62,19 @@ _HU_RANGE = (-1024.0, 1500.0)
 def nodule_traits(crop: Volume, mask: Mask) -> dict[str, float]:
     """Each of `TRAITS`, finite for any mask that is not empty. The two share an axial grid."""
     spacing_mm, inside = crop.grid.spacing_mm, mask.voxels
-    hu = np.nan_to_num(crop.voxels.astype(np.float32), nan=_LUNG_HU).clip(*_HU_RANGE)
-    hu = ndimage.gaussian_filter(hu, _BLUR_MM / spacing_mm[1:], mode="nearest", axes=(1, 2))
+    hu = crop.voxels.astype(np.float32)
+    hu = _blurred(np.where(np.isnan(hu), _LUNG_HU, hu).clip(*_HU_RANGE), _BLUR_MM, spacing_mm[1:])
     own = hu[inside]
     areas = np.count_nonzero(inside, axis=(1, 2))
     # The end slices are mostly partial volume, and readers disagree on them.
     main = np.flatnonzero(areas >= areas.max() / 2)
-    main = main[np.unique(np.linspace(0, len(main) - 1, _MOST_SLICES).round().astype(int))]
-    depth_mm = np.stack([_depth_mm(pixels, spacing_mm[1:]) for pixels in inside[main]])
-    core = hu[main][depth_mm >= np.median(depth_mm[inside[main]])]
-    length_mm, width_mm, indented = np.average(
-        [_outline(pixels, spacing_mm[1:]) for pixels in inside[main]], 0, areas[main] ** 2.0
-    )
+    if len(main) > _MOST_SLICES:
+        main = main[np.linspace(0, len(main) - 1, _MOST_SLICES).round().astype(int)]
+    hu, inside, weights = hu[main], inside[main], areas[main] ** 2.0 / (areas[main] ** 2.0).sum()
+    depth_mm = depths_mm(inside, spacing_mm[1:])
+    core = hu[depth_mm >= _quantile(depth_mm[inside], 0.5)]
+    core_hu = _quantile(core, 0.5)
+    length_mm, width_mm, indented = weights @ outline_measures(inside, spacing_mm[1:])
     height_mm = 1.5 * areas.sum() / areas.max() * spacing_mm[0]  # As of an ellipsoid.
     traits = {
         "diameter_mm": _ball_mm(mask.volume_mm3),
@@ -87,11 +87,11 @@ def nodule_traits(crop: Volume, mask: Mask) -> dict[str, float]:
         "flatness": width_mm / height_mm,
         "indented_percent": 100 * indented,
         "mean_hu": own.mean(),
-        "core_hu": np.median(core),
-        "peak_hu": np.percentile(own, 98),
-        "calcified_percent": 100 * np.mean(own > _CALCIUM_HU),
-        "hazy_percent": 100 * np.mean(core < _SOLID_HU),
-    } | _margin(hu[main], depth_mm, spacing_mm[1:], float(np.median(core)))
+        "core_hu": core_hu,
+        "peak_hu": _quantile(own, 0.98),
+        "calcified_percent": 100 * np.count_nonzero(own > _CALCIUM_HU) / own.size,
+        "hazy_percent": 100 * np.count_nonzero(core < _SOLID_HU) / core.size,
+    } | _margin(hu, depth_mm, weights, spacing_mm[1:], core_hu)
     return {name: float(traits[name]) for name in TRAITS}
 
 
@@ -99,85 +99,78 @@ def _ball_mm(volume_mm3: float) -> float:
     return float(np.cbrt(6 / np.pi * volume_mm3))
 
 
-def _depth_mm(pixels: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
-    """The distance to the outline: positive inside, negative outside."""
-    padded = np.pad(pixels, 1)
-    inner, outer = (ndimage.distance_transform_edt(side, pixel_mm) for side in (padded, ~padded))
-    half_mm = pixel_mm.min() / 2
-    return np.where(padded, inner - half_mm, half_mm - outer)[1:-1, 1:-1]
-
-
-def _outline(pixels: np.ndarray, pixel_mm: np.ndarray) -> tuple[float, float, float]:
-    """The longest and the shortest caliper width, and the share of the hull left unfilled."""
-    padded = np.pad(pixels, 1)
-    edges = [np.argwhere(np.diff(padded, axis=axis)) + np.eye(2)[axis] / 2 for axis in range(2)]
-    hull = ConvexHull(np.vstack(edges) * pixel_mm)
-    corners_mm = hull.points[hull.vertices]
-    width_mm = np.ptp(corners_mm @ hull.equations[:, :2].T, axis=0).min()
-    area_mm2 = (np.count_nonzero(pixels) - 0.5) * pixel_mm.prod()  # Less its four cut corners.
-    return distance.pdist(corners_mm).max(), width_mm, max(1 - area_mm2 / hull.volume, 0)
+def _quantile(values: np.ndarray, share: float) -> float:
+    """`np.quantile` without its slow start."""
+    ordered, (index, part) = np.sort(values), divmod((len(values) - 1) * share, 1)
+    low, high = float(ordered[int(index)]), float(ordered[int(index) + (part > 0)])
+    return low + (high - low) * part
 
 
 def _margin(
-    hu: np.ndarray, depth_mm: np.ndarray, pixel_mm: np.ndarray, core_hu: float
+    hu: np.ndarray, depth_mm: np.ndarray, weights: np.ndarray, pixel_mm: np.ndarray, core_hu: float
 ) -> dict[str, float]:
+    """`weights` say how much each slice counts."""
+
     def ring(near_mm: float, far_mm: float) -> np.ndarray:
-        return (-depth_mm > near_mm) & (-depth_mm <= far_mm)
+        return (depth_mm < -near_mm) & (depth_mm >= -far_mm)
 
-    def mean(values: np.ndarray, where: np.ndarray) -> float:
-        return float(values[where].mean()) if where.any() else 0.0
+    def mean(values: np.ndarray) -> float:
+        return float(values.sum(dtype=float)) / max(values.size, 1)
 
-    around = hu[ring(1.5, MARGIN_MM) & (hu < -500)]
-    lung_hu = float(np.percentile(around, 30)) if around.size else _LUNG_HU
+    outside, is_dense, soft_hu = ring(1.5, MARGIN_MM), hu > _SOLID_HU, np.minimum(hu, 100)
+    around = hu[outside & (hu < -500)]
+    lung_hu = _quantile(around, 0.3) if around.size else _LUNG_HU
     contrast_hu = max(min(core_hu, 100) - lung_hu, 100)
-    is_dense = hu > _SOLID_HU
     # What is still dense this far out is a wall or a vessel, and says nothing of the margin.
-    pixels = np.rint(1.5 / pixel_mm).astype(int)
-    walls = ring(1.5, MARGIN_MM) & is_dense
-    is_free = ~ndimage.maximum_filter(walls, 2 * pixels + 1, axes=(1, 2))
+    near_walls = outside & is_dense
+    for axis, pixels in enumerate(np.rint(1.5 / pixel_mm).astype(int).tolist(), 1):
+        near_walls = ndimage.maximum_filter1d(near_walls, 2 * pixels + 1, axis)
+    is_free = ~near_walls
 
-    slope = _slope(hu.clip(max=100), pixel_mm)
-    inward = np.exp(1j * np.angle(_slope(depth_mm, pixel_mm, 0.8)))
-    turned = slope * inward.conj()  # Its real part crosses the outline, the other runs along it.
+    slope, inward = _slope(soft_hu, pixel_mm), _slope(_blurred(depth_mm, 0.8, pixel_mm), pixel_mm)
+
+    def turned(where: np.ndarray) -> np.ndarray:
+        """Its real part crosses the outline, and the other runs along it."""
+        down, right = (part[where] for part in inward)
+        return (slope[0][where] + 1j * slope[1][where]) * np.exp(-1j * np.arctan2(right, down))
+
     edge = np.abs(depth_mm) <= max(1.0, pixel_mm.max())
-    edge = edge & is_free if (edge & is_free).any() else edge
-    across = mean(np.abs(turned.real), edge)
+    across = mean(np.abs(turned(edge & is_free if (edge & is_free).any() else edge).real))
 
     # Outlines are smoother than nodules, so the image's own contours are followed, close to them.
-    fill = (hu.clip(max=100) - lung_hu) / contrast_hu
-    weights = np.count_nonzero(depth_mm > 0, axis=(1, 2)) ** 2.0
-    visible, dense = (
-        np.average(list(map(_notched, np.minimum(fill - level, (depth_mm + mm) / 2))), 0, weights)
-        for level, mm in ((0.5, 1.0), (0.75, 0.5))
-    )
+    fill = (soft_hu - lung_hu) / contrast_hu
+    heights = [np.minimum(fill - level, (depth_mm + mm) / 2) for level, mm in ((0.5, 1), (0.75, 0.5))]
+    visible, dense = notched_shares(np.concatenate(heights)).reshape(2, -1) @ weights
     return {
         "lobulation_percent": 100 * float(visible),
         "core_lobulation_percent": 100 * float(dense),
         "edge_hu_per_mm": across,
         "edge_blur_mm": min(contrast_hu / max(across, 1), 2 * MARGIN_MM),
-        "halo_hu": mean(hu - lung_hu, ring(1.0, 3.0) & is_free),
-        "spokes_hu_per_mm": mean(np.abs(turned.imag), ring(1.0, 4.0) & ~is_dense),
-        "contact_percent": 100 * mean(is_dense, ring(1.0, 2.5)),
-        "wall_percent": 100 * mean(is_dense, ring(3.0, MARGIN_MM)),
+        "halo_hu": mean(hu[ring(1.0, 3.0) & is_free] - lung_hu),
+        "spokes_hu_per_mm": mean(np.abs(turned(ring(1.0, 4.0) & ~is_dense).imag)),
+        "contact_percent": 100 * mean(is_dense[ring(1.0, 2.5)]),
+        "wall_percent": 100 * mean(is_dense[ring(3.0, MARGIN_MM)]),
         "lung_hu": lung_hu,
     }
 
 
-def _notched(height: np.ndarray) -> float:
-    """The share of its hull that the largest contour at height 0 leaves unfilled."""
-    padded = np.pad(height, 1, constant_values=-1)
-    lines = list(map(np.asarray, contour_generator(z=padded, line_type="Separate").lines(0)))
-    areas = [abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2 for x, y in map(np.transpose, lines)]
-    if max(areas, default=0) < _LEAST_PIXELS:
-        return 0.0
-    return max(1 - max(areas) / ConvexHull(lines[np.argmax(areas)]).volume, 0)
+def _blurred(values: np.ndarray, sigma_mm: float, pixel_mm: np.ndarray) -> np.ndarray:
+    """Within each slice."""
+    for axis, sigma in enumerate((sigma_mm / pixel_mm).tolist(), 1):
+        values = ndimage.correlate1d(values, _gaussian(sigma), axis, mode="nearest")
+    return values
 
 
-def _slope(values: np.ndarray, pixel_mm: np.ndarray, blur_mm: float = 0) -> np.ndarray:
-    """The gradient within each slice, per mm, as complex numbers."""
-    values = ndimage.gaussian_filter(values, blur_mm / pixel_mm, mode="nearest", axes=(1, 2))
-    down, right = (
+@lru_cache(maxsize=64)
+def _gaussian(sigma: float) -> np.ndarray:
+    """The weights of SciPy's Gaussian filter, which would work them out for every call."""
+    impulse = np.pad([1.0], int(4 * sigma + 0.5))
+    return ndimage.gaussian_filter1d(impulse, sigma, mode="constant")
+
+
+def _slope(values: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
+    """The gradient down and across each slice, per mm."""
+    return [
         ndimage.correlate1d(values, [-0.5, 0, 0.5], axis, mode="nearest") / pixel_mm[axis - 1]
         for axis in (1, 2)
-    )
-    return down + 1j * right
+    ]
