@@ -20,7 +20,7 @@ from LungCADLib.models.loader import open_session, run_session
 from LungCADLib.studies.classification.networks.backbones import PAPER_NETWORKS
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
 from LungCADLib.studies.classification.networks.training import batch_loss, infer, run_epochs
-from LungCADLib.studies.classification.settings import NetworkSettings, Recipe
+from LungCADLib.studies.classification.settings import NetworkSettings, TrainingSettings
 
 _MOST_STEPS = 100
 _MAP_TOLERANCE = 1e-3
@@ -54,7 +54,7 @@ def check_network(name: str) -> str:
     torch.manual_seed(0)
     patches, labels = small_batch()
     network = NoduleNetwork(NetworkSettings(name=name, weights="random"))
-    recipe = Recipe(highest_rate=0.02, cycle_epochs=4, epochs=_MOST_STEPS)
+    recipe = TrainingSettings(highest_rate=0.02, cycle_epochs=4, epochs=_MOST_STEPS)
     first_layer = next(each for each in network.backbone.parameters() if each.ndim >= 4)
     before = first_layer.detach().clone()
 

@@ -24,7 +24,7 @@ from LungCADLib.nodules import outlining
 from LungCADLib.studies.cache import Arrays, Cache, digest
 from LungCADLib.studies.classification.preparation import Setup, set_up
 from LungCADLib.studies.classification.settings import Study
-from LungCADLib.studies.classification.views import View
+from LungCADLib.studies.classification.views import InputView
 from LungCADLib.studies.data.training_data import HELD_OUT_ONE_IN
 from LungCADLib.studies.study_file import read_study_file, validated
 from LungCADLib.tables import read_table
@@ -46,7 +46,7 @@ def _own_outline(volume: Volume, center_lps_mm: np.ndarray) -> Mask:
 class OwnView:
     """A view of what the outliner draws from the readers' centre."""
 
-    view: View
+    view: InputView
     outliner_version: str
 
     def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays:
@@ -65,7 +65,7 @@ def own_outlines(setup: Setup, wide: Path, model: str) -> None:
     own = values.copy()
     version = digest(_outliner().version, inspect.getsource(outlining))
     found = setup.reader.read(wide_rows, OwnView(view, version))
-    own[is_wide] = [one["values"] for one in found]
+    own[is_wide] = [arrays["values"] for arrays in found]
 
     scores = np.empty((2, len(cohort)))
     for tested in folds == np.unique(folds)[:, None]:

@@ -74,6 +74,6 @@ class Chain:
 
     def grow(self, candidates: Sequence[Candidate]) -> list[Region]:
         return [
-            grow_region(self.chest if one.filter == "mass" else self.lungs_hu, one)
-            for one in candidates
+            grow_region(self.chest if candidate.filter == "mass" else self.lungs_hu, candidate)
+            for candidate in candidates
         ]

@@ -50,7 +50,9 @@ class Reason:
     unit: str = ""
 
     def __str__(self) -> str:
-        value, typical = (f"{one:.4g} {self.unit}".strip() for one in (self.value, self.typical))
+        value, typical = (
+            f"{number:.4g} {self.unit}".strip() for number in (self.value, self.typical)
+        )
         return f"{self.feature} {value} (typical {typical}): {self.shift:+.2f}"
 
 
@@ -142,8 +144,8 @@ class Scorer:
         if isinstance(self.preprocessing.input, TraitsInput):
             reasons, names = _by_group(reasons), tuple(map(_in_words, names))
             flags = enclosure_flags(features) + flags
-        reasons = [one for one in reasons if abs(one.shift) >= _LEAST_SHIFT]
-        reasons.sort(key=lambda one: -abs(one.shift))
+        reasons = [reason for reason in reasons if abs(reason.shift) >= _LEAST_SHIFT]
+        reasons.sort(key=lambda reason: -abs(reason.shift))
         flags = flags + feature_flags(names, values, scaling)
         suspicion = self._checked(self._run(scaled[None])[0])
         return Score(suspicion, tuple(flags), tuple(reasons[:_MOST_REASONS]))
@@ -168,10 +170,12 @@ def _by_group(reasons: list[Reason]) -> list[Reason]:
         groups.setdefault(TRAITS[reason.feature].group, []).append(reason)
     grouped = []
     for group, members in groups.items():
-        shift = sum(one.shift for one in members)
-        lead = members[0] if group == SIZE else max(members, key=lambda one: one.shift * shift)
+        shift = sum(member.shift for member in members)
+        lead = (
+            members[0] if group == SIZE else max(members, key=lambda reason: reason.shift * shift)
+        )
         unit = TRAITS[lead.feature].unit
         decimals = 2 if not unit else 1 if unit in ("mm", "%") else 0
-        value, typical = (round(one, decimals) + 0.0 for one in (lead.value, lead.typical))
+        value, typical = (round(number, decimals) + 0.0 for number in (lead.value, lead.typical))
         grouped.append(Reason(_in_words(lead.feature), value, typical, shift, unit))
     return grouped

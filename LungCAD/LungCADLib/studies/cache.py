@@ -2,7 +2,10 @@
 
 import hashlib
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,14 @@ import numpy as np
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
+from LungCADLib.tables import Row
+from LungCADLib.workflows.cohort import mask_columns
 
 _FORMAT = 1
+_LIBRARIES = (
+    *("numpy", "scipy", "SimpleITK", "scikit-learn", "lightgbm", "catboost"),
+    *("torch", "timm", "onnx", "onnxruntime"),
+)
 
 Arrays = dict[str, Any]
 
@@ -56,6 +65,25 @@ def digest(*parts: object) -> str:
         else:
             state.update(repr(part).encode())
     return state.hexdigest()[:32]
+
+
+def row_stamp(row: Row) -> str:
+    """A digest that changes with the files of a cohort's row, and with the nodule that it names."""
+    stamps = []
+    for column in ("image", *mask_columns(row)):
+        with suppress(InputError):  # An empty cell, or a missing file, which reading reports.
+            stamps.append(file_stamps(row.path(column)))
+    return digest(stamps, row.get("segment"))
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """The versions of LungCAD, and of those libraries that are installed and decide a fit."""
+    return {"lungcad": __version__} | {
+        name: found.version
+        for name in _LIBRARIES
+        if (found := next(iter(metadata.distributions(name=name)), None))
+    }
 
 
 def file_stamps(path: Path) -> list[tuple[str, int, int]]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 CPM_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 MAX_MARKS_PER_SCAN = 100
 UNKNOWN_DIAMETER_MM = 10.0
+PLACE_COLUMNS = ("seriesuid", "coordX", "coordY", "coordZ")
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ class Froc:
 
     def at_threshold(self, threshold: float) -> tuple[int, float]:
         """The nodules found, and the false positives per scan, among marks scoring this or more."""
-        found = sum(one.score is not None and one.score >= threshold for one in self.nodules)
+        found = sum(
+            scored.score is not None and scored.score >= threshold for scored in self.nodules
+        )
         return found, sum(mark.score >= threshold for mark in self.false_marks) / len(self.scans)
 
     def bootstrap(
@@ -89,6 +92,14 @@ class Froc:
             if draws @ ranking.nodules_per_scan:
                 rows.append(_read_off(rates, *ranking.curve(draws)))
         return np.array(rows)
+
+
+def table_row(item: Mark | Annotation) -> dict[str, object]:
+    """In the columns of LUNA16's tables."""
+    row = dict(zip(PLACE_COLUMNS, (item.scan, *map(float, item.center_lps_mm)), strict=True))
+    if isinstance(item, Mark):
+        return row | {"probability": item.score}
+    return row | {"diameter_mm": item.diameter_mm}
 
 
 def interval(resampled: np.ndarray) -> Interval:
@@ -136,7 +147,9 @@ def score_marks(
         ignored += int(np.count_nonzero(unmatched & on_excluded))
     return Froc(
         scans=tuple(marks_by_scan),
-        nodules=tuple(ScoredNodule(one, best.get(place)) for place, one in enumerate(reference)),
+        nodules=tuple(
+            ScoredNodule(nodule, best.get(place)) for place, nodule in enumerate(reference)
+        ),
         false_marks=tuple(sorted(false_marks, key=lambda mark: -mark.score)),
         marks_over_cap=over_cap,
         marks_on_excluded=ignored,
@@ -153,8 +166,10 @@ def _capped(marks: list[Mark], max_marks: int | None) -> list[Mark]:
 def _inside(marks: list[Mark], annotations: list[Annotation]) -> np.ndarray:
     """A row per annotation and a column per mark."""
     points = np.array([mark.center_lps_mm for mark in marks], dtype=float).reshape(1, -1, 3)
-    centers = np.array([one.center_lps_mm for one in annotations], dtype=float).reshape(-1, 1, 3)
-    diameters_mm = np.array([one.diameter_mm for one in annotations], dtype=float)
+    centers = np.array(
+        [annotation.center_lps_mm for annotation in annotations], dtype=float
+    ).reshape(-1, 1, 3)
+    diameters_mm = np.array([annotation.diameter_mm for annotation in annotations], dtype=float)
     radii_mm = np.where(diameters_mm < 0, UNKNOWN_DIAMETER_MM, diameters_mm) / 2
     return ((points - centers) ** 2).sum(axis=2) < radii_mm[:, None] ** 2
 
@@ -164,14 +179,18 @@ class _Ranking:
 
     def __init__(self, froc: Froc) -> None:
         number = {scan: at for at, scan in enumerate(froc.scans)}
-        hits = [(one.score, one.nodule.scan) for one in froc.nodules if one.score is not None]
+        hits = [
+            (scored.score, scored.nodule.scan)
+            for scored in froc.nodules
+            if scored.score is not None
+        ]
         entries = hits + [(mark.score, mark.scan) for mark in froc.false_marks]
         # Marks with equal scores share a step of the curve. Step 0 is its origin.
         scores = np.array([np.inf, *(score for score, _ in entries)])
         negated, steps = np.unique(-scores, return_inverse=True)
         self.thresholds = -negated
         self.nodules_per_scan = np.bincount(
-            [number[one.nodule.scan] for one in froc.nodules], minlength=len(number)
+            [number[scored.nodule.scan] for scored in froc.nodules], minlength=len(number)
         )
         self._steps = steps[1:]
         self._scans = np.array([number[scan] for _, scan in entries], dtype=int)

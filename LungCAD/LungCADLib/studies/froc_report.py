@@ -7,15 +7,13 @@ from typing import Any
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
 from LungCADLib.studies.data.luna16 import read_annotations, read_marks, read_scan_list
-from LungCADLib.studies.froc import CPM_RATES, Annotation, Froc, Mark, interval, score_marks
+from LungCADLib.studies.froc import CPM_RATES, PLACE_COLUMNS, Froc, interval, score_marks, table_row
 from LungCADLib.studies.froc_plot import PLOT_RATES, froc_svg
 from LungCADLib.tables import write_table
 
 FORMAT = 1
 SUMMARY_FILE = "froc.json"
 RESULT_FILES = (SUMMARY_FILE, "froc.svg", "froc_curve.csv", "froc_nodules.csv", "froc_false.csv")
-
-_PLACE = ("seriesuid", "coordX", "coordY", "coordZ")
 
 
 def score_tables(
@@ -66,7 +64,7 @@ def write_froc(
         },
         "scans": len(froc.scans),
         "nodules": len(froc.nodules),
-        "nodules_found": sum(one.score is not None for one in froc.nodules),
+        "nodules_found": sum(scored.score is not None for scored in froc.nodules),
         "false_positives": len(froc.false_marks),
         "marks_on_excluded": froc.marks_on_excluded,
         "marks_over_cap": froc.marks_over_cap,
@@ -80,20 +78,12 @@ def write_froc(
     _write_text(plot_path, froc_svg(froc, interval(resampled[:, len(CPM_RATES) :])))
     columns = ("threshold", "false_positives_per_scan", "sensitivity")
     points = zip(*(values[1:].tolist() for values in froc.curve()), strict=True)
-    write_table(curve_path, (dict(zip(columns, one, strict=True)) for one in points), columns)
-    nodules = (
-        _place(one.nodule) | {"diameter_mm": one.nodule.diameter_mm, "probability": one.score}
-        for one in froc.nodules
-    )
-    write_table(nodules_path, nodules, (*_PLACE, "diameter_mm", "probability"))
-    false_marks = (_place(mark) | {"probability": mark.score} for mark in froc.false_marks)
-    write_table(false_path, false_marks, (*_PLACE, "probability"))
+    write_table(curve_path, (dict(zip(columns, point, strict=True)) for point in points), columns)
+    nodules = (table_row(hit.nodule) | {"probability": hit.score} for hit in froc.nodules)
+    write_table(nodules_path, nodules, (*PLACE_COLUMNS, "diameter_mm", "probability"))
+    write_table(false_path, map(table_row, froc.false_marks), (*PLACE_COLUMNS, "probability"))
     _write_text(summary_path, json.dumps(summary, indent=2) + "\n")
     return summary
-
-
-def _place(item: Mark | Annotation) -> dict[str, object]:
-    return dict(zip(_PLACE, (item.scan, *map(float, item.center_lps_mm)), strict=True))
 
 
 def _write_text(path: Path, text: str) -> None:

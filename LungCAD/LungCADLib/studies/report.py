@@ -2,7 +2,9 @@
 
 import base64
 import io
+import json
 import math
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from LungCADLib.studies.cache import library_versions
 from LungCADLib.tables import write_table
 
 REPORT_FILE = "report.html"
@@ -43,9 +46,27 @@ class Chapter:
     pictures: Sequence[Picture] = ()
 
 
-def write_report(
-    folder: Path, title: str, summary: str, notes: Sequence[str], chapters: Sequence[Chapter]
-) -> None:
+@dataclass(frozen=True)
+class Ending:
+    """What heads a study's report, and is printed. It is not `whole` if scans were left out."""
+
+    summary: str
+    notes: list[str]
+    whole: bool = True
+
+
+def settings_listing(settings: Mapping[str, object]) -> Listing:
+    """A study's settings, and the versions that it ran with."""
+    versions = {"python": platform.python_version()} | library_versions()
+    rows: Table = [
+        {"setting": name, "value": value if isinstance(value, str) else json.dumps(value)}
+        for name, value in {**settings, **versions}.items()
+        if value not in (None, "")
+    ]
+    return Listing("settings", "As run:", rows, {"setting": "Setting", "value": "Value"})
+
+
+def write_report(folder: Path, title: str, ending: Ending, chapters: Sequence[Chapter]) -> None:
     pages = Environment(
         loader=PackageLoader("LungCADLib.studies", "templates"),
         autoescape=True,
@@ -55,7 +76,7 @@ def write_report(
     )
     pages.filters["shown"] = _shown
     page = pages.get_template(REPORT_FILE).render(
-        title=title, summary=summary, notes=notes, chapters=chapters
+        title=title, summary=ending.summary, notes=ending.notes, chapters=chapters
     )
     (folder / REPORT_FILE).write_text(page, encoding="utf-8")
     for listing in (listing for chapter in chapters for listing in chapter.listings):

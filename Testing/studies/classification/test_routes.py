@@ -68,7 +68,9 @@ def test_no_network_learns_shuffled_labels(tmp_path):
     cases, values = twins(9, 4, 4)
     patches = values.astype(np.uint8).repeat(16, axis=2).repeat(16, axis=3)
     network = settings.NetworkSettings(name="test_resnet", weights="random")
-    route = NetworkRoute(network, settings.Recipe(epochs=3, cycle_epochs=2, augment=False))
+    route = NetworkRoute(
+        network, settings.TrainingSettings(epochs=3, cycle_epochs=2, augment=False)
+    )
     assert_chance(Validator(Cache(tmp_path), 2, 0), route, cases, patches)
 
 

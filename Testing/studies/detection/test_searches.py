@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from LungCADLib.models.loader import open_session, run_session
-from LungCADLib.studies.detection.forest import Recipe, forest_to_onnx, grow_forest
-from LungCADLib.studies.detection.searches import SEARCHES, Judge, Neighbours, choose_features
+from LungCADLib.studies.detection.forest import ForestRecipe, forest_to_onnx, grow_forest
+from LungCADLib.studies.detection.searches import SEARCHES, Distances, Judge, choose_features
 from LungCADLib.studies.detection.settings import Hyperparameters, SearchSettings
 
 METHODS = ["relieff", *SEARCHES]
@@ -59,7 +59,7 @@ def test_relieff_and_fitness_follow_their_definitions():
             weights += sign * gaps[np.argsort(gaps.sum(axis=1))[:10]].mean(axis=0) / 28
         hit, miss = ((gaps[:, subset] ** 2).sum(axis=1).min() for gaps in (hits, misses))
         votes.append(miss / (hit + miss))
-    neighbours = Neighbours(nodules, negatives)
+    neighbours = Distances(nodules, negatives)
     assert neighbours.relieff() == pytest.approx(weights, abs=0.005)  # Ties may fall either way.
     assert neighbours.fitness(subset[None]) == pytest.approx([np.mean(votes)], abs=1e-5)
 
@@ -77,7 +77,7 @@ def test_the_size_asked_for_is_given_however_few_the_rows(method, size, nodules,
 @pytest.mark.parametrize("method", ["plain", *METHODS])
 def test_trees_keep_to_their_features_and_export_unchanged(method):
     search = SearchSettings(population=6, iterations=4, examples=64)
-    recipe = Recipe(method, Hyperparameters(trees=15, features=4), search, seed=0)
+    recipe = ForestRecipe(method, Hyperparameters(trees=15, features=4), search, seed=0)
     nodules, negatives = crossed(4, 900)
     forest, subsets = grow_forest(nodules[:150], negatives, recipe)
     assert set(subsets.sum(axis=1)) == {8 if method == "plain" else 4}

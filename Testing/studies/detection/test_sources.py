@@ -10,12 +10,11 @@ from dicom_files import ct_slices, small_ct
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.catalogue import patient_code
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.detection.reference import as_rows, read_references
-from LungCADLib.studies.detection.scans import find_scans, patient_code
+from LungCADLib.studies.detection.scans import study_scans
 from LungCADLib.studies.detection.settings import DataSettings, Study
-from LungCADLib.studies.detection.steps import Runner
 from LungCADLib.studies.study_file import read_study_file, validated
 
 CT = Volume(np.zeros((4, 512, 512), np.int16), Grid((4, 512, 512), (2, 1, 1), (-256, -200, 10)))
@@ -23,7 +22,7 @@ CT = Volume(np.zeros((4, 512, 512), np.int16), Grid((4, 512, 512), (2, 1, 1), (-
 
 def found_in(folder, **more):
     data = DataSettings(scans=str(folder / "scans"), reference="unread.csv", **more)
-    return find_scans(data, Runner(Cache(folder / "cache"), 1))
+    return study_scans(data, 1)
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def test_a_list_limits_the_scans_and_a_table_names_their_patients(archive):
     assert {one.uid: one.patient for one in sources} == dict.fromkeys(
         ("1.2.3", "1.2.5"), patient_code("x")
     )
-    assert left_out[-1].uid == "1.2.9"
+    assert left_out[-1].seriesuid == "1.2.9"
     with pytest.raises(InputError, match=r"lacks 2 scan\(s\), such as"):
         found_in(archive, patients=archive / "patients.csv")
 

@@ -8,14 +8,14 @@ import pytest
 from sklearn import metrics
 
 from LungCADLib.errors import InputError
+from LungCADLib.imaging.catalogue import FoundScan, patient_code
 from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.detection.cohort import Cohort, Surveyed, donor_pools, scan_folds
-from LungCADLib.studies.detection.forest import Recipe
+from LungCADLib.studies.detection.forest import ForestRecipe
 from LungCADLib.studies.detection.marks import ALL_STAGES, per_scan
-from LungCADLib.studies.detection.scans import Source, patient_code
 from LungCADLib.studies.detection.settings import Hyperparameters, SearchSettings, Study
-from LungCADLib.studies.detection.steps import Runner
-from LungCADLib.studies.detection.validation import Validator, balanced_figures
+from LungCADLib.studies.detection.steps import StepRunner
+from LungCADLib.studies.detection.validation import ForestValidator, balanced_figures
 from LungCADLib.studies.training.detector.examples import IGNORED, NEGATIVE
 from LungCADLib.tables import Row
 
@@ -34,7 +34,7 @@ def surveyed(number, patient, nodules=4, negatives=12):
         "excluded": places[-1:],
         "passed": np.full(nodules, 4),
     }
-    return Surveyed(Source(Path(), f"s{number}", f"s{number}", patient_code(patient), ""), table)
+    return Surveyed(FoundScan(Path(), f"s{number}", f"s{number}", patient_code(patient), ""), table)
 
 
 def cohort_of(scans, folds):
@@ -74,9 +74,13 @@ def test_a_folds_scores_owe_nothing_to_its_own_labels_or_implants(tmp_path):
         is_negative=np.where(own, rows.is_nodule | rows.is_implant, rows.is_negative),
         is_implant=rows.is_implant & ~own,
     )
-    recipe = Recipe("firefly", Hyperparameters(trees=5), SearchSettings(iterations=2), 0)
+    recipe = ForestRecipe("firefly", Hyperparameters(trees=5), SearchSettings(iterations=2), 0)
     first, second = (
-        next(Validator(one, Runner(Cache(tmp_path / name), 1), 0).cross_validate([recipe], ""))
+        next(
+            ForestValidator(one, StepRunner(Cache(tmp_path / name), 1), 0).cross_validate(
+                [recipe], ""
+            )
+        )
         for name, one in (("first", rows), ("second", swapped))
     )
     assert np.array_equal(first.scores[own], second.scores[own])

@@ -2,10 +2,12 @@
 
 import argparse
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from LungCADLib.errors import InputError
+
+_KINDS = ("classification", "detection")
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -36,50 +38,26 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCADLib.studies.study_file import read_study_file
+    from LungCADLib.results.manifest import result_folder
+    from LungCADLib.studies.cache import Cache
+    from LungCADLib.studies.study_file import read_study_file, validated
 
     given = read_study_file(arguments.study)
-    if not isinstance(kind := given.get("kind"), str) or kind not in _KINDS:
+    if (kind := given.get("kind")) not in _KINDS:
         kinds = " or ".join(f'kind = "{name}"' for name in _KINDS)
         raise InputError(f"{arguments.study.name} must start with {kinds}")
-    try:
-        code = _KINDS[kind](given, arguments)
-    except ModuleNotFoundError as error:
-        raise InputError(f"A study needs {error.name}: pip install '.[train]'") from error
-    print(f"Wrote {arguments.out / 'report.html'}")
-    return code
-
-
-def _classification(given: dict[str, Any], arguments: argparse.Namespace) -> int:
-    from LungCADLib.studies.classification.settings import Study
-    from LungCADLib.studies.study_file import validated
-
+    if arguments.cohort and kind != "classification":
+        raise InputError("--cohort is for classification; name the scans under [data] instead")
     if arguments.cohort and isinstance(given.setdefault("cohort", {}), dict):
         given["cohort"]["table"] = arguments.cohort.absolute()
-    study = validated(Study, given, arguments.study)
-
-    from LungCADLib.studies.classification.run import run_study
-
-    say = partial(print, flush=True)
-    run_study(study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say)
-    return 0
-
-
-def _detection(given: dict[str, Any], arguments: argparse.Namespace) -> int:
-    from LungCADLib.studies.detection.settings import Study
-    from LungCADLib.studies.study_file import validated
-
-    if arguments.cohort:
-        raise InputError("--cohort is for classification; name the scans under [data] instead")
-    study = validated(Study, given, arguments.study)
-
-    from LungCADLib.studies.detection.run import run_study
-
-    say = partial(print, flush=True)
-    left_out = run_study(
-        study, arguments.out, arguments.cache, arguments.workers, arguments.overwrite, say
-    )
-    return 1 if left_out else 0
-
-
-_KINDS = {"classification": _classification, "detection": _detection}
+    package, say = f"LungCADLib.studies.{kind}", partial(print, flush=True)
+    try:
+        study = validated(import_module(f"{package}.settings").Study, given, arguments.study)
+        run_study = import_module(f"{package}.run").run_study
+        store = Cache.for_study(arguments.out, arguments.cache)
+        with result_folder(arguments.out, arguments.overwrite) as folder:
+            ending = run_study(study, folder, store, arguments.workers, say)
+    except ModuleNotFoundError as error:
+        raise InputError(f"A study needs {error.name}: pip install '.[train]'") from error
+    print(*ending.notes, ending.summary, f"Wrote {arguments.out / 'report.html'}", sep="\n")
+    return 0 if ending.whole else 1

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from LungCADLib.errors import InputError
+from LungCADLib.imaging.catalogue import patient_code
 from LungCADLib.malignancy.columns import require_column
 from LungCADLib.studies.classification.settings import ExternalSettings, Study
 from LungCADLib.tables import Row, column_key, read_table
@@ -28,7 +29,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Cases:
-    """`labels` are 1 for malignant. `votes` count the benign, undecided and malignant ratings."""
+    """Nodules. `labels` are 1 for malignant; `votes` count ratings under, at and over 3."""
 
     rows: Sequence[Row]
     labels: np.ndarray
@@ -60,8 +61,10 @@ class Cases:
 
     @property
     def patients(self) -> np.ndarray:
-        """A number for each row's patient."""
-        return np.unique([_patient(row) for row in self.rows], return_inverse=True)[1]
+        """A number for each row's patient, in the alphabetical order of their names."""
+        names: dict[str, str] = {}
+        spelled = [names.setdefault(_patient(r), _spelling(r.get("patient"))) for r in self.rows]
+        return np.unique(spelled, return_inverse=True)[1]
 
     def require_patients(self, fewest: int, where: str) -> None:
         counts = _patients_by_class(self.labels, self.patients)
@@ -151,7 +154,7 @@ def _patients_by_class(labels: np.ndarray, patients: np.ndarray) -> list[int]:
 
 def _patient(row: Row) -> str:
     is_used = row.get("label")  # A row that is left out needs no patient.
-    return _spelling(row.text("patient") if is_used else row.get("patient"))
+    return patient_code(row.text("patient") if is_used else row.get("patient"))
 
 
 def _spelling(text: str) -> str:
@@ -181,7 +184,7 @@ def _cases(table: Path, study: Study, ratings: str | None = None) -> Cases:
 
 def _votes(row: Row, column: str | None) -> list[int]:
     ratings = numbers_in(row, column) if column else []
-    if column and not all(_LOWEST_RATING <= one <= _HIGHEST_RATING for one in ratings):
+    if column and not all(_LOWEST_RATING <= rating <= _HIGHEST_RATING for rating in ratings):
         raise row.error(column, f"{row.get(column)!r} is not ratings of 1 to 5, between spaces")
     if ratings:
         row.text("patient")  # Without one, the row could not be kept out of its patient's fold.
@@ -195,11 +198,12 @@ def _held_out(cases: Cases, column: str, external: ExternalSettings) -> np.ndarr
         row.text(column)  # An empty cell could belong to either side.
     if (least := external.at_least) is not None:
         return np.array([bool(r.get(column)) and r.number(column) >= least for r in cases.rows])
-    values, cells = external.values, [_spelling(row.get(column)) for row in cases.rows]
-    for value in values:
-        if _spelling(value) not in cells:
+    spelling = patient_code if column_key(column) == "patient" else _spelling
+    cells = [spelling(row.get(column)) for row in cases.rows]
+    for value in external.values:
+        if spelling(value) not in cells:
             raise InputError(f"No row has {value!r} in the column {column}")
-    return np.isin(cells, [_spelling(value) for value in values])
+    return np.isin(cells, list(map(spelling, external.values)))
 
 
 def _check_apart(cohort: Cases, external: Cases) -> None:

@@ -1,13 +1,10 @@
 """A study's results as the chapters of its report."""
 
-import json
-import platform
 from collections.abc import Iterator, Mapping
 from typing import cast
 
 import numpy as np
 
-from LungCADLib import __version__
 from LungCADLib.malignancy.inputs import PatchInput
 from LungCADLib.malignancy.merit import caution
 from LungCADLib.studies.classification import plots
@@ -21,18 +18,17 @@ from LungCADLib.studies.classification.metrics import (
     by_fold,
 )
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.results import Results, RouteResult, Scores
+from LungCADLib.studies.classification.results import ClassificationResults, RouteResult, Scores
 from LungCADLib.studies.classification.routes import RadiomicsRoute
-from LungCADLib.studies.classification.validation import library_versions
-from LungCADLib.studies.report import Chapter, Listing, Picture
+from LungCADLib.studies.report import Chapter, Listing, Picture, settings_listing
 
 _HEADERS = {"model": "Model", **METRICS}
 _MOST_FEATURES = 40
 _CURVES = "Grey lines are chance, and perfect calibration."
 
 
-def summary(setup: Setup, results: Results) -> str:
-    """It leads with any caution, and then with the lower of the two tests' AUCs."""
+def summary(setup: Setup, results: ClassificationResults) -> str:
+    """The study in a few sentences: any caution first, and then the lower AUC."""
     folds = len(results.routes[0].validated.fits)
     studied = f"{_counted(setup.cohort)}, in {folds} folds by patient"
     if not results.chosen:
@@ -56,7 +52,7 @@ def summary(setup: Setup, results: Results) -> str:
     return " ".join(sentences).strip()
 
 
-def main_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
+def main_chapters(setup: Setup, results: ClassificationResults) -> Iterator[Chapter]:
     yield _cross_validation(setup, results)
     if results.subgroups:
         headers = {"subgroup": "Subgroup", "nodules": "Nodules", "malignant": "Malignant"}
@@ -92,16 +88,10 @@ def closing_chapters(setup: Setup) -> Iterator[Chapter]:
         del settings["network"], settings["training"]
     if setup.room:
         settings["crop"] = {way.title: dict(setup.main_view(way).crop) for way in setup.routes}
-    versions = {"lungcad": __version__, "python": platform.python_version()} | library_versions()
-    rows: Table = [
-        {"setting": name, "value": value if isinstance(value, str) else json.dumps(value)}
-        for name, value in (settings | versions).items()
-    ]
-    headers = {"setting": "Setting", "value": "Value"}
-    yield Chapter("Settings and versions", listings=[Listing("settings", "As run:", rows, headers)])
+    yield Chapter("Settings and versions", listings=[settings_listing(settings)])
 
 
-def _cross_validation(setup: Setup, results: Results) -> Chapter:
+def _cross_validation(setup: Setup, results: ClassificationResults) -> Chapter:
     cases, folds = setup.cohort, setup.validator.folds_of(setup.cohort)
     per_fold = {name: by_fold(cases.labels, each, folds) for name, each in results.scores.items()}
     fold_rows: Table = [
@@ -135,7 +125,7 @@ def _cross_validation(setup: Setup, results: Results) -> Chapter:
     )
 
 
-def _external(cases: Cases, results: Results) -> Chapter:
+def _external(cases: Cases, results: ClassificationResults) -> Chapter:
     predictions = _predictions(cases, results.external_scores, {})
     return Chapter(
         "External test",

@@ -27,7 +27,7 @@ from LungCADLib.studies.classification.metrics import (
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import Route
 from LungCADLib.studies.classification.settings import PAPER_FUSION
-from LungCADLib.studies.classification.views import Outline, View
+from LungCADLib.studies.classification.views import InputView, Outline
 from LungCADLib.studies.report import Chapter, Listing, Picture
 
 _NO_RESAMPLING = "none"
@@ -78,7 +78,7 @@ class Comparisons:
                 *(Arm(f"reader {k + 1}", k, spacing_mm) for k in range(readers)),
             ]
 
-    def views(self) -> list[View]:
+    def views(self) -> list[InputView]:
         """All that will be read, so that each image is opened once."""
         arms = [*self.voxel_arms, *self.threshold_arms, *self.reader_arms]
         for_icc = [self.setup.view(self.radiomics, arm.outline) for arm in self.reader_arms[2:]]
@@ -121,8 +121,10 @@ class Comparisons:
         volumes_mm3 = {}
         for arm in self.threshold_arms:
             found = self.setup.reader.read(cases.rows, self._view(self.routes[0], arm))
-            alike.setdefault(key := digest(*(one["mask_key"] for one in found)), []).append(arm)
-            volumes_mm3[key] = round(float(np.median([one["volume_mm3"] for one in found])))
+            alike.setdefault(key := digest(*(arrays["mask_key"] for arrays in found)), []).append(
+                arm
+            )
+            volumes_mm3[key] = round(float(np.median([arrays["volume_mm3"] for arrays in found])))
         arms = {
             key: Arm(", ".join(arm.name for arm in same), same[0].outline, same[0].spacing_mm)
             for key, same in alike.items()
@@ -191,13 +193,13 @@ class Comparisons:
             pictures,
         )
 
-    def _view(self, route: Route, arm: Arm) -> View:
+    def _view(self, route: Route, arm: Arm) -> InputView:
         return self.setup.view(route.input(arm.spacing_mm), arm.outline)
 
     def _outlined(self, cases: Cases, arms: list[Arm]) -> tuple[Cases, str]:
         """The nodules that have a mask in every arm, and a sentence about the others."""
         found = (self.setup.reader.read(cases.rows, self._view(self.routes[0], a)) for a in arms)
-        keep = np.all([["values" in one for one in each] for each in found], axis=0)
+        keep = np.all([["values" in arrays for arrays in each] for each in found], axis=0)
         cases[keep].require_folds(self.setup.study, "Without its empty outlines, the cohort")
         lost = np.count_nonzero(~keep)
         return cases[keep], f" {lost} more are left out, as a vote empties them." if lost else ""

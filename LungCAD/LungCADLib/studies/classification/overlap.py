@@ -14,9 +14,9 @@ from scipy import stats
 from LungCADLib.errors import InputError
 from LungCADLib.studies.classification.cases import FEWEST_PATIENTS, Cases, assign_folds
 from LungCADLib.studies.classification.preparation import Setup
-from LungCADLib.studies.classification.results import Results
+from LungCADLib.studies.classification.results import ClassificationResults
 from LungCADLib.studies.classification.routes import RadiomicsRoute
-from LungCADLib.studies.classification.views import View
+from LungCADLib.studies.classification.views import InputView
 from LungCADLib.studies.report import Chapter, Listing, Table
 
 _ALIKE = 0.9
@@ -44,7 +44,7 @@ class _Features:
     alike: np.ndarray
 
     @classmethod
-    def of(cls, setup: Setup, route: RadiomicsRoute, view: View | None) -> Self:
+    def of(cls, setup: Setup, route: RadiomicsRoute, view: InputView | None) -> Self:
         values = setup.inputs(route, setup.cohort, view)
         usable = route.usable(values)
         ranks = stats.rankdata(values[:, usable], axis=0, nan_policy="omit")
@@ -76,14 +76,14 @@ class _Features:
         return int(self.alike[np.ix_(fewer, more)].any(axis=1).sum())
 
 
-def overlap_views(setup: Setup) -> list[View]:
+def overlap_views(setup: Setup) -> list[InputView]:
     """The features at each voxel size to compare, and first without resampling."""
     sizes_mm = setup.study.compare.overlap_sizes_mm
     return [setup.view(_routes(setup)[0].input(mm)) for mm in sorted({0.0, *sizes_mm}) if sizes_mm]
 
 
-def overlap_chapters(setup: Setup, results: Results) -> Iterator[Chapter]:
-    """Nothing, unless there are two selections to compare."""
+def overlap_chapters(setup: Setup, results: ClassificationResults) -> Iterator[Chapter]:
+    """The chapters on overlap, where the study has two selections to compare."""
     routes, external = _routes(setup), setup.external
     try:
         if routes and external:
@@ -132,7 +132,10 @@ def _at_one_size(features: _Features, selections: dict[str, list[str]]) -> Chapt
 
 
 def _by_voxel_size(
-    setup: Setup, routes: Sequence[RadiomicsRoute], external: Cases | None, views: Sequence[View]
+    setup: Setup,
+    routes: Sequence[RadiomicsRoute],
+    external: Cases | None,
+    views: Sequence[InputView],
 ) -> Chapter:
     cohort, seed = setup.cohort, setup.study.seed
     sides = (assign_folds(cohort.labels, cohort.patients, 2, seed + n) for n in range(_HALVINGS))
@@ -182,7 +185,7 @@ def _routes(setup: Setup) -> list[RadiomicsRoute]:
     return [route for route in setup.routes if isinstance(route, RadiomicsRoute)]
 
 
-def _select(setup: Setup, route: RadiomicsRoute, cases: Cases, view: View | None) -> list[str]:
+def _select(setup: Setup, route: RadiomicsRoute, cases: Cases, view: InputView | None) -> list[str]:
     """The features that the route selects on these nodules, the most important first."""
     values = setup.inputs(route, cases, view)
     fit = setup.validator.fit(replace(route, models=()), cases, values, values[:0])

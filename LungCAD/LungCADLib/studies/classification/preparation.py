@@ -26,12 +26,12 @@ from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validator
 from LungCADLib.studies.classification.views import (
     Input,
+    InputView,
     Outline,
     Reader,
     Reading,
     SharedRoom,
     Survey,
-    View,
     is_tight,
 )
 
@@ -56,17 +56,17 @@ class Setup:
     room: SharedRoom | None = None
     table: FeatureTable | None = None
 
-    def view(self, source: Input, outline: Outline | None = None) -> View:
+    def view(self, source: Input, outline: Outline | None = None) -> InputView:
         assert self.room
         return self.room.view(source, self.study.fusion if outline is None else outline)
 
-    def main_view(self, route: Route) -> View:
+    def main_view(self, route: Route) -> InputView:
         return self.view(route.input(self.study.spacing_mm))
 
-    def values(self, cases: Cases, view: View) -> np.ndarray:
+    def values(self, cases: Cases, view: InputView) -> np.ndarray:
         return np.stack([found["values"] for found in self.reader.read(cases.rows, view)])
 
-    def inputs(self, route: Route, cases: Cases, view: View | None = None) -> np.ndarray:
+    def inputs(self, route: Route, cases: Cases, view: InputView | None = None) -> np.ndarray:
         """What the route learns from, with a row for each nodule."""
         if self.table:
             values = self.table.of(cases.rows)
@@ -102,7 +102,7 @@ class Setup:
 
 
 def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
-    """What can be refused without opening an image is refused first."""
+    """Check the cohort and survey its images. Faults in the tables are refused first."""
     cohort, external, unlabelled = read_cases(study)
     for group in study.subgroup:
         for row in cohort.rows if group.column else []:
@@ -142,7 +142,7 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
 
 
 def _rated(
-    unlabelled: Cases, reader: Reader, view: View, notes: list[str]
+    unlabelled: Cases, reader: Reader, view: InputView, notes: list[str]
 ) -> tuple[Cases, np.ndarray] | None:
     """The unlabelled nodules on which a reader took a side, and their traits."""
     cases = unlabelled[unlabelled.has_votes]
@@ -151,13 +151,13 @@ def _rated(
     is_read = np.array([row.line not in failed for row in cases.rows], dtype=bool)
     _note(notes, "Unlabelled and unreadable", cases[~is_read])
     found = reader.read(cases[is_read].rows, view)
-    cases = cases[is_read][np.array(["values" in one for one in found], dtype=bool)]
+    cases = cases[is_read][np.array(["values" in arrays for arrays in found], dtype=bool)]
     if left_out := len(unlabelled) - len(cases):
         notes.append(f"{left_out} rows have no label and are left out.")
     if not len(cases):
         return None
     notes.append(f"The traits also learn from the ratings of {len(cases)} unlabelled nodules.")
-    return cases, np.stack([one["values"] for one in found if "values" in one])
+    return cases, np.stack([arrays["values"] for arrays in found if "values" in arrays])
 
 
 def _routes(study: Study, given: Sequence[Column], clinical: Sequence[Column]) -> list[Route]:
@@ -189,7 +189,7 @@ def _routes(study: Study, given: Sequence[Column], clinical: Sequence[Column]) -
 
 
 def _usable(
-    cases: Cases, surveys: Sequence[Arrays], views: Sequence[View], notes: list[str]
+    cases: Cases, surveys: Sequence[Arrays], views: Sequence[InputView], notes: list[str]
 ) -> Cases:
     """The nodules that have a fused outline. Whatever is odd about any is added to `notes`."""
     has_outline = np.array(["long_axis_mm" in survey for survey in surveys])
@@ -206,7 +206,7 @@ def _usable(
     return cases[has_outline]
 
 
-def _field_notes(view: View, surveys: Sequence[Arrays]) -> list[str]:
+def _field_notes(view: InputView, surveys: Sequence[Arrays]) -> list[str]:
     """What a cohort of crops costs the networks."""
     patch = cast(PatchInput, view.input)
     notes = []

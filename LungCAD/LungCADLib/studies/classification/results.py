@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib import __version__
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import SCORER, TASK, PatchInput, Preprocessing, TableInput
 from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.models.card import ModelCard
+from LungCADLib.studies.cache import library_versions
 from LungCADLib.studies.classification.cases import Cases, numbers_in
 from LungCADLib.studies.classification.metrics import THRESHOLD, metric_table
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import Fit, Route
 from LungCADLib.studies.classification.traits_route import TraitsRoute
-from LungCADLib.studies.classification.validation import Validated, library_versions
+from LungCADLib.studies.classification.validation import Validated
 from LungCADLib.studies.report import Table
 
 Scores = dict[str, np.ndarray]
@@ -24,7 +24,7 @@ _FEW = 10
 
 @dataclass(frozen=True)
 class RouteResult:
-    """`refit` is on the whole cohort, and its scores are the external cohort's."""
+    """A route's folds, and its `refit` on the whole cohort, which scores the external one."""
 
     route: Route
     validated: Validated
@@ -32,8 +32,8 @@ class RouteResult:
 
 
 @dataclass(frozen=True)
-class Results:
-    """`chosen` is the model to save. Without an external cohort, its results are empty."""
+class ClassificationResults:
+    """Every model's scores and metrics. `chosen` names the model to save."""
 
     routes: list[RouteResult]
     scores: Scores
@@ -54,7 +54,7 @@ class Results:
         }
 
 
-def evaluate(setup: Setup) -> Results:
+def evaluate(setup: Setup) -> ClassificationResults:
     study, cohort, external = setup.study, setup.cohort, setup.external
     validated = []
     scores: Scores = {}
@@ -81,11 +81,13 @@ def evaluate(setup: Setup) -> Results:
         if refit and external:
             external_scores |= dict(zip(route.models, refit.scores, strict=True))
     if not external:
-        return Results(results, scores, table, subgroups, {}, [], chosen)
+        return ClassificationResults(results, scores, table, subgroups, {}, [], chosen)
     _note_if_few(setup, external, "The external cohort")
     external_scores |= setup.baselines(cohort, external)
     external_table = metric_table(external, external_scores, study.seed)
-    return Results(results, scores, table, subgroups, external_scores, external_table, chosen)
+    return ClassificationResults(
+        results, scores, table, subgroups, external_scores, external_table, chosen
+    )
 
 
 def _choose(setup: Setup, table: Table) -> str | None:
@@ -128,7 +130,7 @@ def _refit(setup: Setup, route: Route, export: str | None) -> Fit:
     return setup.validator.fit(route, setup.cohort, values, test, export)
 
 
-def saved_model(setup: Setup, results: Results) -> tuple[ModelCard, dict[str, bytes]]:
+def saved_model(setup: Setup, results: ClassificationResults) -> tuple[ModelCard, dict[str, bytes]]:
     """The chosen model's card and parts. The card names no patient and no path."""
     study, cohort, chosen = setup.study, setup.cohort, results.chosen
     result = next(each for each in results.routes if chosen in each.route.models)
@@ -152,7 +154,7 @@ def saved_model(setup: Setup, results: Results) -> tuple[ModelCard, dict[str, by
             "patients": len(set(cohort.patients)),
             "folds": len(result.validated.fits),
             "seed": study.seed,
-            "versions": {"lungcad": __version__} | library_versions(),
+            "versions": library_versions(),
         },
         figures=results.figures,
     )

@@ -30,7 +30,7 @@ SIZE_AND_CLINICAL = "size and clinical"
 
 @dataclass(frozen=True)
 class Training:
-    """As in `Cases`. Only the traits' route is given unlabelled rows."""
+    """What a route learns from, a row for each nodule. Only the traits get unlabelled ones."""
 
     values: np.ndarray
     labels: np.ndarray
@@ -54,7 +54,7 @@ class Facts(BaseModel):
 
 @dataclass(frozen=True)
 class Fit:
-    """`scores` has a row for each of the route's models, and a column for each test nodule."""
+    """One fold's outcome. `scores` has a row for each model, and a column for each test nodule."""
 
     scores: np.ndarray
     facts: Facts = field(default_factory=Facts)
@@ -63,7 +63,7 @@ class Fit:
 
 
 class Fitter(Protocol):
-    """Its repr holds every setting that decides a fit, and so serves as the cache's key."""
+    """Fits models on a training fold. Its repr holds all its settings, and is the cache's key."""
 
     @property
     def title(self) -> str: ...
@@ -100,9 +100,10 @@ class Baseline:
 
 @dataclass(frozen=True)
 class RadiomicsRoute:
-    """Its values are the features, or those `given` by a table, and then the `clinical` inputs.
+    """Selects radiomic features, and fits classifiers on them.
 
-    The clinical ones are always used: they take no part in the selection.
+    Its values are the features, or those `given` by a table, and then the `clinical` inputs,
+    which are always used.
     """
 
     title: str

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from LungCADLib.results.manifest import result_folder
 from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification.chapters import closing_chapters, main_chapters, summary
 from LungCADLib.studies.classification.comparisons import Comparisons
@@ -11,42 +10,32 @@ from LungCADLib.studies.classification.overlap import overlap_chapters, overlap_
 from LungCADLib.studies.classification.preparation import set_up
 from LungCADLib.studies.classification.results import evaluate, saved_model
 from LungCADLib.studies.classification.settings import Study
-from LungCADLib.studies.report import write_report
+from LungCADLib.studies.report import Ending, write_report
 from LungCADLib.studies.training.export import write_model
 
 
 def run_study(
-    study: Study,
-    out: Path,
-    cache: Path | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    say: Callable[[str], None] = print,
-) -> None:
-    """Write the report, its tables and the model into `out`, whole or not at all.
-
-    Finished steps are kept in `cache`, by default a folder beside `out`.
-    """
-    store = Cache.for_study(out, cache)
-    with result_folder(out, overwrite) as folder:
-        say("Checking the cohort")
-        setup = set_up(study, store, workers)
-        comparisons = None if setup.table else Comparisons(setup)
-        if comparisons:
-            say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
-            views = [*map(setup.main_view, setup.routes), *overlap_views(setup)]
-            setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
-            if setup.external:
-                setup.reader.prepare(setup.external.rows, views)
-        say(f"Cross-validating {', '.join(study.models)}")
-        results = evaluate(setup)
-        chapters = list(main_chapters(setup, results))
-        for chapter in comparisons.chapters() if comparisons else ():
-            say(f"Compared: {chapter.title.lower()}")
-            chapters.append(chapter)
-        chapters += [*overlap_chapters(setup, results), *closing_chapters(setup)]
-        if results.chosen:
-            write_model(folder, *saved_model(setup, results))
-        write_report(folder, study.name, summary(setup, results), setup.notes, chapters)
-    for line in (*setup.notes, summary(setup, results)):
-        say(line)
+    study: Study, folder: Path, store: Cache, workers: int | None, say: Callable[[str], None]
+) -> Ending:
+    """Write the report, its tables and the model into `folder`."""
+    say("Checking the cohort")
+    setup = set_up(study, store, workers)
+    comparisons = None if setup.table else Comparisons(setup)
+    if comparisons:
+        say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
+        views = [*map(setup.main_view, setup.routes), *overlap_views(setup)]
+        setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
+        if setup.external:
+            setup.reader.prepare(setup.external.rows, views)
+    say(f"Cross-validating {', '.join(study.models)}")
+    results = evaluate(setup)
+    chapters = list(main_chapters(setup, results))
+    for chapter in comparisons.chapters() if comparisons else ():
+        say(f"Compared: {chapter.title.lower()}")
+        chapters.append(chapter)
+    chapters += [*overlap_chapters(setup, results), *closing_chapters(setup)]
+    if results.chosen:
+        write_model(folder, *saved_model(setup, results))
+    ending = Ending(summary(setup, results), setup.notes)
+    write_report(folder, study.name, ending, chapters)
+    return ending

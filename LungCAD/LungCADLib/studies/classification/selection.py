@@ -24,7 +24,9 @@ def group_p_values(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         equal_variance = stats.levene(*groups, axis=0).pvalue > _ASSUMPTION_LEVEL
         for column in np.flatnonzero(equal_variance):
             pair = [group[:, column] for group in groups]
-            if all(np.ptp(one) and stats.shapiro(one).pvalue > _ASSUMPTION_LEVEL for one in pair):
+            if all(
+                np.ptp(group) and stats.shapiro(group).pvalue > _ASSUMPTION_LEVEL for group in pair
+            ):
                 p_values[column] = stats.ttest_ind(*pair).pvalue
     return np.nan_to_num(p_values, nan=1.0)
 

@@ -132,7 +132,7 @@ class NetworkSettings(Section):
     freeze: tuple[str, ...] = ()
 
 
-class Recipe(Section):
+class TrainingSettings(Section):
     """The defaults are the paper's, where it gives one."""
 
     optimizer: Literal["adadelta", "adamw"] = "adadelta"
@@ -190,7 +190,7 @@ class Study(Section):
     route_a: RouteASettings | None = None
     route_b: RouteBSettings | None = None
     network: tuple[NetworkSettings, ...] = ()
-    training: Recipe = Recipe()
+    training: TrainingSettings = TrainingSettings()
     compare: CompareSettings = _NO_COMPARISON
     subgroup: tuple[Subgroup, ...] = ()
 

@@ -1,21 +1,14 @@
 """Cross-validation. Each fit is cached, so an interrupted study goes on from its last fold."""
 
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib import metadata
 
 import numpy as np
 from tqdm import tqdm
 
-from LungCADLib.studies.cache import Cache, digest
+from LungCADLib.studies.cache import Cache, digest, library_versions
 from LungCADLib.studies.classification.cases import Cases, assign_folds
 from LungCADLib.studies.classification.routes import Facts, Fit, Fitter, Training
 from LungCADLib.studies.classification.traits_route import TraitsRoute
-
-_LIBRARIES = (
-    *("numpy", "scipy", "SimpleITK", "scikit-learn", "lightgbm", "catboost"),
-    *("torch", "timm", "onnx", "onnxruntime"),
-)
 
 
 @dataclass(frozen=True)
@@ -36,9 +29,9 @@ class Validated:
 
 @dataclass(frozen=True)
 class Validator:
-    """`rated` holds unlabelled nodules with ratings, and their traits.
+    """Fits routes fold by fold. `folds` is their number, or the column that gives them.
 
-    `folds` is their number, or the column that gives them.
+    `rated` holds unlabelled nodules with ratings, and their traits.
     """
 
     cache: Cache
@@ -62,7 +55,7 @@ class Validator:
         return Validated(dict(zip(route.models, scores, strict=True)), fits)
 
     def without(self, tested: Cases) -> "Validator":
-        """One that learns nothing from these patients' unlabelled nodules either."""
+        """This validator, without the unlabelled nodules of the patients who are tested."""
         if not self.rated:
             return self
         keep = ~self.rated[0].shares_patient(tested)
@@ -76,7 +69,7 @@ class Validator:
         test: np.ndarray,
         export: str | None = None,
     ) -> Fit:
-        """The route never sees a test nodule's label."""
+        """Fit the route on `cases` and score `test`, or take that fit from the cache."""
         if self.rated and isinstance(route, TraitsRoute):
             cases, values = cases + self.rated[0], np.r_[values, self.rated[1]]
         training = Training(values, cases.labels, cases.votes, cases.patients, self.seed)
@@ -92,13 +85,3 @@ class Validator:
             stored = self.cache.store(key, arrays)
         facts = Facts.model_validate_json(str(stored["facts"]))
         return Fit(stored["scores"], facts, stored["activations"], stored["onnx_model"].tobytes())
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    """Of those that are installed."""
-    return {
-        name: found.version
-        for name in _LIBRARIES
-        if (found := next(iter(metadata.distributions(name=name)), None))
-    }

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, Self
@@ -19,7 +18,7 @@ from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, Tra
 from LungCADLib.malignancy.patches import PATCH_SHAPE
 from LungCADLib.malignancy.ranges import plain_facts, room_flags
 from LungCADLib.malignancy.traits import MARGIN_MM
-from LungCADLib.studies.cache import Arrays, Cache, digest, file_stamps
+from LungCADLib.studies.cache import Arrays, Cache, digest, row_stamp
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import CohortNodule
 from LungCADLib.workflows.cohort_map import map_cohort
@@ -65,7 +64,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class View:
+class InputView:
     """A model's input. It has no `values` where the outline is empty or the reader is missing."""
 
     outline: Outline
@@ -97,23 +96,23 @@ class SharedRoom:
     def of(cls, surveys: Sequence[Arrays], around: CropRule | None) -> Self:
         return cls(around or _least(surveys, "room_mm"), _least(surveys, "reach_mm"))
 
-    def view(self, source: Input, outline: Outline) -> View:
+    def view(self, source: Input, outline: Outline) -> InputView:
         """What this input may see, so that the end of an image tells it nothing."""
         if isinstance(source, TraitsInput):
-            return View(outline, source, _within(self.around, MARGIN_MM, 0))
+            return InputView(outline, source, _within(self.around, MARGIN_MM, 0))
         if isinstance(source, RadiomicsInput):
             margin_mm = source.settings.margin_mm
-            return View(outline, source, _within(self.around, margin_mm, margin_mm))
+            return InputView(outline, source, _within(self.around, margin_mm, margin_mm))
         voxel_mm = [source.spacing_mm or own_mm for own_mm in _LARGEST_OWN_VOXEL_MM]
         across_mm, in_plane_mm = np.multiply(PATCH_SHAPE[:2], voxel_mm) / 2
         spread = bool(self.from_center.across_mm < across_mm)
         field_mm = max(2 * self.from_center.in_plane_mm, 1.0)
         framed = PatchInput(spacing_mm=source.spacing_mm, field_mm=field_mm, spread=spread)
         crop = _within(self.from_center, in_plane_mm, 0 if spread else across_mm)
-        return View(outline, framed, crop)
+        return InputView(outline, framed, crop)
 
 
-def is_tight(survey: Arrays, view: View) -> bool:
+def is_tight(survey: Arrays, view: InputView) -> bool:
     """Whether this nodule's image ends inside what the view takes."""
     in_plane_mm, across_mm = survey["reach_mm" if isinstance(view.input, PatchInput) else "room_mm"]
     return bool(room_flags(CropRule(in_plane_mm=in_plane_mm, across_mm=across_mm), view.crop))
@@ -145,7 +144,7 @@ class Reader:
             raise InputError("\n  ".join([heading, *lines]))
 
     def attempt(self, rows: Sequence[Row], readings: Iterable[Reading]) -> list[tuple[Row, str]]:
-        """As `prepare`, but returns the rows that fail, and why."""
+        """Fill the cache, and return the rows that fail, with the cause of each."""
         readings = list(dict.fromkeys(readings))
         to_do = [
             row for row in rows if any(self.cache.load(key) is None for key in _keys(row, readings))
@@ -173,12 +172,7 @@ class Reader:
 
 
 def _keys(row: Row, readings: Sequence[Reading]) -> list[str]:
-    stamps = []
-    for column in row.cells:
-        if column in ("image", "mask") or column.startswith("mask_"):
-            with suppress(InputError):  # An empty cell, or a missing file, which reading reports.
-                stamps.append(file_stamps(row.path(column)))
-    files = digest(stamps, row.get("segment"))
+    files = row_stamp(row)
     return [digest(files, reading) for reading in readings]
 
 

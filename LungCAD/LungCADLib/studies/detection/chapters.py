@@ -1,22 +1,19 @@
 """A detection study's results as the chapters of its report."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.stats import binomtest
 
-from LungCADLib import __version__
 from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.studies.classification.metrics import THRESHOLD
-from LungCADLib.studies.classification.validation import library_versions
 from LungCADLib.studies.detection import plots
 from LungCADLib.studies.detection.gallery import Exhibit
 from LungCADLib.studies.detection.marks import ALL_STAGES, marks_of
 from LungCADLib.studies.detection.paper import FIGURES, TABLE_3, TITLES
-from LungCADLib.studies.detection.results import IMPLANTED, REAL, Results, positives
-from LungCADLib.studies.froc import CPM_RATES, Annotation, Mark
-from LungCADLib.studies.report import Chapter, Listing, Picture, Table
+from LungCADLib.studies.detection.results import IMPLANTED, REAL, DetectionResults, positives
+from LungCADLib.studies.froc import CPM_RATES, table_row
+from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
 from LungCADLib.studies.training.detector.scoring import FALSE_MARKS_PER_SCAN
 
 FEW_NODULES = 100
@@ -25,7 +22,7 @@ _POSITION = ("coordX", "coordY", "coordZ")
 _VIEWS = "Axial and coronal, in the lung window; 60 mm wide unless the nodule needs more."
 
 
-def summary(results: Results) -> str:
+def summary(results: DetectionResults) -> str:
     study, figures = results.study, results.forests[results.chosen].per_scan.figures
     text = (
         f"{figures['nodules']} nodules in {len(results.cohort.scans)} scans, in {study.folds} "
@@ -39,11 +36,11 @@ def summary(results: Results) -> str:
     return text
 
 
-def notes(results: Results, misses: Sequence[Exhibit]) -> list[str]:
-    """They are printed too, so they name no scan."""
+def notes(results: DetectionResults, misses: Sequence[Exhibit]) -> list[str]:
+    """What the report's reader must know. The notes are printed too, so they name no scan."""
     cohort = results.cohort
     found = list(cohort.notes)
-    if large := [one.diameter_mm for one in misses if (one.diameter_mm or 0) >= LARGE_MM]:
+    if large := [miss.diameter_mm for miss in misses if (miss.diameter_mm or 0) >= LARGE_MM]:
         found.append(
             f"At its operating point the {results.chosen} forest misses {len(large)} nodule(s) of "
             f"{LARGE_MM} mm or more, the largest of {large[0]:.0f} mm."
@@ -66,7 +63,7 @@ def notes(results: Results, misses: Sequence[Exhibit]) -> list[str]:
     return found
 
 
-def result_chapters(results: Results) -> Iterator[Chapter]:
+def result_chapters(results: DetectionResults) -> Iterator[Chapter]:
     for kind in positives(results.cohort):
         yield _balanced(results, kind)
     yield _per_scan(results)
@@ -74,7 +71,7 @@ def result_chapters(results: Results) -> Iterator[Chapter]:
 
 
 def gallery_chapters(
-    results: Results,
+    results: DetectionResults,
     misses: Sequence[Exhibit],
     false_marks: Sequence[Exhibit],
     views: Mapping[str, np.ndarray],
@@ -88,16 +85,20 @@ def gallery_chapters(
     ):
         rows: Table = [
             {
-                "label": one.label,
-                "scan": one.source.name,
-                "seriesuid": one.source.uid,
-                **dict(zip(_POSITION, one.center_lps_mm, strict=True)),
-                "score": one.score,
+                "label": exhibit.label,
+                "scan": exhibit.source.name,
+                "seriesuid": exhibit.source.uid,
+                **dict(zip(_POSITION, exhibit.center_lps_mm, strict=True)),
+                "score": exhibit.score,
             }
-            | ({"diameter_mm": one.diameter_mm, "lost_at": one.stage} if one.stage else {})
-            for one in exhibits
+            | (
+                {"diameter_mm": exhibit.diameter_mm, "lost_at": exhibit.stage}
+                if exhibit.stage
+                else {}
+            )
+            for exhibit in exhibits
         ]
-        shown = [one for one in exhibits if one.label in views]
+        shown = [exhibit for exhibit in exhibits if exhibit.label in views]
         yield Chapter(
             name.replace("_", " ").capitalize(),
             f"The {results.chosen} forest has {len(exhibits)} at its operating point.",
@@ -106,13 +107,16 @@ def gallery_chapters(
         )
 
 
-def closing_chapters(results: Results) -> Iterator[Chapter]:
+def closing_chapters(results: DetectionResults) -> Iterator[Chapter]:
     if results.curves:
         yield _curves(results)
     if searched := [method for method in results.forests if method != "plain"]:
         rows: Table = [
             {"feature": name}
-            | {one: float(results.forests[one].validated.feature_shares[n]) for one in searched}
+            | {
+                method: float(results.forests[method].validated.feature_shares[n])
+                for method in searched
+            }
             for n, name in enumerate(FEATURE_NAMES)
         ]
         headers = {"feature": "Feature"} | {str(method): TITLES[method] for method in searched}
@@ -121,7 +125,7 @@ def closing_chapters(results: Results) -> Iterator[Chapter]:
     yield _data(results)
 
 
-def _balanced(results: Results, kind: str) -> Chapter:
+def _balanced(results: DetectionResults, kind: str) -> Chapter:
     cohort, is_positive = results.cohort, positives(results.cohort)[kind]
     count = int(is_positive.sum())
     means: Table = []
@@ -172,7 +176,7 @@ def _balanced(results: Results, kind: str) -> Chapter:
     )
 
 
-def _per_scan(results: Results) -> Chapter:
+def _per_scan(results: DetectionResults) -> Chapter:
     rates = {f"sensitivity_at_{rate:g}".replace(".", "_"): f"At {rate:g}" for rate in CPM_RATES}
     rows: Table = [
         {"forest": TITLES[method]}
@@ -185,7 +189,7 @@ def _per_scan(results: Results) -> Chapter:
     headers["false_marks_per_scan"] = "False marks per scan"
     headers["false_candidates_per_scan"] = f"False candidates per scan at a vote of {THRESHOLD}"
     scores = results.forests[results.chosen].validated.scores
-    marks = [_place(one) | {"probability": one.score} for one in marks_of(results.cohort, scores)]
+    marks = list(map(table_row, marks_of(results.cohort, scores)))
     return Chapter(
         "Whole scans",
         "Real nodules only, by the rules of LUNA16: one that never became a candidate is a miss. "
@@ -201,7 +205,7 @@ def _per_scan(results: Results) -> Chapter:
     )
 
 
-def _stages(results: Results) -> Chapter:
+def _stages(results: DetectionResults) -> Chapter:
     passed = {method: result.per_scan.passed for method, result in results.forests.items()}
     rows: Table = [
         {"stage": stage} | {method: int(np.sum(own == n)) for method, own in passed.items()}
@@ -215,7 +219,7 @@ def _stages(results: Results) -> Chapter:
     )
 
 
-def _curves(results: Results) -> Chapter:
+def _curves(results: DetectionResults) -> Chapter:
     rows: Table = [
         {"hyperparameter": point.hyperparameter, "value": point.value}
         | {f"accuracy_{kind}": float(folds.mean()) for kind, folds in point.accuracy.items()}
@@ -232,7 +236,7 @@ def _curves(results: Results) -> Chapter:
     )
 
 
-def _data(results: Results) -> Chapter:
+def _data(results: DetectionResults) -> Chapter:
     cohort = results.cohort
     scans: Table = [
         {"seriesuid": scan.source.uid, "scan": scan.source.name, "fold": int(fold) + 1}
@@ -240,23 +244,11 @@ def _data(results: Results) -> Chapter:
         | {"implants": len(implants), "warnings": str(scan.table["warnings"])}
         for scan, fold, implants in zip(cohort.scans, cohort.folds, cohort.implants, strict=True)
     ]
-    left_out: Table = [
-        {"scan": one.name, "seriesuid": one.uid, "cause": one.cause} for one in cohort.left_out
-    ]
-    reference, excluded = (
-        [_place(one) | {"diameter_mm": one.diameter_mm} for one in annotations]
-        for annotations in (
-            (one for scan in cohort.scans for one in scan.nodules),
-            (one for scan in cohort.scans for one in scan.excluded),
-        )
-    )
+    left_out: Table = list(map(vars, cohort.left_out))
+    reference = [table_row(nodule) for scan in cohort.scans for nodule in scan.nodules]
+    excluded = [table_row(finding) for scan in cohort.scans for finding in scan.excluded]
     # A folder's name may be a person's.
     settings = results.study.model_dump(mode="json", exclude={"data": True, "implants": {"donors"}})
-    rows: Table = [
-        {"setting": name, "value": value if isinstance(value, str) else json.dumps(value)}
-        for name, value in (settings | {"lungcad": __version__} | library_versions()).items()
-        if value not in (None, "")
-    ]
     causes = {"scan": "Scan", "seriesuid": "Series", "cause": "Cause"}
     return Chapter(
         "Scans and settings",
@@ -265,10 +257,6 @@ def _data(results: Results) -> Chapter:
             Listing("scans", "Each scan, with its fold:", scans),
             Listing("scored_nodules", "The reference nodules:", reference),
             Listing("ignored_findings", "The findings that count neither way:", excluded),
-            Listing("settings", "As run:", rows, {"setting": "Setting", "value": "Value"}),
+            settings_listing(settings),
         ],
     )
-
-
-def _place(one: Mark | Annotation) -> dict[str, object]:
-    return {"seriesuid": one.scan} | dict(zip(_POSITION, one.center_lps_mm, strict=True))

@@ -4,24 +4,25 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import PurePosixPath
 
 import numpy as np
 
 from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
-from LungCADLib.studies.cache import Arrays, digest, file_stamps
+from LungCADLib.imaging.catalogue import FoundScan, patient_code
+from LungCADLib.studies.cache import Arrays, digest, row_stamp
 from LungCADLib.studies.classification.cases import assign_folds
-from LungCADLib.studies.detection.reference import Reading, Reference, from_rows, read_references
-from LungCADLib.studies.detection.scans import LeftOut, Source, find_scans, patient_code
+from LungCADLib.studies.detection.reference import Reference, XmlReading, from_rows, read_references
+from LungCADLib.studies.detection.scans import study_scans
 from LungCADLib.studies.detection.settings import Study
-from LungCADLib.studies.detection.steps import Runner, Step
+from LungCADLib.studies.detection.steps import Step, StepRunner
 from LungCADLib.studies.detection.survey import STAGES, survey_implants, survey_scan
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.training.detector.examples import NEGATIVE
 from LungCADLib.studies.training.work import step_rng
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import read_cohort
+from LungCADLib.workflows.scan_sets import LeftOut
 
 # Donors are drawn by their readers' agreement, so a scan needs more to choose from than it takes.
 DONORS_PER_IMPLANT = 1.5
@@ -31,7 +32,7 @@ DONORS_PER_IMPLANT = 1.5
 class Surveyed:
     """A scan and its table, from `survey_scan`."""
 
-    source: Source
+    source: FoundScan
     table: Arrays
 
     @property
@@ -84,20 +85,20 @@ class Cohort:
         return np.split(values, np.cumsum([len(scan.table["labels"]) for scan in self.scans]))[:-1]
 
 
-def build_cohort(study: Study, runner: Runner, say: Callable[[str], None]) -> Cohort:
-    """Whatever can be refused from tables and headers is, before any scan is searched."""
+def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -> Cohort:
+    """Search every scan for candidates, after checking the tables and the headers."""
     references = read_references(study.data)
     donors = read_cohort(study.implants.donors, ["patient"]) if study.implants else []
-    sources, left_out = find_scans(study.data, runner)
+    sources, left_out = study_scans(study.data, runner.workers)
     notes = _check_annotated(study, sources, references)
     if study.data.lidc_xml:
-        unread = [one for one in sources if one.uid not in references]
-        left_out += [LeftOut(one.name, one.uid, "no XML file reads it") for one in unread]
-        sources = [one for one in sources if one.uid in references]
+        unread = [source for source in sources if source.uid not in references]
+        left_out += [LeftOut(source.name, source.uid, "no XML file reads it") for source in unread]
+        sources = [source for source in sources if source.uid in references]
     pools = donor_pools(study, donors, sources) if donors else []
 
     say(f"Searching {len(sources)} scans; finished steps are kept in {runner.cache.folder}")
-    steps = [_survey_step(one, references.get(one.uid, Reference())) for one in sources]
+    steps = [_survey_step(source, references.get(source.uid, Reference())) for source in sources]
     scans = []
     for source, table in zip(sources, runner.attempt(steps, "Searching scans"), strict=True):
         if isinstance(table, str):
@@ -116,7 +117,7 @@ def build_cohort(study: Study, runner: Runner, say: Callable[[str], None]) -> Co
                 failures.append(table)
             else:
                 implants[number], implanted = table["features"], implanted + int(table["implanted"])
-        if len(set(folds[[len(one) > 0 for one in implants]])) < study.folds:
+        if len(set(folds[[len(features) > 0 for features in implants]])) < study.folds:
             cause = failures[0] if failures else "none became a candidate; implant more"
             raise InputError(f"A fold has no implants: {cause}")
         if failures:
@@ -125,11 +126,15 @@ def build_cohort(study: Study, runner: Runner, say: Callable[[str], None]) -> Co
 
 
 def _check_annotated(
-    study: Study, sources: Sequence[Source], references: Mapping[str, Reference | Reading]
+    study: Study, sources: Sequence[FoundScan], references: Mapping[str, Reference | XmlReading]
 ) -> list[str]:
     """Refuses annotations that cannot fill the folds. Returns notes on those that fit in part."""
-    marked = {uid for uid, one in references.items() if isinstance(one, Reading) or one.nodules}
-    patients = {_patient(one) for one in sources if one.uid in marked}
+    marked = {
+        uid
+        for uid, reference in references.items()
+        if isinstance(reference, XmlReading) or reference.nodules
+    }
+    patients = {_patient(source) for source in sources if source.uid in marked}
     if not patients:
         raise InputError(
             f"{study.data.reference or study.data.lidc_xml} has no nodule on the scans found, "
@@ -140,9 +145,11 @@ def _check_annotated(
     if study.data.listed:
         return []
     notes = []
-    if absent := marked - {one.uid for one in sources}:
+    if absent := marked - {source.uid for source in sources}:
         notes.append(f"{len(absent)} annotated scan(s) were not found, and do not count.")
-    if study.data.reference and (unnamed := sum(one.uid not in references for one in sources)):
+    if study.data.reference and (
+        unnamed := sum(source.uid not in references for source in sources)
+    ):
         notes.append(
             f"The annotations do not name {unnamed} scan(s), which count as having no nodule. "
             "If nobody read them, name the scans that were read in data.listed."
@@ -150,7 +157,7 @@ def _check_annotated(
     return notes
 
 
-def _survey_step(source: Source, annotations: Reference | Reading) -> Step:
+def _survey_step(source: FoundScan, annotations: Reference | XmlReading) -> Step:
     key = digest("survey", source.uid, source.stamp, annotations, STAGES, FEATURE_NAMES)
     return Step(key, partial(survey_scan, source, annotations))
 
@@ -165,7 +172,7 @@ def scan_folds(study: Study, scans: Sequence[Surveyed], left_out: Sequence[LeftO
     ]
     hint = ". Check that the annotations' positions are LPS mm"
     if left_out:
-        name, cause = left_out[-1].name or left_out[-1].uid, left_out[-1].cause
+        name, cause = left_out[-1].scan or left_out[-1].seriesuid, left_out[-1].cause
         hint = f". {len(left_out)} scan(s) were left out, such as {name}: {cause}"
     _require_patients(len(set(owners)), study.folds, "a nodule among the candidates", hint)
     labels = np.repeat([0, 1], [len(patients), len(owners)])
@@ -177,19 +184,18 @@ def _require_patients(count: int, folds: int, what: str, hint: str = "") -> None
         raise InputError(f"{folds} folds need {folds} patients with {what}, not {count}{hint}")
 
 
-def _patient(source: Source) -> str:
+def _patient(source: FoundScan) -> str:
     return source.patient or source.uid
 
 
-def donor_pools(study: Study, rows: Sequence[Row], sources: Sequence[Source]) -> list[list[Row]]:
+def donor_pools(study: Study, rows: Sequence[Row], sources: Sequence[FoundScan]) -> list[list[Row]]:
     """Each fold's donors. None is a scanned patient, and no donor serves two folds."""
     if unknown := sum(not source.patient for source in sources):
         raise InputError(
             f"{unknown} scan(s) do not say whose they are, so their own nodules could be among the "
             "donors. Give data.patients, a table of seriesuid and patient, spelled like theirs"
         )
-    scanned = {source.patient for source in sources}
-    scanned |= {patient_code(part) for one in sources for part in PurePosixPath(one.name).parts}
+    scanned = {code for source in sources for code in source.possible_patients}
     codes = [patient_code(row.text("patient")) for row in rows]
     others = Counter(code for code in codes if code not in scanned)
     if len(others) < study.folds:
@@ -210,14 +216,6 @@ def _implant_step(study: Study, scan: Surveyed, pool: Sequence[Row]) -> Step:
     source, findings = scan.source, [*scan.nodules, *scan.excluded]
     order = step_rng(study.seed, f"{source.uid}/donors").permutation(len(pool))
     rows = [pool[n] for n in order[: round(DONORS_PER_IMPLANT * settings.nodules)]]
-    recipe = settings.nodules, settings.masses, study.seed, list(map(_donor_stamp, rows))
+    recipe = settings.nodules, settings.masses, study.seed, list(map(row_stamp, rows))
     key = digest("implants", source.uid, source.stamp, findings, recipe, STAGES, FEATURE_NAMES)
     return Step(key, partial(survey_implants, source, findings, rows, settings, study.seed))
-
-
-def _donor_stamp(row: Row) -> object:
-    try:
-        columns = [name for name in row.cells if name in ("image", "mask") or "mask_" in name]
-        return row.cells, [file_stamps(row.path(name)) for name in columns if row.get(name)]
-    except InputError:  # Loading the row will say what is wrong with it.
-        return row.cells

@@ -12,7 +12,7 @@ from LungCADLib.studies.training.export import OPSET, check_export
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ForestRecipe:
     method: Method
     hyperparameters: Hyperparameters
     search: SearchSettings | None
@@ -20,7 +20,7 @@ class Recipe:
 
 
 def grow_forest(
-    nodules: np.ndarray, negatives: np.ndarray, recipe: Recipe
+    nodules: np.ndarray, negatives: np.ndarray, recipe: ForestRecipe
 ) -> tuple[RandomForestClassifier, np.ndarray]:
     """The forest, and a row of flags for each tree: the features that it was given.
 

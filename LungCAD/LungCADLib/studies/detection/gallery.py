@@ -9,11 +9,11 @@ import numpy as np
 
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
+from LungCADLib.imaging.catalogue import FoundScan
 from LungCADLib.studies.cache import Arrays, digest
 from LungCADLib.studies.detection.marks import ALL_STAGES
-from LungCADLib.studies.detection.results import Results
-from LungCADLib.studies.detection.scans import Source
-from LungCADLib.studies.detection.steps import Runner, Step
+from LungCADLib.studies.detection.results import DetectionResults
+from LungCADLib.studies.detection.steps import Step, StepRunner
 from LungCADLib.studies.froc import Froc
 
 PIXELS = 129
@@ -26,7 +26,7 @@ class Exhibit:
     """A missed nodule, with the stage that lost it; or a false mark, which has no diameter."""
 
     label: str
-    source: Source
+    source: FoundScan
     center_lps_mm: tuple[float, ...]
     score: float | None
     diameter_mm: float | None = None
@@ -41,19 +41,26 @@ class Exhibit:
         return max(LEAST_WIDTH_MM, 1.6 * self.ring_mm)
 
 
-def mistakes(results: Results, froc: Froc) -> tuple[list[Exhibit], list[Exhibit]]:
+def mistakes(results: DetectionResults, froc: Froc) -> tuple[list[Exhibit], list[Exhibit]]:
     """All missed nodules, and the false marks at the operating point, each worst first."""
     outcome = results.forests[results.chosen].per_scan
     sources = {scan.source.uid: scan.source for scan in results.cohort.scans}
     missed = [
-        (one.nodule, one.score, ALL_STAGES[passed])
-        for one, passed in zip(froc.nodules, outcome.passed, strict=True)
+        (scored.nodule, scored.score, ALL_STAGES[passed])
+        for scored, passed in zip(froc.nodules, outcome.passed, strict=True)
         if passed < len(ALL_STAGES)
     ]
     missed.sort(key=lambda miss: -miss[0].diameter_mm)
     misses = [
-        Exhibit(f"M{n}", sources[one.scan], tuple(one.center_lps_mm), score, one.diameter_mm, stage)
-        for n, (one, score, stage) in enumerate(missed, 1)
+        Exhibit(
+            f"M{n}",
+            sources[nodule.scan],
+            tuple(nodule.center_lps_mm),
+            score,
+            nodule.diameter_mm,
+            stage,
+        )
+        for n, (nodule, score, stage) in enumerate(missed, 1)
     ]
     false_marks = [
         Exhibit(f"F{n}", sources[mark.scan], tuple(mark.center_lps_mm), mark.score)
@@ -63,14 +70,14 @@ def mistakes(results: Results, froc: Froc) -> tuple[list[Exhibit], list[Exhibit]
     return misses, false_marks
 
 
-def cut_views(exhibits: Sequence[Exhibit], runner: Runner) -> dict[str, np.ndarray]:
+def cut_views(exhibits: Sequence[Exhibit], runner: StepRunner) -> dict[str, np.ndarray]:
     """By label, an axial and a coronal view in HU. A scan that can no longer be read has none."""
     by_scan = defaultdict(list)
     for exhibit in exhibits:
         by_scan[exhibit.source].append(exhibit)
     steps = []
     for source, own in by_scan.items():
-        places = [(one.center_lps_mm, one.width_mm) for one in own]
+        places = [(exhibit.center_lps_mm, exhibit.width_mm) for exhibit in own]
         key = digest("views", source.uid, source.stamp, places, PIXELS)
         steps.append(Step(key, partial(_views, source, places)))
     return {
@@ -81,7 +88,7 @@ def cut_views(exhibits: Sequence[Exhibit], runner: Runner) -> dict[str, np.ndarr
     }
 
 
-def _views(source: Source, places: Sequence[tuple[tuple[float, ...], float]]) -> Arrays:
+def _views(source: FoundScan, places: Sequence[tuple[tuple[float, ...], float]]) -> Arrays:
     volume, views = source.read().volume.reoriented(), []
     for center_lps_mm, width_mm in places:
         step_mm, pair = width_mm / PIXELS, []

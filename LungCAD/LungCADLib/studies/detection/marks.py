@@ -30,7 +30,7 @@ class PerScan:
 
 
 def marks_of(cohort: Cohort, scores: np.ndarray) -> Iterator[Mark]:
-    """With one more than the cap for each scan, which is how scoring sees a tie at the cut."""
+    """Each scan's best marks: one more than the cap, so that scoring sees a tie at the cut."""
     for scan, own in zip(cohort.scans, cohort.by_scan(scores), strict=True):
         candidates = [Candidate(row[:3], row[3], 0) for row in scan.table["candidates"]]
         for mark in one_mark_per_place(candidates, own)[: MAX_MARKS_PER_SCAN + 1]:
@@ -63,5 +63,7 @@ def per_scan(cohort: Cohort, scores: np.ndarray, seed: int) -> PerScan:
         "false_candidates_per_scan": float(called.sum() / len(cohort.scans)),
     }
     passed = np.concatenate([scan.table["passed"] for scan in cohort.scans])
-    passed += [0 if one.score is None else 1 + (one.score >= threshold) for one in froc.nodules]
+    passed += [
+        0 if scored.score is None else 1 + (scored.score >= threshold) for scored in froc.nodules
+    ]
     return PerScan(figures, froc.sensitivity(), froc.sensitivity(PLOT_RATES), passed)

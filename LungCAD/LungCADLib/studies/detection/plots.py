@@ -11,7 +11,7 @@ from sklearn.metrics import roc_curve
 
 from LungCADLib.studies.detection.gallery import PIXELS, Exhibit
 from LungCADLib.studies.detection.paper import TITLES
-from LungCADLib.studies.detection.results import CurvePoint, Results, positives
+from LungCADLib.studies.detection.results import CurvePoint, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES
 from LungCADLib.studies.froc_plot import PLOT_RATES
 from LungCADLib.studies.report import data_uri
@@ -29,7 +29,7 @@ _LUNG_WINDOW_HU = (-1350, 150)
 _EXHIBITS_ACROSS = 4
 
 
-def roc_curves(results: Results, kind: str) -> str:
+def roc_curves(results: DetectionResults, kind: str) -> str:
     """The paper's Figure 12: each forest's folds and their mean, then the means together."""
     rows, is_positive = results.cohort.rows, positives(results.cohort)[kind]
     used = is_positive | rows.is_negative
@@ -56,7 +56,7 @@ def roc_curves(results: Results, kind: str) -> str:
     return data_uri(figure)
 
 
-def froc_curves(results: Results) -> str:
+def froc_curves(results: DetectionResults) -> str:
     figure = Figure((8, 4.5), layout="constrained")
     axes = figure.subplots()
     for method, result in results.forests.items():
@@ -71,7 +71,7 @@ def froc_curves(results: Results) -> str:
 
 
 def validation_curves(points: Sequence[CurvePoint], used: Mapping[str, int]) -> str:
-    curves = {name: list(own) for name, own in groupby(points, lambda one: one.hyperparameter)}
+    curves = {name: list(own) for name, own in groupby(points, lambda point: point.hyperparameter)}
     figure = Figure((1 + 2.3 * len(curves), 3.6), layout="constrained")
     panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
     for axes, (name, own) in zip(panels, curves.items(), strict=True):

@@ -34,7 +34,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Reading:
+class XmlReading:
     """One scan's XML, which becomes a reference once the scan's pixels have a place."""
 
     uid: str
@@ -62,7 +62,7 @@ class Reading:
         return reference
 
 
-def read_references(data: DataSettings) -> dict[str, Reference] | dict[str, Reading]:
+def read_references(data: DataSettings) -> dict[str, Reference] | dict[str, XmlReading]:
     """By scan. The tables need not name a scan that has no finding."""
     if data.lidc_xml:
         return _readings(data.lidc_xml, data.readers)
@@ -79,14 +79,16 @@ def read_references(data: DataSettings) -> dict[str, Reference] | dict[str, Read
 
 def as_rows(annotations: Sequence[Annotation]) -> np.ndarray:
     """x, y, z and diameter."""
-    return np.reshape([[*one.center_lps_mm, one.diameter_mm] for one in annotations], (-1, 4))
+    return np.reshape(
+        [[*annotation.center_lps_mm, annotation.diameter_mm] for annotation in annotations], (-1, 4)
+    )
 
 
 def from_rows(uid: str, rows: np.ndarray) -> list[Annotation]:
     return [Annotation(uid, tuple(row[:3]), row[3]) for row in rows.tolist()]
 
 
-def _readings(folder: Path, readers: int) -> dict[str, Reading]:
+def _readings(folder: Path, readers: int) -> dict[str, XmlReading]:
     paths = defaultdict(list)
     for path in sorted(folder.rglob("*.[xX][mM][lL]")):
         if uid := _series_read(path):
@@ -94,7 +96,7 @@ def _readings(folder: Path, readers: int) -> dict[str, Reading]:
     if not paths:
         raise InputError(f"data.lidc_xml: {folder} is not a folder with LIDC's XML files in it")
     return {
-        uid: Reading(uid, readers, digest(*(digest(path.read_bytes()) for path in own)), own)
+        uid: XmlReading(uid, readers, digest(*(digest(path.read_bytes()) for path in own)), own)
         for uid, own in paths.items()
     }
 

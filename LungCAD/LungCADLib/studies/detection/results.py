@@ -9,10 +9,10 @@ from LungCADLib import __version__
 from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.models.card import ModelCard
 from LungCADLib.studies.detection.cohort import Cohort
-from LungCADLib.studies.detection.forest import Recipe
+from LungCADLib.studies.detection.forest import ForestRecipe
 from LungCADLib.studies.detection.marks import PerScan, per_scan
 from LungCADLib.studies.detection.settings import Method, Study
-from LungCADLib.studies.detection.validation import Validated, Validator, balanced_figures
+from LungCADLib.studies.detection.validation import ForestScores, ForestValidator, balanced_figures
 from LungCADLib.studies.training.export import write_model
 
 REAL, IMPLANTED = "real", "implanted"
@@ -22,7 +22,7 @@ REAL, IMPLANTED = "real", "implanted"
 class ForestResult:
     """`balanced` has each fold's figures, on the real nodules and on any implanted ones."""
 
-    validated: Validated
+    validated: ForestScores
     balanced: dict[str, dict[str, np.ndarray]]
     per_scan: PerScan
 
@@ -37,7 +37,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Results:
+class DetectionResults:
     study: Study
     cohort: Cohort
     forests: dict[Method, ForestResult]
@@ -45,7 +45,7 @@ class Results:
 
     @property
     def chosen(self) -> Method:
-        cpm = {method: one.per_scan.figures["cpm"] for method, one in self.forests.items()}
+        cpm = {method: forest.per_scan.figures["cpm"] for method, forest in self.forests.items()}
         return self.study.save or max(cpm, key=cpm.__getitem__)
 
 
@@ -55,32 +55,34 @@ def positives(cohort: Cohort) -> dict[str, np.ndarray]:
 
 
 def compare_forests(
-    study: Study, cohort: Cohort, validator: Validator
+    study: Study, cohort: Cohort, validator: ForestValidator
 ) -> dict[Method, ForestResult]:
     recipes = [_recipe(study, method) for method in study.forests]
     return {
-        method: ForestResult(one, _balanced(cohort, one), per_scan(cohort, one.scores, study.seed))
-        for method, one in zip(
+        method: ForestResult(
+            validated, _balanced(cohort, validated), per_scan(cohort, validated.scores, study.seed)
+        )
+        for method, validated in zip(
             study.forests, validator.cross_validate(recipes, "Growing forests"), strict=True
         )
     }
 
 
-def validation_curves(study: Study, cohort: Cohort, validator: Validator) -> list[CurvePoint]:
-    """They are only shown. A value picked from them would have seen the held-out folds."""
+def validation_curves(study: Study, cohort: Cohort, validator: ForestValidator) -> list[CurvePoint]:
+    """Accuracy along each hyperparameter. No value is picked by it, as it saw the test folds."""
     points = [(name, value) for name, values in study.curves for value in sorted(set(values))]
     recipes = [_recipe(study, "plain", **{name: value}) for name, value in points]
     return [
         CurvePoint(
-            *point, {kind: each["accuracy"] for kind, each in _balanced(cohort, one).items()}
+            *point, {kind: each["accuracy"] for kind, each in _balanced(cohort, validated).items()}
         )
-        for point, one in zip(
+        for point, validated in zip(
             points, validator.cross_validate(recipes, "Validation curves"), strict=True
         )
     ]
 
 
-def save_detector(folder: Path, results: Results, validator: Validator) -> None:
+def save_detector(folder: Path, results: DetectionResults, validator: ForestValidator) -> None:
     """The chosen forest, grown again on every scan. Its card names no scan and no patient."""
     study, cohort, result = results.study, results.cohort, results.forests[results.chosen]
     recipe = _recipe(study, results.chosen)
@@ -110,12 +112,14 @@ def save_detector(folder: Path, results: Results, validator: Validator) -> None:
     write_model(folder, card, {"forest": validator.refit(recipe)})
 
 
-def _recipe(study: Study, method: Method, **changed: int) -> Recipe:
+def _recipe(study: Study, method: Method, **changed: int) -> ForestRecipe:
     search = None if method == "plain" else study.search
-    return Recipe(method, study.hyperparameters.model_copy(update=changed), search, study.seed)
+    return ForestRecipe(
+        method, study.hyperparameters.model_copy(update=changed), search, study.seed
+    )
 
 
-def _balanced(cohort: Cohort, validated: Validated) -> dict[str, dict[str, np.ndarray]]:
+def _balanced(cohort: Cohort, validated: ForestScores) -> dict[str, dict[str, np.ndarray]]:
     return {
         kind: balanced_figures(cohort.rows, rows, validated.scores)
         for kind, rows in positives(cohort).items()

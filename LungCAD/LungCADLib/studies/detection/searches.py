@@ -20,7 +20,7 @@ ATTRACTION, ABSORPTION, JITTER, LAST_JITTER = 0.2, 1.0, 1.0, 0.5
 Fitness = Callable[[np.ndarray], np.ndarray]
 
 
-class Neighbours:
+class Distances:
     """How far apart some nodules and as many non-nodules lie, feature by feature.
 
     Features count by rank, or a few huge volumes would be all that distance measures.
@@ -144,7 +144,7 @@ def choose_features(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Flags for `size` features. No row may come twice, or it would be its own neighbour."""
-    neighbours = Neighbours(
+    neighbours = Distances(
         *(rng.permutation(rows)[: search.examples // 2] for rows in (nodules, negatives))
     )
     if method == "relieff":

@@ -6,7 +6,7 @@ from functools import partial
 
 from tqdm import tqdm
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, explain
 from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.workflows.runner import map_in_workers
 
@@ -20,9 +20,9 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Runner:
+class StepRunner:
     cache: Cache
-    workers: int
+    workers: int | None
 
     def attempt(self, steps: Sequence[Step], title: str) -> Iterator[Arrays | str]:
         """Each step's result in order, or why it failed. A failure is tried again next time."""
@@ -35,7 +35,7 @@ class Runner:
             yield problems.get(step.key) or self.cache.load(step.key) or "its cache file is gone"
 
     def require(self, steps: Sequence[Step], title: str) -> Iterator[Arrays]:
-        """For steps that the study cannot do without."""
+        """Each step's result in order. A failure stops the study."""
         for result in self.attempt(steps, title):
             if isinstance(result, str):
                 raise InputError(f"{title} failed: {result}. Run the study again to resume")
@@ -45,10 +45,8 @@ class Runner:
 def _do(cache: Cache, step: Step) -> str:
     try:
         result = step.work()
-    except (InputError, OSError) as error:
-        return str(error)
     except Exception as error:
-        return f"unexpected {type(error).__name__}: {error}"
+        return explain(error)[1]
     cache.store(step.key, result)  # A full disk is no fault of this step's, and stops the study.
     return ""
 

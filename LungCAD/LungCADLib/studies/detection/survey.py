@@ -10,10 +10,10 @@ from LungCADLib.detection.chain import GROWN_PEAKS, Chain
 from LungCADLib.detection.features import FEATURE_NAMES, region_features
 from LungCADLib.detection.screening import Region, passes_screening
 from LungCADLib.errors import InputError
+from LungCADLib.imaging.catalogue import FoundScan
 from LungCADLib.studies.cache import Arrays
 from LungCADLib.studies.data.outlined import OutlinedNodule
-from LungCADLib.studies.detection.reference import Reading, Reference, as_rows
-from LungCADLib.studies.detection.scans import Source
+from LungCADLib.studies.detection.reference import Reference, XmlReading, as_rows
 from LungCADLib.studies.detection.settings import ImplantSettings
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.simulation.implants import Donors
@@ -34,8 +34,8 @@ STAGES = (
 MOST_REFUSED_SHARE = 0.25
 
 
-def survey_scan(source: Source, annotations: Reference | Reading) -> Arrays:
-    """`passed` is the number of STAGES that each nodule came through."""
+def survey_scan(source: FoundScan, annotations: Reference | XmlReading) -> Arrays:
+    """A scan's table of candidates. `passed` counts the STAGES that each nodule came through."""
     scan = source.read()
     reference, chain = annotations.on(scan.volume), Chain(scan.volume)
     warnings = list(scan.warnings)
@@ -48,7 +48,7 @@ def survey_scan(source: Source, annotations: Reference | Reading) -> Arrays:
     candidates = [region.candidate for region in regions]
     return {
         "candidates": np.reshape(
-            [[*one.center_lps_mm, one.diameter_mm] for one in candidates], (-1, 4)
+            [[*candidate.center_lps_mm, candidate.diameter_mm] for candidate in candidates], (-1, 4)
         ),
         "features": _features(regions),
         "labels": one_per_nodule(candidates, reference.nodules, reference.excluded),
@@ -60,7 +60,7 @@ def survey_scan(source: Source, annotations: Reference | Reading) -> Arrays:
 
 
 def survey_implants(
-    source: Source,
+    source: FoundScan,
     findings: Sequence[Annotation],
     donor_rows: Sequence[Row],
     settings: ImplantSettings,
@@ -84,7 +84,7 @@ def survey_implants(
     labels = label_candidates(grown, simulated.implants, findings)
     on_implants = [grown[row] for row in np.flatnonzero(labels >= 0)]
     regions = list(filter(passes_screening, chain.grow(on_implants)))
-    labels = one_per_nodule([one.candidate for one in regions], simulated.implants, findings)
+    labels = one_per_nodule([region.candidate for region in regions], simulated.implants, findings)
     return {"features": _features(regions)[labels >= 0], "implanted": len(simulated.implants)}
 
 
@@ -114,9 +114,12 @@ def _grown(chain: Chain) -> list[Candidate]:
 
 def _stages_passed(chain: Chain, nodule: Annotation) -> int:
     center = np.asarray(nodule.center_lps_mm)
-    stages = chain.find_candidates(), _grown(chain), [one.candidate for one in chain.screened]
+    stages = chain.find_candidates(), _grown(chain), [region.candidate for region in chain.screened]
     hits = sum(
-        any(np.linalg.norm(one.center_lps_mm - center) < nodule.diameter_mm / 2 for one in stage)
+        any(
+            np.linalg.norm(candidate.center_lps_mm - center) < nodule.diameter_mm / 2
+            for candidate in stage
+        )
         for stage in stages
     )
     # The mass filter looks beyond the lungs, so their mask is to blame only if nothing was found.

@@ -11,30 +11,30 @@ import sklearn
 from LungCADLib.studies.cache import Arrays, digest
 from LungCADLib.studies.classification.metrics import by_fold
 from LungCADLib.studies.detection.cohort import Rows
-from LungCADLib.studies.detection.forest import Recipe, forest_to_onnx, grow_forest
-from LungCADLib.studies.detection.steps import Runner, Step
+from LungCADLib.studies.detection.forest import ForestRecipe, forest_to_onnx, grow_forest
+from LungCADLib.studies.detection.steps import Step, StepRunner
 
 # The trees draw their negatives from this many at most, and an export is checked on as many.
 MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
-class Validated:
+class ForestScores:
     """An out-of-fold score for each row, and the share of the trees that got each feature."""
 
     scores: np.ndarray
     feature_shares: np.ndarray
 
 
-class Validator:
-    def __init__(self, rows: Rows, runner: Runner, seed: int) -> None:
+class ForestValidator:
+    def __init__(self, rows: Rows, runner: StepRunner, seed: int) -> None:
         self._rows, self._runner, self._seed = rows, runner, seed
         self._tested = [rows.fold == fold for fold in np.unique(rows.fold)]
         self._splits = [(*self._training(~own), rows.features[own]) for own in self._tested]
         self._keys = [digest(*split, sklearn.__version__) for split in self._splits]
 
-    def cross_validate(self, recipes: Sequence[Recipe], title: str) -> Iterator[Validated]:
-        """Searches and trees see the training folds alone, and no held-out label."""
+    def cross_validate(self, recipes: Sequence[ForestRecipe], title: str) -> Iterator[ForestScores]:
+        """Each recipe's out-of-fold scores. Searches and trees see the training folds alone."""
         steps = [
             Step(digest("fold", recipe, key), partial(_fit_and_score, recipe, *split))
             for recipe in recipes
@@ -46,9 +46,9 @@ class Validator:
             scores = np.empty(len(self._rows.fold), dtype=np.float32)
             for tested, fit in zip(self._tested, fits, strict=True):
                 scores[tested] = fit["scores"]
-            yield Validated(scores, np.mean([fit["shares"] for fit in fits], axis=0))
+            yield ForestScores(scores, np.mean([fit["shares"] for fit in fits], axis=0))
 
-    def refit(self, recipe: Recipe) -> bytes:
+    def refit(self, recipe: ForestRecipe) -> bytes:
         """The ONNX model of a forest that learnt from every fold."""
         training = self._training(np.ones(len(self._rows.fold), dtype=bool))
         key = digest("refit", recipe, *training, sklearn.__version__)
@@ -84,14 +84,14 @@ def balanced_figures(
 
 
 def _fit_and_score(
-    recipe: Recipe, nodules: np.ndarray, negatives: np.ndarray, tested: np.ndarray
+    recipe: ForestRecipe, nodules: np.ndarray, negatives: np.ndarray, tested: np.ndarray
 ) -> Arrays:
     forest, subsets = grow_forest(nodules, negatives, recipe)
     scores = forest.predict_proba(tested)[:, 1].astype(np.float32)
     return {"scores": scores, "shares": subsets.mean(axis=0)}
 
 
-def _export(recipe: Recipe, nodules: np.ndarray, negatives: np.ndarray) -> Arrays:
+def _export(recipe: ForestRecipe, nodules: np.ndarray, negatives: np.ndarray) -> Arrays:
     forest, _ = grow_forest(nodules, negatives, recipe)
     onnx_model = forest_to_onnx(forest, np.vstack([nodules, negatives]))
     return {"onnx": np.frombuffer(onnx_model, np.uint8)}

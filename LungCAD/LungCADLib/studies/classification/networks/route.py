@@ -13,7 +13,7 @@ from LungCADLib.studies.cache import file_stamps
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
 from LungCADLib.studies.classification.networks.training import infer, train
 from LungCADLib.studies.classification.routes import Fit, Training
-from LungCADLib.studies.classification.settings import NetworkSettings, Recipe
+from LungCADLib.studies.classification.settings import NetworkSettings, TrainingSettings
 
 _CHECKED_EXAMPLES = 8
 
@@ -21,11 +21,11 @@ _CHECKED_EXAMPLES = 8
 @dataclass(frozen=True)
 class NetworkRoute:
     settings: NetworkSettings
-    recipe: Recipe
+    recipe: TrainingSettings
     weights_stamp: object = None  # So that the cache notices a changed file.
 
     @classmethod
-    def checked(cls, settings: NetworkSettings, recipe: Recipe) -> Self:
+    def checked(cls, settings: NetworkSettings, recipe: TrainingSettings) -> Self:
         """Builds the network once, so that a wrong name or missing weights stop the study now."""
         NoduleNetwork(settings)
         weights = settings.weights

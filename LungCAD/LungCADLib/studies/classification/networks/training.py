@@ -13,7 +13,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.studies.classification.cases import inner_splits
 from LungCADLib.studies.classification.networks.model import NoduleNetwork
 from LungCADLib.studies.classification.routes import Facts, Training
-from LungCADLib.studies.classification.settings import Recipe
+from LungCADLib.studies.classification.settings import TrainingSettings
 from LungCADLib.studies.training.loop import best_device, fit, mixed_precision
 
 Batch = tuple[np.ndarray, np.ndarray]  # Patches and their labels.
@@ -36,7 +36,7 @@ def run_epochs(
     network: NoduleNetwork,
     batches: Iterator[Batch],
     steps_per_epoch: int,
-    recipe: Recipe,
+    recipe: TrainingSettings,
     should_stop: Callable[[int], bool],
 ) -> None:
     """Train by the recipe. `should_stop` is asked after each epoch, and told its number."""
@@ -64,7 +64,7 @@ def run_epochs(
     )
 
 
-def train(network: NoduleNetwork, training: Training, recipe: Recipe) -> Facts:
+def train(network: NoduleNetwork, training: Training, recipe: TrainingSettings) -> Facts:
     """Leaves the network with the weights of its best epoch."""
     patches, labels, size = training.values, training.labels, recipe.batch_size
     taught, watched = inner_splits(labels, training.patients, training.seed)[0]
