@@ -19,7 +19,7 @@ from LungCADLib.studies.classification.classifiers import (
     scores_of,
 )
 from LungCADLib.studies.classification.routes import Facts, Fit, Training
-from LungCADLib.studies.training.export import check_export
+from LungCADLib.studies.training.export import IR_VERSION, OPSET, check_export
 
 # The linear model's share of each model's logit. The trees have the rest.
 _LINEAR_SHARE = {"traits-ensemble": 0.5, "traits-linear": 1.0, "traits-trees": 0.0}
@@ -126,12 +126,23 @@ def _calibrated(logits: np.ndarray, labels: np.ndarray, linear_share: float) -> 
 
 
 def _exported(pair: _Pair, line: np.ndarray, examples: np.ndarray) -> bytes:
-    model = onnx.load_from_string(export_classifier("lightgbm", pair.trees, examples))
     slopes = ", ".join(map(repr, (line[0] * pair.linear.coef_[0]).tolist()))
+    shift = f"{line[0] * pair.linear.intercept_[0] + line[2]:.9e}"
+    if not line[1]:  # Trees that have no say would still take a third of the time of a score.
+        return onnx.parser.parse_model(f"""
+            <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
+            linear (float[N, {len(TRAITS)}] features) => (float[N] suspicion)
+            <float[{len(TRAITS)}] slopes = {{{slopes}}}, float shift = {{{shift}}}>
+            {{
+                of_line = MatMul(features, slopes)
+                total = Add(of_line, shift)
+                suspicion = Sigmoid(total)
+            }}""").SerializeToString()
+    model = onnx.load_from_string(export_classifier("lightgbm", pair.trees, examples))
     head = onnx.parser.parse_graph(f"""
         head (float[N, {len(TRAITS)}] features, float[N] suspicion) => (float[N] calibrated)
         <float[{len(TRAITS)}] slopes = {{{slopes}}}, float weight = {{{line[1]:.9e}}},
-         float shift = {{{line[0] * pair.linear.intercept_[0] + line[2]:.9e}}},
+         float shift = {{{shift}}},
          float whole = {{1.0}}, float least = {{{_SUREST}}}>
         {{
             against = Sub(whole, suspicion)
