@@ -1,6 +1,5 @@
 """What readers marked on each scan, from LUNA16's tables or LIDC's XML."""
 
-import filecmp
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,13 +10,14 @@ import numpy as np
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import group_contours
-from LungCADLib.geometry.grid import AXIAL, Grid
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.studies.cache import digest
 from LungCADLib.studies.data.luna16 import read_annotations
 from LungCADLib.studies.detection.settings import DataSettings
 from LungCADLib.studies.froc import UNKNOWN_DIAMETER_MM, Annotation
+from LungCADLib.workflows.lidc_readings import find_readings, sole_reading
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,7 @@ class XmlReading:
 
     def on(self, volume: Volume) -> Reference:
         """LUNA16's rule: a nodule is what enough readers outlined; other marks are excluded."""
-        path, *copies = self.paths
-        if others := [copy for copy in copies if not filecmp.cmp(path, copy, shallow=False)]:
-            raise InputError(f"{path} and {others[0]} are different readings of it; remove one")
-        if not np.allclose(volume.grid.direction[:, 1:], AXIAL[:, 1:], atol=0.1):
-            raise InputError(
-                "its rows or columns are flipped, so the XML's pixels could lie on either side"
-            )
+        path = sole_reading(self.paths, volume)
         reference = Reference()
         for nodule in group_contours(lidc_contours(path, volume, self.uid)):
             center = np.mean([mask.center_lps_mm for mask in nodule.masks], axis=0)
@@ -89,28 +83,10 @@ def from_rows(uid: str, rows: np.ndarray) -> list[Annotation]:
 
 
 def _readings(folder: Path, readers: int) -> dict[str, XmlReading]:
-    paths = defaultdict(list)
-    for path in sorted(folder.rglob("*.[xX][mM][lL]")):
-        if uid := _series_read(path):
-            paths[uid].append(path)
-    if not paths:
-        raise InputError(f"data.lidc_xml: {folder} is not a folder with LIDC's XML files in it")
     return {
         uid: XmlReading(uid, readers, digest(*(digest(path.read_bytes()) for path in own)), own)
-        for uid, own in paths.items()
+        for uid, own in find_readings(folder).items()
     }
-
-
-def _series_read(path: Path) -> str:
-    """From the head of the file. Empty for other XML, such as LIDC's readings of radiographs."""
-    with path.open("rb") as file:
-        try:
-            for _, element in ElementTree.iterparse(file):
-                if element.tag.rpartition("}")[2] == "SeriesInstanceUid":
-                    return (element.text or "").strip()
-        except ElementTree.ParseError:
-            pass  # Its scan is then reported as having no reading.
-    return ""
 
 
 def _points_lps_mm(path: Path, grid: Grid) -> Iterator[tuple[float, float, float]]:
