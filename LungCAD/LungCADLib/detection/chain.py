@@ -11,7 +11,13 @@ from LungCADLib.detection.blobs import find_blobs, lung_only
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.masses import find_masses
 from LungCADLib.detection.pyramid import Pyramid
-from LungCADLib.detection.screening import Region, grow_region, passes_screening
+from LungCADLib.detection.screening import (
+    DEFAULT_CHAIN,
+    ChainSettings,
+    Region,
+    grow_region,
+    passes_screening,
+)
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Volume
 
@@ -24,6 +30,7 @@ GROWN_PEAKS = 850
 @dataclass(frozen=True)
 class Chain:
     volume: Volume
+    settings: ChainSettings = DEFAULT_CHAIN
 
     @cached_property
     def lungs(self) -> Lungs:
@@ -31,7 +38,7 @@ class Chain:
 
     @cached_property
     def repaired(self) -> Lungs:
-        return repair_border(self.lungs)
+        return repair_border(self.lungs) if self.settings.border_repair else self.lungs
 
     @cached_property
     def chest(self) -> Volume:
@@ -58,7 +65,7 @@ class Chain:
     def screened(self) -> list[Region]:
         """The paper's candidates: the best peaks, grown, that pass its screening rules."""
         regions = self.grow([*self.blobs[:GROWN_PEAKS], *self.masses])
-        return [region for region in regions if passes_screening(region)]
+        return [region for region in regions if passes_screening(region, self.settings)]
 
     def find_candidates(self) -> list[Candidate]:
         return [*self.blobs, *self.masses]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 from scipy import ndimage
 
 from LungCADLib.detection.candidates import Candidate
@@ -12,13 +13,27 @@ from LungCADLib.geometry.volume import Volume
 
 PATCH_SIZE = 17
 VOXELS_ACROSS = 7
-# All three are looser than the paper's, which lose real nodules that touch a vessel or the wall.
-MIN_DIAMETER_MM = 2.0
-MAX_ECCENTRICITY = 0.97
-MIN_VOXEL_REMOVAL_RATE = 0.75
 
 _MIDDLE = (PATCH_SIZE // 2,) * 3
 _RADIUS = np.linalg.norm(np.indices((PATCH_SIZE,) * 3) - PATCH_SIZE // 2, axis=0)
+
+
+class ChainSettings(BaseModel):
+    """The paper's two ways to improve its candidates, and the limits of the second.
+
+    All three limits are looser than the paper's, which lose nodules on a vessel or the wall.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    border_repair: bool = True
+    screening: bool = True
+    min_diameter_mm: float = Field(default=2.0, ge=0)
+    max_eccentricity: float = Field(default=0.97, gt=0, le=1)
+    min_voxel_removal_rate: float = Field(default=0.75, ge=0, le=1)
+
+
+DEFAULT_CHAIN = ChainSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +76,14 @@ def grow_region(source: Volume, candidate: Candidate) -> Region:
     return Region(candidate, patch, labels == labels[_MIDDLE])
 
 
-def passes_screening(region: Region) -> bool:
-    """Size, eccentricity and skeleton. Nothing is ever too large."""
-    return region.candidate.filter == "mass" or (
-        region.diameter_mm >= MIN_DIAMETER_MM
-        and region.eccentricity <= MAX_ECCENTRICITY
-        and region.voxel_removal_rate >= MIN_VOXEL_REMOVAL_RATE
+def passes_screening(region: Region, limits: ChainSettings = DEFAULT_CHAIN) -> bool:
+    """Whether its size, eccentricity and skeleton suit a nodule. Nothing is ever too large."""
+    if not limits.screening or region.candidate.filter == "mass":
+        return True
+    return (
+        region.diameter_mm >= limits.min_diameter_mm
+        and region.eccentricity <= limits.max_eccentricity
+        and region.voxel_removal_rate >= limits.min_voxel_removal_rate
     )
 
 

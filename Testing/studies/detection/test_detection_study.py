@@ -7,7 +7,9 @@ import pytest
 import SimpleITK as sitk
 
 from LungCADLib.cli.main import main
+from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.classifiers import classify
+from LungCADLib.detection.screening import ChainSettings
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.models.loader import Model
@@ -19,6 +21,9 @@ name = "Phantoms <b>"
 folds = 2
 gallery = 2
 save = "firefly"
+without = ["screening"]
+[candidates]
+max_eccentricity = 0.96
 [data]
 scans = "scans"
 reference = "nodules.csv"
@@ -102,6 +107,21 @@ def test_a_damaged_scan_is_left_out_but_one_without_lungs_counts_as_missed(folde
     lost = list(map(int, column(out / "stages.csv", "firefly")))
     assert (lost[0], sum(lost)) == (1, 11)
     assert column(out / "misses.csv", "scan")[0] == "airless.nrrd"
+
+
+def test_a_stage_left_out_shows_what_it_adds_and_the_card_keeps_the_limits(folder):
+    whole, unscreened = read_table(folder / "out" / "ablations.csv", ["without"])
+    card = Model("detector", folder / "out").card
+    assert whole.number("cpm") == card.figures["forest"]["cpm"]
+    assert unscreened.number("candidates_per_scan") > 1.1 * whole.number("candidates_per_scan")
+    assert card.preprocessing["chain"]["max_eccentricity"] == 0.96
+
+
+def test_without_border_repair_a_nodule_on_the_wall_is_outside_the_lungs(phantom, phantom_chain):
+    (nodule,) = (nodule for nodule in phantom.nodules if nodule.attachment == "wall")
+    unrepaired = Chain(phantom.volume, ChainSettings(border_repair=False)).repaired
+    assert phantom_chain.repaired.both.covers(nodule.center_lps_mm)
+    assert not unrepaired.both.covers(nodule.center_lps_mm)
 
 
 def test_lungcad_froc_gives_the_studys_figure_from_its_tables(folder, tmp_path):

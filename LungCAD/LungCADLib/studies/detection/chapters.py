@@ -8,8 +8,9 @@ from scipy.stats import binomtest
 from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.detection import plots
+from LungCADLib.studies.detection.cohort import Cohort
 from LungCADLib.studies.detection.gallery import Exhibit
-from LungCADLib.studies.detection.marks import ALL_STAGES, marks_of
+from LungCADLib.studies.detection.marks import ALL_STAGES, PerScan, marks_of
 from LungCADLib.studies.detection.paper import FIGURES, TABLE_3, TITLES
 from LungCADLib.studies.detection.results import IMPLANTED, REAL, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES, table_row
@@ -68,6 +69,36 @@ def result_chapters(results: DetectionResults) -> Iterator[Chapter]:
         yield _balanced(results, kind)
     yield _per_scan(results)
     yield _stages(results)
+
+
+def ablation_chapters(
+    results: DetectionResults, without: Mapping[str, tuple[Cohort, PerScan]]
+) -> Iterator[Chapter]:
+    """Nothing, unless the study left a stage out."""
+    if not without:
+        return
+    whole = {"nothing": (results.cohort, results.forests[results.chosen].per_scan)}
+    rows: Table = [
+        {
+            "without": stage.replace("_", " "),
+            "candidates_per_scan": round(cohort.rows.is_negative.sum() / len(cohort.scans)),
+            "nodules_with_candidate": int(cohort.rows.is_nodule.sum()),
+            "implants_with_candidate": int(cohort.rows.is_implant.sum()),
+            **outcome.figures,
+        }
+        for stage, (cohort, outcome) in {**whole, **without}.items()
+    ]
+    headers = {"without": "Without", "candidates_per_scan": "False candidates per scan"}
+    headers |= {"nodules": "Nodules", "nodules_with_candidate": "With a candidate"}
+    if results.cohort.implanted:
+        headers["implants_with_candidate"] = f"The same, of {results.cohort.implanted} implants"
+    headers |= {"cpm": "CPM", "found_at_operating_point": "Found at the operating point"}
+    yield Chapter(
+        "What each stage adds",
+        f"The scans are searched again without one stage, and the {results.chosen} forest is grown "
+        "again on those candidates, in the same folds.",
+        [Listing("ablations", "On whole scans.", rows, headers)],
+    )
 
 
 def gallery_chapters(

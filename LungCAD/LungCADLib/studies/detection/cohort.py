@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -57,7 +57,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`folds` and `implants` have an entry per scan; the latter holds features."""
+    """The searched scans. `folds` and `implants` have an entry per scan; the latter holds features.
+
+    `pools` has each fold's donors of implants.
+    """
 
     scans: list[Surveyed]
     folds: np.ndarray
@@ -65,6 +68,7 @@ class Cohort:
     implanted: int
     left_out: list[LeftOut]
     notes: list[str]
+    pools: Sequence[Sequence[Row]] = ()
 
     @cached_property
     def rows(self) -> Rows:
@@ -98,19 +102,31 @@ def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -
     pools = donor_pools(study, donors, sources) if donors else []
 
     say(f"Searching {len(sources)} scans; finished steps are kept in {runner.cache.folder}")
-    steps = [_survey_step(source, references.get(source.uid, Reference())) for source in sources]
+    steps = [_survey_step(study, s, references.get(s.uid, Reference())) for s in sources]
     scans = []
     for source, table in zip(sources, runner.attempt(steps, "Searching scans"), strict=True):
         if isinstance(table, str):
             left_out.append(LeftOut(source.name, source.uid, table))
         else:
             scans.append(Surveyed(source, table))
-    folds = scan_folds(study, scans, left_out)
+    cohort = Cohort(scans, scan_folds(study, scans, left_out), [], 0, left_out, notes, pools)
+    return _with_implants(study, cohort, runner)
 
+
+def searched_again(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
+    """The same scans, nodules, folds and implants, with the candidates of another `study`."""
+    sources = [scan.source for scan in cohort.scans]
+    steps = [_survey_step(study, s.source, Reference(s.nodules, s.excluded)) for s in cohort.scans]
+    scans = list(map(Surveyed, sources, runner.require(steps, "Searching scans")))
+    return _with_implants(study, replace(cohort, scans=scans, notes=[]), runner)
+
+
+def _with_implants(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
+    scans, folds = cohort.scans, cohort.folds
     implants, implanted = [np.zeros((0, len(FEATURE_NAMES)), np.float32)] * len(scans), 0
-    if pools:
-        say("Implanting nodules")
-        steps = [_implant_step(study, scan, pools[k]) for scan, k in zip(scans, folds, strict=True)]
+    if cohort.pools:
+        pools = [cohort.pools[fold] for fold in folds]
+        steps = list(map(partial(_implant_step, study), scans, pools))
         failures = []
         for number, table in enumerate(runner.attempt(steps, "Implanting")):
             if isinstance(table, str):
@@ -121,8 +137,10 @@ def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -
             cause = failures[0] if failures else "none became a candidate; implant more"
             raise InputError(f"A fold has no implants: {cause}")
         if failures:
-            notes.append(f"{len(failures)} scan(s) took no implants, and count without them.")
-    return Cohort(scans, folds, implants, implanted, left_out, notes)
+            cohort.notes.append(
+                f"{len(failures)} scan(s) took no implants, and count without them."
+            )
+    return replace(cohort, implants=implants, implanted=implanted)
 
 
 def _check_annotated(
@@ -157,9 +175,10 @@ def _check_annotated(
     return notes
 
 
-def _survey_step(source: FoundScan, annotations: Reference | XmlReading) -> Step:
-    key = digest("survey", source.uid, source.stamp, annotations, STAGES, FEATURE_NAMES)
-    return Step(key, partial(survey_scan, source, annotations))
+def _survey_step(study: Study, source: FoundScan, annotations: Reference | XmlReading) -> Step:
+    method = study.candidates, STAGES, FEATURE_NAMES
+    key = digest("survey", source.uid, source.stamp, annotations, method)
+    return Step(key, partial(survey_scan, source, annotations, study.candidates))
 
 
 def scan_folds(study: Study, scans: Sequence[Surveyed], left_out: Sequence[LeftOut]) -> np.ndarray:
@@ -217,5 +236,9 @@ def _implant_step(study: Study, scan: Surveyed, pool: Sequence[Row]) -> Step:
     order = step_rng(study.seed, f"{source.uid}/donors").permutation(len(pool))
     rows = [pool[n] for n in order[: round(DONORS_PER_IMPLANT * settings.nodules)]]
     recipe = settings.nodules, settings.masses, study.seed, list(map(row_stamp, rows))
-    key = digest("implants", source.uid, source.stamp, findings, recipe, STAGES, FEATURE_NAMES)
-    return Step(key, partial(survey_implants, source, findings, rows, settings, study.seed))
+    method = study.candidates, STAGES, FEATURE_NAMES
+    key = digest("implants", source.uid, source.stamp, findings, recipe, method)
+    return Step(
+        key,
+        partial(survey_implants, source, findings, rows, settings, study.candidates, study.seed),
+    )

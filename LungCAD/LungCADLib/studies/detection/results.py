@@ -7,11 +7,13 @@ import numpy as np
 
 from LungCADLib import __version__
 from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.errors import InputError
 from LungCADLib.models.card import ModelCard
-from LungCADLib.studies.detection.cohort import Cohort
+from LungCADLib.studies.detection.cohort import Cohort, searched_again
 from LungCADLib.studies.detection.forest import ForestRecipe
 from LungCADLib.studies.detection.marks import PerScan, per_scan
 from LungCADLib.studies.detection.settings import Method, Study
+from LungCADLib.studies.detection.steps import StepRunner
 from LungCADLib.studies.detection.validation import ForestScores, ForestValidator, balanced_figures
 from LungCADLib.studies.training.export import write_model
 
@@ -82,6 +84,22 @@ def validation_curves(study: Study, cohort: Cohort, validator: ForestValidator) 
     ]
 
 
+def ablations(results: DetectionResults, runner: StepRunner) -> dict[str, tuple[Cohort, PerScan]]:
+    """The candidates and the saved kind of forest's figures, with each named stage left out."""
+    study, found = results.study, {}
+    for stage in dict.fromkeys(study.without):
+        candidates = study.candidates.model_copy(update={stage: False})
+        changed = study.model_copy(update={"candidates": candidates})
+        cohort = searched_again(changed, results.cohort, runner)
+        rows = cohort.rows
+        if len(set(rows.fold[rows.is_nodule | rows.is_implant])) < 2:
+            raise InputError(f"Without {stage}, too few nodules are candidates to train a forest")
+        validator = ForestValidator(rows, runner, study.seed)
+        (forest,) = validator.cross_validate([_recipe(study, results.chosen)], f"Without {stage}")
+        found[str(stage)] = cohort, per_scan(cohort, forest.scores, study.seed)
+    return found
+
+
 def save_detector(folder: Path, results: DetectionResults, validator: ForestValidator) -> None:
     """The chosen forest, grown again on every scan. Its card names no scan and no patient."""
     study, cohort, result = results.study, results.cohort, results.forests[results.chosen]
@@ -94,6 +112,7 @@ def save_detector(folder: Path, results: DetectionResults, validator: ForestVali
         task="detector",
         name=f"{study.name} ({results.chosen})",
         files={"forest": "forest.onnx.gz"},
+        preprocessing={"chain": study.candidates.model_dump()},
         feature_names=FEATURE_NAMES,
         thresholds={"forest": result.per_scan.figures["threshold"]},
         training={

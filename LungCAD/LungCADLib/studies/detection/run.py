@@ -10,6 +10,7 @@ from LungCADLib.studies.detection.gallery import cut_views, mistakes
 from LungCADLib.studies.detection.marks import score_scans
 from LungCADLib.studies.detection.results import (
     DetectionResults,
+    ablations,
     compare_forests,
     save_detector,
     validation_curves,
@@ -43,6 +44,7 @@ def run_study(
     views = cut_views([*misses[: study.gallery], *false_marks[: study.gallery]], runner)
     content = [
         *chapters.result_chapters(results),
+        *chapters.ablation_chapters(results, ablations(results, runner)),
         *chapters.gallery_chapters(results, misses, false_marks, views),
         *chapters.closing_chapters(results),
     ]

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.detection.screening import DEFAULT_CHAIN, ChainSettings
 from LungCADLib.studies.study_file import Section, StudyPath
 
 Method = Literal["plain", "relieff", "genetic", "swarm", "firefly"]
+Stage = Literal["border_repair", "screening"]
 
 Trees = Annotated[int, Field(ge=1, le=2000)]
 Features = Annotated[int, Field(ge=1, le=len(FEATURE_NAMES))]
@@ -88,7 +90,9 @@ class Study(Section):
     forests: tuple[Method, ...] = Field(get_args(Method), min_length=1)
     save: Method | None = None
     gallery: int = Field(12, ge=0, le=60)
+    without: tuple[Stage, ...] = ()
     data: DataSettings
+    candidates: ChainSettings = DEFAULT_CHAIN
     implants: ImplantSettings | None = None
     hyperparameters: Hyperparameters = Hyperparameters()
     search: SearchSettings = SearchSettings()
@@ -98,6 +102,8 @@ class Study(Section):
     def _consistent(self) -> Self:
         if len(set(self.forests)) < len(self.forests):
             raise ValueError("a forest is listed twice")
+        if off := [stage for stage in self.without if not getattr(self.candidates, stage)]:
+            raise ValueError(f"without names {off[0]!r}, which [candidates] switches off already")
         if self.save and self.save not in self.forests:
             raise ValueError(f"save names {self.save!r}, which is not among the forests")
         return self

@@ -8,7 +8,7 @@ from LungCADLib.anatomy.lungs import NoLungsError
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.chain import GROWN_PEAKS, Chain
 from LungCADLib.detection.features import FEATURE_NAMES, region_features
-from LungCADLib.detection.screening import Region, passes_screening
+from LungCADLib.detection.screening import ChainSettings, Region, passes_screening
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan
 from LungCADLib.studies.cache import Arrays
@@ -34,10 +34,12 @@ STAGES = (
 MOST_REFUSED_SHARE = 0.25
 
 
-def survey_scan(source: FoundScan, annotations: Reference | XmlReading) -> Arrays:
+def survey_scan(
+    source: FoundScan, annotations: Reference | XmlReading, stages: ChainSettings
+) -> Arrays:
     """A scan's table of candidates. `passed` counts the STAGES that each nodule came through."""
     scan = source.read()
-    reference, chain = annotations.on(scan.volume), Chain(scan.volume)
+    reference, chain = annotations.on(scan.volume), Chain(scan.volume, stages)
     warnings = list(scan.warnings)
     try:
         regions = chain.screened
@@ -64,6 +66,7 @@ def survey_implants(
     findings: Sequence[Annotation],
     donor_rows: Sequence[Row],
     settings: ImplantSettings,
+    stages: ChainSettings,
     seed: int,
 ) -> Arrays:
     """The features of the implants that became candidates, as a real nodule must.
@@ -79,11 +82,11 @@ def survey_implants(
     simulated = Simulator(volume, findings).with_implants(
         volume, donors, step_rng(seed, source.uid), settings.nodules, settings.masses
     )
-    chain = Chain(simulated.volume)
+    chain = Chain(simulated.volume, stages)
     grown = _grown(chain)
     labels = label_candidates(grown, simulated.implants, findings)
     on_implants = [grown[row] for row in np.flatnonzero(labels >= 0)]
-    regions = list(filter(passes_screening, chain.grow(on_implants)))
+    regions = [region for region in chain.grow(on_implants) if passes_screening(region, stages)]
     labels = one_per_nodule([region.candidate for region in regions], simulated.implants, findings)
     return {"features": _features(regions)[labels >= 0], "implanted": len(simulated.implants)}
 
