@@ -15,7 +15,9 @@ from LungCADLib.workflows.cohort import load_nodule, read_cohort
 
 
 def outline(key, x, rating):
-    corners = (x, 50), (x + 10, 50), (x + 10, 60), (x, 60)
+    """A square of 9 pixels a side. LIDC's readers traced every pixel around it."""
+    sides = [[(x + n, 50), (x + 10, 50 + n), (x + 10 - n, 60), (x, 60 - n)] for n in range(10)]
+    corners = [step[side] for side in range(4) for step in sides]
     edges = "".join(
         f"<edgeMap><xCoord>{a}</xCoord><yCoord>{b}</yCoord></edgeMap>" for a, b in corners
     )

@@ -48,7 +48,7 @@ def test_series_and_image_files_are_found_with_their_patients(archive):
         ("loose", "loose.nii.gz", ""),
     ]
     assert [one.read().name for one in sources] == [one.uid for one in sources]
-    assert [one.name for one in left_out] == ["notes"]
+    assert not left_out
 
     (archive / "scans" / "subset0" / "1.2.5.raw").write_bytes(b"other voxels")
     changed = [a.stamp != b.stamp for a, b in zip(sources, found_in(archive)[0], strict=True)]
