@@ -30,7 +30,7 @@ reference = "nodules.csv"
 patients = "patients.csv"
 [implants]
 donors = "donors.csv"
-nodules = 10
+nodules = 20
 masses = 0
 [hyperparameters]
 trees = 20
