@@ -12,6 +12,7 @@ from LungCADLib.findings.types import Frozen
 from LungCADLib.geometry.grid import Box
 from LungCADLib.geometry.overlay import place, place_in_box
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.radiomics.region import moved, widened
 
 # In voxels. Keeps rounding in a file's spacing from adding one.
 _TOLERANCE = 1e-3
@@ -28,10 +29,7 @@ class CropRule(Frozen):
         volume = volume.reoriented()
         margins_mm = np.array([self.across_mm, self.in_plane_mm, self.in_plane_mm])
         margins = np.ceil(margins_mm / volume.grid.spacing_mm - _TOLERANCE).astype(int).tolist()
-        edges = zip(_nodule_box(volume, mask), margins, volume.grid.shape, strict=True)
-        crop = volume.cropped(
-            tuple(slice(max(at.start - by, 0), min(at.stop + by, size)) for at, by, size in edges)
-        )
+        crop = volume.cropped(widened(_nodule_box(volume, mask), margins, volume.grid.shape))
         return crop, place(mask, crop.grid)
 
 
@@ -58,8 +56,5 @@ def _nodule_box(volume: Volume, mask: Mask) -> Box:
     if volume.grid.contains(mask.center_lps_mm):
         box, inside = place_in_box(mask, volume.grid)
         if inside.any():
-            return tuple(
-                slice(outer.start + inner.start, outer.start + inner.stop)
-                for outer, inner in zip(box, bounding_box(inside), strict=True)
-            )
+            return moved(bounding_box(inside), [edge.start for edge in box])
     raise InputError("The mask lies outside the image")

@@ -48,7 +48,7 @@ def outline_measures(inside: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
 
 
 def notched_shares(heights: np.ndarray) -> np.ndarray:
-    """For each slice, the share of its hull that the largest contour at height 0 leaves unfilled."""
+    """The share of its hull that each slice's largest contour at height 0 leaves unfilled."""
     framed = _framed(heights, -1.0)
     picture = framed.reshape(-1, framed.shape[2])
     largest: dict[int, tuple[float, list[_Point]]] = {}

@@ -139,7 +139,9 @@ def _margin(
 
     # Outlines are smoother than nodules, so the image's own contours are followed, close to them.
     fill = (soft_hu - lung_hu) / contrast_hu
-    heights = [np.minimum(fill - level, (depth_mm + mm) / 2) for level, mm in ((0.5, 1), (0.75, 0.5))]
+    heights = [
+        np.minimum(fill - level, (depth_mm + mm) / 2) for level, mm in ((0.5, 1), (0.75, 0.5))
+    ]
     visible, dense = notched_shares(np.concatenate(heights)).reshape(2, -1) @ weights
     return {
         "lobulation_percent": 100 * float(visible),

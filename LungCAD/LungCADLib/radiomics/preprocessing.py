@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.geometry.grid import AXIAL, Box, Grid
+from LungCADLib.geometry.grid import Box, Grid
 from LungCADLib.geometry.resampling import resample_mask
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics.region import Region, moved, widened, within
@@ -22,15 +22,15 @@ MAX_MASK_VOXELS = 3_000_000  # Each takes about 2 kB.
 
 # In voxels. Keeps rounding in a file's spacing from deciding a tie.
 _TOLERANCE = 1e-3
-_SAME_MM = 0.01
 
 
 def preprocess(volume: Volume, mask: Mask, settings: RadiomicsSettings) -> Region:
     """The nodule and its margin on axial voxels, as int32 if the scan holds whole numbers."""
-    volume = axial(volume)
+    volume = volume.reoriented()
     box, inside = locate(mask, volume.grid)
     spacing_mm = volume.grid.spacing_mm
-    outer = widened(box, margin_voxels(settings.margin_mm, spacing_mm), volume.grid.shape)
+    margins = np.ceil(settings.margin_mm / spacing_mm - _TOLERANCE).astype(int).tolist()
+    outer = widened(box, margins, volume.grid.shape)
     voxels, box = volume.voxels[outer], within(box, outer)
     check_size(voxels.shape)
     check_numbers(voxels)
@@ -47,20 +47,14 @@ def preprocess(volume: Volume, mask: Mask, settings: RadiomicsSettings) -> Regio
     return Region(np.ascontiguousarray(voxels), spacing_mm, box, inside, inside)
 
 
-def axial(volume: Volume) -> Volume:
-    return volume if (volume.grid.direction == AXIAL).all() else volume.reoriented()
-
-
-def margin_voxels(margin_mm: float | np.ndarray, spacing_mm: np.ndarray) -> list[int]:
-    return np.ceil(margin_mm / spacing_mm - _TOLERANCE).astype(int).tolist()
-
-
 def locate(mask: Mask, grid: Grid) -> tuple[Box, np.ndarray]:
     """The mask's bounding box on `grid`, and its voxels there."""
     if mask.is_empty:
         raise InputError("The mask is empty")
-    if found := drawn_on(mask, grid):
-        return found
+    if (offset := grid.offset_of(mask.grid)) is not None:  # Most masks were drawn on it.
+        inner = bounding_box(mask.voxels)
+        if (box := moved(inner, offset)) == widened(box, [0, 0, 0], grid.shape):
+            return box, mask.voxels[inner]
     outer = grid.box_around(mask.trimmed().grid.corners_lps_mm())
     check_size(grid.cropped(outer).shape)
     inside = resample_mask(mask, grid.cropped(outer)).voxels
@@ -68,18 +62,6 @@ def locate(mask: Mask, grid: Grid) -> tuple[Box, np.ndarray]:
         raise InputError("The mask lies outside the image, or between its voxels")
     box = bounding_box(inside)
     return moved(box, [edge.start for edge in outer]), inside[box]
-
-
-def drawn_on(mask: Mask, grid: Grid) -> tuple[Box, np.ndarray] | None:
-    """As `locate`, for the usual mask that was drawn on these voxels and needs no resampling."""
-    own, steps = mask.grid, grid.steps_lps_mm
-    start = np.rint((own.origin_lps_mm - grid.origin_lps_mm) @ grid.direction / grid.spacing_mm)
-    apart_mm = np.abs(steps @ start + grid.origin_lps_mm - own.origin_lps_mm)
-    if (apart_mm + np.abs(own.steps_lps_mm - steps) @ own.shape).max() > _SAME_MM:
-        return None
-    inner = bounding_box(mask.voxels)
-    box = moved(inner, start.astype(int).tolist())
-    return (box, mask.voxels[inner]) if box == widened(box, [0, 0, 0], grid.shape) else None
 
 
 def check_numbers(voxels: np.ndarray) -> None:
