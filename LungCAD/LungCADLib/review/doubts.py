@@ -16,7 +16,9 @@ TYPED_OFF_MM, TYPED_OFF_SHARE = 2.0, 0.3
 # One edit that multiplies or divides a diameter by this, and by this much, is rarely meant.
 EDIT_RATIO, EDIT_MM = 1.7, 4.0
 MAX_PAIR_MM = 25.0
-MIN_SHARE_IN_LUNGS, MIN_SHARE_OF_AIR_AROUND = 0.5, 0.3
+MIN_SHARE_IN_LUNGS = 0.5
+# A piece of a flat wall has half air around it, and a nodule that stands out from one has more.
+BURIED_SHARE_OF_AIR, FLAT_SHARE_OF_AIR = 0.3, 0.55
 _AERATED_HU, _AROUND_MM = -400, (1.0, 4.0)
 
 
@@ -72,9 +74,9 @@ def _outside_the_lungs(
     what = f"This outline ({nodule.size.mean_mm:.0f} mm, {nodule.mean_hu:.0f} HU)"
     if analysis.lungs and inside_mm3 < MIN_SHARE_IN_LUNGS * mask.volume_mm3:
         yield Doubt(f"{what} lies mostly outside the lungs.", nodule.origin == "given")
-    elif share_of_air_around(mask, ct) < MIN_SHARE_OF_AIR_AROUND:
-        text = f"{what} has little lung around it, like a vessel or the chest wall."
-        yield Doubt(text, nodule.origin == "given")
+    elif (air := share_of_air_around(mask, ct)) < FLAT_SHARE_OF_AIR:
+        text = f"{what} has little lung around it, like part of a vessel or of the chest wall."
+        yield Doubt(text, nodule.origin == "given" and air < BURIED_SHARE_OF_AIR)
 
 
 def _odd_outline(

@@ -150,7 +150,8 @@ def one_undo_covers_every_step(_folder, patients):
     for other in others:
         states.append(panel.session.findings)
         press("C")
-        click_in_view(other.center_lps_mm)
+        with answering("Keep", is_expected=False):
+            click_in_view(other.center_lps_mm)
         assert panel.session.nodule.origin == "given", panel.status.text
     open_tab(ui, "outline")
     for state in reversed(states):

@@ -34,7 +34,8 @@ from scenarios.hands import (
 
 # By LIDC's readers, of whom one marked the haze.
 SMALL_LPS_MM, HAZE_LPS_MM = (23.5, -47.6, -172.3), (74.0, 74.5, -213.0)
-AORTA_LPS_MM, WALL_LPS_MM = (30.0, 40.0, -189.0), (135.0, 40.0, -189.0)
+# The aorta, its edge, the pulmonary artery and the chest wall.
+NO_NODULES_LPS_MM = ((10, 63, -189), (19, 66, -189), (30, 34, -189), (122, 44, -189))
 SHIFT_LPS_MM = np.array([12.0, -20.0, 35.0])
 
 
@@ -80,7 +81,7 @@ def assert_equal_to_the_command(findings, expected):
 
 def click_outside_the_lungs(panel):
     before = panel.session.findings
-    for place in (AORTA_LPS_MM, WALL_LPS_MM):
+    for place in NO_NODULES_LPS_MM:
         press("C")
         with answering("Cancel", is_expected=False):
             click_in_view(place)
