@@ -16,7 +16,7 @@ _EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Nodule from click", "Smoothin
 
 
 class Editor:
-    """Painting one segment never takes from another, since readers, lungs and nodules overlap."""
+    """Opens and closes a Segment Editor widget, in which segments may overlap."""
 
     def __init__(self, widget: Any, tag: str, has_keys: bool = True) -> None:
         self.widget, self._tag, self._has_keys = widget, tag, has_keys

@@ -18,7 +18,10 @@ from LungCADWidgets.status import Status
 
 
 class Panel(VTKObservationMixin):
-    """The form has a `volumeSelector` and a `statusHolder`, and the state a `volume`."""
+    """A module's form and its state.
+
+    The form has a `volumeSelector` and a `statusHolder`, and the state a `volume`.
+    """
 
     def __init__(self, form_file: str, logic: Any, state_class: type) -> None:
         super().__init__()
@@ -155,13 +158,13 @@ class _PathTextConnector(GuiConnector):
 
 
 def path_or_none(text: str) -> Path | None:
-    """Windows puts quotes around a copied path."""
+    """The path in a field, without the quotes that Windows puts around a copied one."""
     text = text.strip().strip('"')
     return Path(text).expanduser() if text else None
 
 
 def on_click(button: Any, action: Callable[[], object]) -> None:
-    """The action is not passed the button's state."""
+    """Call `action`, without arguments, when the button is clicked."""
     button.connect("clicked()", action)
 
 
@@ -179,7 +182,7 @@ def delayed(widget: Any, milliseconds: int, action: Callable[[], object]) -> Any
 
 @contextmanager
 def quietly(widget: Any) -> Iterator[None]:
-    """Showing a value must not count as the user's changing it."""
+    """Block a widget's signals, so that showing a value does not count as changing it."""
     was_blocked = widget.blockSignals(True)
     try:
         yield

@@ -76,5 +76,9 @@ class LungCADFuseEffect(Effect):
             output=node,
             table=slicer.vtkMRMLTableNode(),  # Not in the scene, where an undo would leave it.
         )
-        made = [f"{one.name}: {one.mask.volume_mm3:.0f} mm³" for one in result.nodules if one.mask]
+        made = [
+            f"{nodule.name}: {nodule.mask.volume_mm3:.0f} mm³"
+            for nodule in result.nodules
+            if nodule.mask
+        ]
         return "\n".join([*made, *result.warnings])

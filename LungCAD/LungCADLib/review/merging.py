@@ -13,7 +13,7 @@ _Facts = TypeVar("_Facts", bound=Frozen)
 
 
 def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
-    """All that a clinician touched stays as it is, and a nodule that is found again keeps its id.
+    """Bring `new` into `old`, keeping all that a clinician touched, and each nodule's id.
 
     A new search replaces the old one's untouched marks. Given points only add to them.
     """
@@ -23,7 +23,9 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
     prior_from = new if now.prior and not same_prior else old
     if prior_from is new:
         old = review.drop_prior(old)
-    kept = [one for one in old.findings.every_nodule if not (searched and is_untouched(one))]
+    kept = [
+        nodule for nodule in old.findings.every_nodule if not (searched and is_untouched(nodule))
+    ]
     merged = replace(
         new if searched else old, masks=old.masks, prior=prior_from.prior
     ).with_nodules(kept)
@@ -38,7 +40,7 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
     if before.versions.get("suspicion") != now.versions.get("suspicion"):
         merged = merged.updated(versions=merged.findings.versions | {"suspicion": ""})
 
-    number, held, taken = int(next_id(old)[1:]), {one.id: one for one in kept}, set()
+    number, held, taken = int(next_id(old)[1:]), {nodule.id: nodule for nodule in kept}, set()
     for nodule in now.every_nodule:
         mask = new.masks.get(nodule.id)
         id = id_at(old, mask) if mask else None

@@ -26,7 +26,7 @@ _MEASURED_AGAIN = {"long_axis_mm", "short_axis_mm", "density", "side", "lobe"}
 
 
 class Review:
-    """For one scan. It keeps the alignment with a prior, which takes seconds to make."""
+    """The steps on one scan. It keeps the alignment with a prior, which takes seconds to make."""
 
     def __init__(self, scan: Scan, models: Models, lobes: Lobes | None = None) -> None:
         self.scan, self.models, self._lobes = scan, models, lobes
@@ -35,7 +35,7 @@ class Review:
     def add_at(self, analysis: Analysis, point_lps_mm: ArrayLike) -> tuple[Analysis, str]:
         """Outline and accept the nodule at a point.
 
-        One that is there already is only accepted. A rejected one is outlined anew, unless its
+        One that is there already is only accepted. A rejected nodule is outlined anew, unless its
         outline was the clinician's.
         """
         point = np.asarray(point_lps_mm, dtype=float)
@@ -65,14 +65,14 @@ class Review:
         if mask.is_empty:
             raise InputError("The segment is empty")
         require_inside([mask.center_lps_mm.tolist()], self.scan.volume)
-        if (same := id_at(analysis, mask)) in {one.id for one in analysis.findings.nodules}:
+        if (same := id_at(analysis, mask)) in {nodule.id for nodule in analysis.findings.nodules}:
             raise InputError(f"That is {same}; edit its segment, or reject it first")
         id, decision = next_id(analysis), Decision(state="accepted", outline_edited=True, name=name)
         analysis = self.assessor(analysis).put(analysis, mask, id, "drawn", 1, decision)
         return self.finish(_without_weak_marks_in(analysis, mask)), id
 
     def set_outlines(self, analysis: Analysis, outlines: Mapping[str, Mask]) -> Analysis:
-        """A nodule that is left with an empty outline is rejected."""
+        """Measure nodules again with new outlines. One that is left empty is rejected."""
         for id, mask in outlines.items():
             nodule = analysis.findings.nodule(id)
             if mask.is_empty:
@@ -111,14 +111,14 @@ class Review:
         )
 
     def compare(self, analysis: Analysis, earlier: Earlier) -> Analysis:
-        """Matches that were made with an earlier choice of prior are dropped."""
+        """Compare with an earlier exam. Matches that were made with another prior are dropped."""
         analysis = replace(self.drop_prior(analysis), prior=earlier.images)
         return self.finish(self._compared(analysis).start(analysis, earlier))
 
     def drop_prior(self, analysis: Analysis) -> Analysis:
-        for one in analysis.findings.every_nodule:
-            decision = changed(one.decision, {"match": None})
-            analysis = analysis.with_fields(one.id, in_prior=None, decision=decision)
+        for nodule in analysis.findings.every_nodule:
+            decision = changed(nodule.decision, {"match": None})
+            analysis = analysis.with_fields(nodule.id, in_prior=None, decision=decision)
         return self.finish(replace(analysis.updated(prior=None), prior=None))
 
     def set_match(self, analysis: Analysis, id: str, prior_id: str | None) -> Analysis:
@@ -160,7 +160,7 @@ class Review:
         return analysis.with_fields(nodule.id, clear=nodule.clear or decision.outline_edited)
 
     def with_source(self, analysis: Analysis) -> Analysis:
-        """An analysis of the voxels alone gains the scan's date, patient and image numbers."""
+        """Give an analysis of the voxels alone the scan's date, patient and image numbers."""
         facts = scan_facts(self.scan, analysis.findings.scan.whole_lungs)
         return self.finish(self._reassess_all(analysis.updated(scan=facts)))
 
@@ -179,7 +179,7 @@ class Review:
         return replace(analysis, findings=interpret(analysis.findings))
 
     def _one_scorer(self, analysis: Analysis) -> Analysis:
-        """Scores of two models can't be compared, so another model scores every nodule again."""
+        """Score every nodule again if the model has changed, since two models' scores differ."""
         version, findings = self.models.versions["suspicion"], analysis.findings
         if findings.versions.get("suspicion") == version:
             return analysis
@@ -188,10 +188,12 @@ class Review:
         )
 
     def _reassess_all(self, analysis: Analysis) -> Analysis:
-        for one in analysis.findings.every_nodule:
-            if one.id in analysis.masks:
-                analysis = self.reassess(analysis, one, analysis.masks[one.id], one.decision)
-                analysis = analysis.with_fields(one.id, in_prior=one.in_prior)
+        for nodule in analysis.findings.every_nodule:
+            if nodule.id in analysis.masks:
+                analysis = self.reassess(
+                    analysis, nodule, analysis.masks[nodule.id], nodule.decision
+                )
+                analysis = analysis.with_fields(nodule.id, in_prior=nodule.in_prior)
         return analysis
 
     def assessor(self, analysis: Analysis, lobes: Lobes | None = None) -> Assessor:
@@ -206,7 +208,7 @@ class Review:
 
 
 def is_untouched(nodule: Nodule) -> bool:
-    """Whether it is the software's alone, and so may be replaced."""
+    """Whether no clinician has added or decided on this nodule, so that it may be replaced."""
     return nodule.origin in ("detected", "followed") and nodule.decision == Decision()
 
 
@@ -218,7 +220,7 @@ def _without_weak_marks_in(analysis: Analysis, mask: Mask) -> Analysis:
 
 def _require_prior_nodule(analysis: Analysis, prior_id: str) -> None:
     prior = analysis.findings.prior
-    if prior is None or prior_id not in {one.id for one in prior.nodules}:
+    if prior is None or prior_id not in {nodule.id for nodule in prior.nodules}:
         raise InputError(f"There is no prior with a nodule {prior_id}")
 
 
@@ -226,6 +228,7 @@ def _with_prior_fields(analysis: Analysis, prior_id: str, **fields: Any) -> Anal
     prior = analysis.findings.prior
     assert prior is not None
     nodules = tuple(
-        one.model_copy(update=fields) if one.id == prior_id else one for one in prior.nodules
+        nodule.model_copy(update=fields) if nodule.id == prior_id else nodule
+        for nodule in prior.nodules
     )
     return analysis.updated(prior=prior.model_copy(update={"nodules": nodules}))

@@ -35,7 +35,7 @@ class StageNodes:
 
 
 class DetectionLogic:
-    """A volume refers to its result nodes, so a second run fills the same ones."""
+    """Runs detection, or one stage of it, on a volume node. A second run fills the same nodes."""
 
     def __init__(self, scene: Scene, wait: Wait = operator.call) -> None:
         self.scene, self._wait = scene, wait
@@ -90,7 +90,7 @@ class DetectionLogic:
         return nodes.node_from_volume(self.scene, response, "", node)
 
     def show_candidates(self, volume: Node) -> Node:
-        """Those that pass the paper's screening rules."""
+        """Show the candidates that pass the paper's screening rules, as points."""
         regions = self._wait(getattr, self._chain(volume), "screened")
         node = Filed(self.scene, volume).node("candidates", "vtkMRMLMarkupsFiducialNode")
         nodes.draw_thinly(node, "Cross2D", _CROSS_MM)

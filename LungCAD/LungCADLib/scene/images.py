@@ -1,4 +1,4 @@
-"""VTK's oriented images, which are in RAS, and their transforms: what `nodes` is built on."""
+"""Converts between VTK's oriented images, which are in RAS, and the core's grids and masks."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -24,7 +24,7 @@ def add_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
 
 def add_earlier_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
     """The same chest, with the first nodule smaller, and none at the wall yet."""
-    first, *others = (one for one in DEFAULT_NODULES if one.attachment != "wall")
+    first, *others = (spec for spec in DEFAULT_NODULES if spec.attachment != "wall")
     nodules = (replace(first, diameter_mm=_EARLIER_DIAMETER_MM), *others)
     return _add(scene, wait(chest_phantom, nodules=nodules).volume, "Phantom earlier")
 
