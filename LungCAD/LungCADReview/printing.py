@@ -6,7 +6,7 @@ from pathlib import Path
 import qt
 
 from LungCADLib.findings.types import Findings
-from LungCADLib.reports.page import render_plain_page
+from LungCADLib.reports.page import render_page
 from LungCADLib.results.manifest import add_to_result
 from LungCADLib.scene.review import ReviewLogic
 
@@ -17,7 +17,7 @@ def add_pdf(review: ReviewLogic, written: Findings, folder: Path) -> None:
     """Add both to the folder that the review was just exported to, as `written`."""
     analysis, scan = review.analysis, review.scan
     assert analysis
-    html = review.wait(render_plain_page, scan, analysis.updated(warnings=written.warnings))
+    html = review.wait(render_page, scan, analysis.updated(warnings=written.warnings))
     with tempfile.TemporaryDirectory(prefix=".lungcad-", dir=folder.parent) as scratch:
         pdf, document, printer = Path(scratch, PDF_FILE), qt.QTextDocument(), qt.QPrinter()
         printer.setOutputFormat(qt.QPrinter.PdfFormat)

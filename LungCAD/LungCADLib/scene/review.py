@@ -15,7 +15,7 @@ from LungCADLib.followup.comparison import as_earlier, edited_outlines
 from LungCADLib.geometry.slabs import brightest_through
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.reports.wording import plain_text
+from LungCADLib.reports.identity import report_text
 from LungCADLib.results.export import export_review
 from LungCADLib.results.folder import prior_images, read_earlier
 from LungCADLib.results.manifest import revision
@@ -244,7 +244,8 @@ class ReviewLogic:
         return self._heat_map(id, analysis.masks.get(analysis.findings.nodule(id).id))
 
     def report_text(self) -> str:
-        return plain_text(self.update())
+        """The text to paste into a report, under the patient and the date."""
+        return report_text(self.scan, self.update())
 
     def export(self, folder: Path, overwrite: bool = False) -> Findings:
         """Write a result folder, as `analyze` does, with the review in it.
