@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import SimpleITK as sitk
 
@@ -13,7 +14,7 @@ from LungCADLib.errors import InputError, NeedsOptionError
 from LungCADLib.geometry.volume import Volume
 
 # A scan or a mask: a file, a SimpleITK image, or a mask that the library gave.
-Image = str | os.PathLike[str] | sitk.Image | Volume
+Image: TypeAlias = str | os.PathLike[str] | sitk.Image | Volume
 
 _OPTION = re.compile(r"(?<![^ (])--([a-z]+(?:-[a-z]+)*)")
 

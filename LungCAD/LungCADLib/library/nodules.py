@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from LungCADLib.workflows.cohort import Loading, read_ct, read_nodule
 from LungCADLib.workflows.fuse import fuse_sources, label_map
 
 # One mask, or one for each reader.
-Masks = Image | Sequence[Image]
+Masks: TypeAlias = Image | Sequence[Image]
 
 
 class Suspicion(float):
