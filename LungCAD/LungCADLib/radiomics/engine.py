@@ -5,6 +5,7 @@ together. For a nodule of a few hundred voxels, that is where the speed comes fr
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -56,12 +57,11 @@ def _feature_table(
     values: np.ndarray,
     binnings: Sequence[Binning],
     neighbours: Neighbours,
-    names: Sequence[str],
+    names: tuple[str, ...],
     voxel_mm3: float,
 ) -> np.ndarray:
     """A row of the named features for each row of `values`."""
-    wanted = [name.partition("_")[::2] for name in names]
-    classes = {kind for kind, _ in wanted}
+    wanted, classes = _by_class(names)
     levels = Levels(_grey_levels(values, binnings))
     shifts = np.array([binning.shift for binning in binnings])[:, None]
     found = {"firstorder": first_order_features(values, levels, voxel_mm3, shifts)}
@@ -74,6 +74,13 @@ def _feature_table(
         found |= {kind: _SIZE_MATRICES[kind](pairs) for kind in size_matrices}
     missing = np.full(len(values), np.nan)
     return np.array([found[kind].get(name, missing) for kind, name in wanted]).T
+
+
+@cache
+def _by_class(names: tuple[str, ...]) -> tuple[list[tuple[str, str]], set[str]]:
+    """Each name as its class and its feature, and the classes that occur."""
+    pairs = [name.partition("_")[::2] for name in names]
+    return pairs, {kind for kind, _ in pairs}
 
 
 def _grey_levels(values: np.ndarray, binnings: Sequence[Binning]) -> np.ndarray:

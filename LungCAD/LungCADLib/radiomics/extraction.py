@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -47,9 +48,15 @@ def extract_features(
         values = pyradiomics_engine.compute(region, settings.plan)
 
     names = columns(settings.plan)
-    found = dict(zip(names, values.tolist(), strict=True))
+    found = _blank(settings.plan).copy()  # Quicker than growing a dictionary of this size.
+    found.update(zip(names, values.tolist(), strict=True))
     empty = [names[column] for column in np.isnan(values).nonzero()[0].tolist()]
     return Features(found, _reasons(empty, found, region, settings.plan, at) if empty else {})
+
+
+@cache
+def _blank(plan: Plan) -> dict[str, float]:
+    return dict.fromkeys(columns(plan), np.nan)
 
 
 def _reasons(

@@ -40,11 +40,11 @@ def columns(plan: Plan) -> tuple[str, ...]:
 
 
 @cache
-def planned_features(plan: Plan) -> tuple[list[str], list[str]]:
+def planned_features(plan: Plan) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The shape features, and those that are taken from every image."""
     names = plan.features or [f"{kind}_{name}" for kind in CLASSES for name in CLASSES[kind]]
-    shapes = [name for name in names if name.startswith("shape_")]
-    return shapes, [name for name in names if name not in shapes]
+    shapes = tuple(name for name in names if name.startswith("shape_"))
+    return shapes, tuple(name for name in names if name not in shapes)
 
 
 @cache

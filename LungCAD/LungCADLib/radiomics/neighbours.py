@@ -42,6 +42,6 @@ class Neighbours:
         around = np.full((2, self.directions, voxels), voxels)  # That points at a row of zeros.
         around[0, self.direction, self.first] = self.second
         around[1, self.direction, self.second] = self.first
-        columns = np.zeros((voxels + 1, len(values)), np.float32)
+        columns = np.zeros((voxels + 1, len(values)), np.int32)
         columns[:-1] = values.T
-        return columns.take(around.reshape(-1, voxels), axis=0).sum(axis=0).T.astype(float)
+        return columns.take(around.reshape(-1, voxels), axis=0).sum(axis=0, dtype=np.int32).T

@@ -141,7 +141,7 @@ def _features(
     sums = sums.transpose(1, 2, 0, 3)
     total = sums[0, 0]
     plain, _, large, small = sums / total
-    by_size = bins.sums(counts)
+    by_size = counts @ levels.powers[:, : levels.images]
     level_nonuniformity = bins.sums(by_column[:, 0] ** 2) / total
     size_nonuniformity = (by_size * by_size).sum(axis=1) / total
     crowding = bins.sums((counts * np.log2(np.maximum(counts, 1))).sum(axis=1))

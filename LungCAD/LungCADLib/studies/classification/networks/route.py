@@ -29,6 +29,8 @@ class NetworkRoute:
         """Builds the network once, so that a wrong name or missing weights stop the study now."""
         NoduleNetwork(settings)
         weights = settings.weights
+        if settings.highest_rate:
+            recipe = recipe.model_copy(update={"highest_rate": settings.highest_rate})
         return cls(settings, recipe, file_stamps(weights) if isinstance(weights, Path) else None)
 
     @property
