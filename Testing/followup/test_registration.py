@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from LungCADLib.followup.registration import Registration
-from LungCADLib.geometry.morphology import erode
 from LungCADLib.geometry.resampling import resample_mask
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.studies.simulation.degradation import add_noise
@@ -15,8 +14,7 @@ def moved(phantom):
     motion = Motion(phantom.volume.grid, rng)
     lungs = motion.moved(Volume(phantom.lungs.voxels.astype(np.float32), phantom.lungs.grid))
     lungs = resample_mask(Mask(lungs.voxels > 0.5, lungs.grid), lungs.grid.with_spacing(2))
-    # The phantom's rim has too few vessels to tell one place on the wall from the next.
-    points = lungs.grid.to_lps(rng.permutation(np.argwhere(erode(lungs.voxels, 4)))[:8])
+    points = lungs.grid.to_lps(rng.permutation(np.argwhere(lungs.voxels))[:8])
     return motion, add_noise(motion.moved(phantom.volume), 30, rng), lungs, points
 
 
@@ -27,7 +25,7 @@ def test_places_are_found_both_ways_after_another_breath(phantom, moved):
     back = [registration.to_prior(point, 8).center_lps_mm for point in points]
     forth = [registration.to_current(truth, 8).center_lps_mm for truth in truths]
     errors_mm = np.linalg.norm([*(back - truths), *(forth - points)], axis=1)
-    assert (np.median(errors_mm) < 1.5, errors_mm.max() < 3.5) == (True, True)
+    assert (np.median(errors_mm) < 1.2, errors_mm.max() < 3.5) == (True, True)
 
 
 def test_a_prior_of_the_lower_chest_covers_only_that(phantom, moved):

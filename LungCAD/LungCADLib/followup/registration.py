@@ -26,7 +26,8 @@ _DEMONS_LEVELS = ((12.0, 60), (8.0, 30), (5.0, 12))
 _HALF, _SEARCH = 15, 9
 _LEAST_RADIUS_MM = 20.0
 # Lung stretches unevenly, so what lies within about this much of the nodule counts most.
-_NEARNESS_MM = 5.0
+_NEARNESS_MM = 4.0
+_DETAIL_HU = 25.0
 SURE_CORRELATION = 0.4
 _PROBES = 12
 
@@ -221,7 +222,8 @@ def _detail(hu: np.ndarray, used: np.ndarray) -> np.ndarray:
         ndimage.gaussian_filter(hu, sigma) / (ndimage.gaussian_filter(share, sigma) + 1e-6)
         for sigma in (0.6, 2.0)
     )
-    return fine - broad
+    # The chest wall's edge would drown the vessels, and says nothing of the place along it.
+    return _DETAIL_HU * np.tanh((fine - broad) / _DETAIL_HU)
 
 
 def _correlation(
