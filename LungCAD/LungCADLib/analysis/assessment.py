@@ -1,6 +1,7 @@
 """The one path from a mask to a nodule, whether it was detected, clicked or edited."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from LungCADLib.findings.measures import Location, Measurements
 from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.nodules.measuring import measure_nodule
+from LungCADLib.nodules.closeup import Closeup
+from LungCADLib.nodules.measuring import measure_closeup
+from LungCADLib.nodules.traits import blood_density_hu, propose_traits
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,14 @@ class Assessor:
         source: str | None = None,
     ) -> Nodule:
         """Measure, place and score, with the clinician's corrections."""
-        measured = measure_nodule(self.scan.volume, mask, decision.density)
+        closeup = Closeup.of(self.scan.volume, mask)
+        measured = measure_closeup(closeup, decision.density)
         score = self.models.scorer.score(self.scan.volume, mask)
         return Nodule(
             id=id,
             origin=origin,
             source=source,
+            proposed=propose_traits(self.scan.volume, closeup, measured, lambda: self._blood_hu),
             confidence=round(confidence, 4),
             decision=decision,
             suspicion=round(score.suspicion, 4),
@@ -76,6 +81,10 @@ class Assessor:
         nodule = self.assess(mask, id, origin, confidence, decision, source)
         return analysis.with_nodule(nodule, mask)
 
+    @cached_property
+    def _blood_hu(self) -> float:
+        return blood_density_hu(self.scan.volume, self.anatomy.lungs)
+
     def _locate(self, measured: Measurements, decision: Decision) -> Location:
         side, lobe, source = self.anatomy.locate(measured.center_lps_mm)
         if decision.side not in (None, side):
@@ -99,7 +108,7 @@ def next_id(analysis: Analysis) -> str:
 
 
 def id_at(analysis: Analysis, mask: Mask) -> str | None:
-    """The nodule, rejected or not, that this outline is of."""
+    """The id of the nodule, rejected or not, that this mask outlines."""
     for nodule in analysis.findings.every_nodule:
         own = analysis.masks.get(nodule.id)
         if same_nodule(mask, own) if own else mask.covers(np.array(nodule.center_lps_mm)):
@@ -108,7 +117,7 @@ def id_at(analysis: Analysis, mask: Mask) -> str | None:
 
 
 def _corrected_axes(measured: Measurements, decision: Decision) -> dict[str, Any]:
-    """An axis that is given pulls the measured one along, where that would be on the wrong side."""
+    """The axes with a clinician's corrections. The long one is never left below the short one."""
     long_mm = decision.long_axis_mm or max(measured.long_axis_mm, decision.short_axis_mm or 0)
     short_mm = decision.short_axis_mm or min(measured.short_axis_mm, long_mm)
     if short_mm > long_mm:

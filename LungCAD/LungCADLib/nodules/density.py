@@ -1,54 +1,53 @@
 """Whether a nodule is solid, part-solid or non-solid, and where its solid part is."""
 
+from collections.abc import Mapping
+
 import numpy as np
-from scipy import ndimage
+from numpy.typing import ArrayLike
 
-from LungCADLib.findings.types import Density
-from LungCADLib.geometry.morphology import largest_component
-from LungCADLib.geometry.resampling import smooth
-from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.geometry.morphology import dilate, largest_component
+from LungCADLib.geometry.volume import Mask
+from LungCADLib.guidelines.facts import Density
+from LungCADLib.nodules.closeup import SOLID_HU, Closeup
+from LungCADLib.nodules.ratings import estimate_ratings, trait_model
 
-SOLID_HU = -350
-MIN_SOLID_PART_MM = 2.5
-# Opacity is 1 for soft tissue. The cuts were set against LIDC's texture ratings, on the
-# outliner's training patients, and lean toward solid, which has the stricter follow-up.
-SOLID_OPACITY = 0.75
-SOLID_OPACITY_WITHOUT_CORE = 0.58
+DENSITIES: tuple[Density, ...] = ("non-solid", "part-solid", "solid")
 # Below this size, blur alone gives a solid nodule a hazy rim.
-MIN_PART_SOLID_MM = 5.5
+_LEAST_PART_SOLID_MM = 4.0
+# An opacity of about -200 HU, and a texture rating.
+_PLAIN_CORE, _NEARLY_SOLID = 0.75, 3.4
 
 
-def classify_density(hu: Volume, mask: Mask) -> tuple[Density, Mask | None]:
-    """The type and the solid part. `hu` and `mask` share one axial grid, with a margin."""
-    measured = opacity(hu, mask)
-    if measured >= SOLID_OPACITY:
-        return "solid", mask
-    core = _solid_core(hu, mask)
-    if core and np.cbrt(6 / np.pi * mask.volume_mm3) >= MIN_PART_SOLID_MM:
-        return "part-solid", core
-    return (
-        ("solid", mask) if core or measured >= SOLID_OPACITY_WITHOUT_CORE else ("non-solid", None)
-    )
+def classify_density(closeup: Closeup) -> Density:
+    ratings, numbers = estimate_ratings(closeup)
+    cuts = trait_model().card.thresholds
+    return DENSITIES[density_index(ratings.texture, core_opacity(numbers), cuts)]
 
 
-def opacity(hu: Volume, mask: Mask) -> float:
-    """The density of the inner half, over what solid tissue of this shape would show.
+def core_opacity(numbers: Mapping[str, float]) -> float:
+    """The opacity of the densest part that is 2 mm wide, from a nodule's `appearance`."""
+    return numbers["core_opacity"] * (numbers["log_diameter"] >= np.log(_LEAST_PART_SOLID_MM))
 
-    A small solid nodule on thick slices is as faint as ground glass, so HU alone would mislead.
+
+def density_index(texture: ArrayLike, core: ArrayLike, cuts: Mapping[str, float]) -> np.ndarray:
+    """The place in `DENSITIES` of each nodule, from its texture and its core's opacity.
+
+    A nodule that is not rated solid is part-solid only if it has a core, which must be plain if
+    it is rated non-solid. Without a core it is non-solid, unless it is rated close to solid.
     """
-    around = hu.voxels[~mask.voxels & (hu.voxels < -600)]
-    lung_hu = np.median(around) if around.size else -850.0
-    fill = smooth(mask, np.hypot(0.8, 0.4 * mask.grid.spacing_mm)).voxels
-    inner = mask.voxels & (fill >= np.median(fill[mask.voxels]))
-    excess_hu = np.minimum(hu.voxels[inner], 100) - lung_hu
-    return float(np.mean(excess_hu / (fill[inner] * -lung_hu)))
+    least_core = np.where(np.less(texture, cuts["non_solid"]), _PLAIN_CORE, cuts["core"])
+    coreless = np.where(np.less(texture, _NEARLY_SOLID), 0, 2)
+    subsolid = np.where(np.greater_equal(core, least_core), 1, coreless)
+    return np.where(np.greater_equal(texture, cuts["solid"]), 2, subsolid)
 
 
-def _solid_core(hu: Volume, mask: Mask) -> Mask | None:
-    """The largest solid piece. Vessels that cross ground glass are too thin to count."""
-    solid = mask.voxels & (hu.voxels > SOLID_HU)
-    width = np.maximum(np.rint(2.0 / mask.grid.spacing_mm[1:]).astype(int), 1)
-    thick = ndimage.binary_opening(solid, np.ones((1, *width)))
+def solid_part(closeup: Closeup) -> Mask:
+    """The largest solid piece of a part-solid nodule, without the vessels that cross it."""
+    own = closeup.tissue & ~closeup.vessels
+    own = own if own.any() else closeup.tissue
+    thick_hu = closeup.opened(closeup.hu, 2)
+    # A core that blur has left fainter than solid tissue is measured at its own densest level.
+    level_hu = min(SOLID_HU, thick_hu[own].max() - 50)
+    core = largest_component(own & (thick_hu > level_hu))
     # The rim that opening took from the piece itself is given back.
-    core = Mask(solid & ndimage.binary_dilation(largest_component(thick)), mask.grid)
-    return core if core.volume_mm3 >= np.pi / 6 * MIN_SOLID_PART_MM**3 else None
+    return Mask(own & (closeup.hu > level_hu) & dilate(core), closeup.mask.grid)

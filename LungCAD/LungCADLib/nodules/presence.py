@@ -5,13 +5,18 @@ limits were set on implanted nodules and empty places in four scans.
 """
 
 import numpy as np
+from scipy import ndimage
 
 from LungCADLib.findings.matching import UNSURE_SLACK_MM
 from LungCADLib.findings.types import Outlined, Place
 from LungCADLib.geometry.overlay import place_in_box
+from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
+from LungCADLib.geometry.resampling import resample, smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.models.loader import Model
+from LungCADLib.nodules.closeup import Closeup
+from LungCADLib.nodules.measuring import inner_hu
 from LungCADLib.nodules.outlining import Outline, outline_nodule
 
 MIN_CONTRAST_HU = 80
@@ -20,6 +25,9 @@ PLAIN_CERTAINTY = 0.85
 # This much is enough for something of about the nodule's own size and density.
 ALIKE_CERTAINTY = 0.5
 _ALIKE_DIAMETER_RATIO, _ALIKE_HU = 0.75, 200
+_LARGEST_BEND_MM, _STEP_MM = 12, 0.6
+# An arm's thickness over the outline's. A vessel tapers, and what is much thicker is a wall.
+_ARM_SHARES, _WALL_SHARE = (0.65, 0.45), 1.8
 
 
 def is_clear(outline: Outline, volume: Volume) -> bool:
@@ -40,13 +48,35 @@ def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) ->
     off_mm = np.linalg.norm(mask.center_lps_mm - place.center_lps_mm)
     if off_mm > large_mm / 4 + (1.5 if place.sure else UNSURE_SLACK_MM):
         return None
-    if not is_clear(outline, volume):
+    mean_hu = inner_hu(Closeup.of(volume, mask))
+    if not is_clear(outline, volume) or is_vessel(volume, mask):
         return None
-    mean_hu = _mean_hu(volume, mask)
     alike = (
         small_mm >= _ALIKE_DIAMETER_RATIO * large_mm and abs(mean_hu - nodule.mean_hu) < _ALIKE_HU
     )
     return mask if outline.certainty >= (ALIKE_CERTAINTY if alike else PLAIN_CERTAINTY) else None
+
+
+def is_vessel(volume: Volume, mask: Mask) -> bool:
+    """Whether an outline is a bend or a fork: two arms leave it that are nearly as thick as it."""
+    diameter_mm = ball_mm(mask.volume_mm3)
+    if diameter_mm > _LARGEST_BEND_MM:
+        return False
+    patch = cut_patch(volume, mask.center_lps_mm, _STEP_MM, int((diameter_mm + 16) / _STEP_MM))
+    hu, inside = smooth(patch, 0.5).voxels, resample(mask, patch.grid, "linear", 0.0).voxels > 0.5
+    if not inside.any():
+        return False
+    peak_hu = min(hu[inside].max(), 50)
+    dense = hu > (peak_hu + np.quantile(hu[hu > UNSEEN_HU], 0.2)) / 2
+    radius_mm = ndimage.distance_transform_edt(dense, _STEP_MM)
+    away_mm = ndimage.distance_transform_edt(~inside, _STEP_MM)
+    labels, _ = ndimage.label(dense & (away_mm <= 5))
+    joined = np.isin(labels, labels[inside & dense])
+    arms, count = ndimage.label(joined & (away_mm >= 2.5))
+    widths = np.asarray(ndimage.maximum(radius_mm, arms, range(1, count + 1)), dtype=float)
+    shares = np.sort(widths / max(radius_mm[inside].max(), _STEP_MM))[::-1]
+    shares = shares[shares <= _WALL_SHARE]
+    return len(shares) >= 2 and bool(np.all(shares[:2] >= _ARM_SHARES))
 
 
 def _mean_hu(volume: Volume, mask: Mask) -> float:

@@ -109,7 +109,7 @@ def opacity_pictures(volume: Volume, opacity: Opacity, mask: Mask | None) -> lis
         return _slices(volume, np.array(opacity.center_lps_mm), 250)
     mask = mask.trimmed()
     index = [mask.voxels.sum(axis=others).argmax() for others in ((1, 2), (0, 2), (0, 1))]
-    field = max(150, 1.3 * np.max(mask.grid.shape * mask.grid.spacing_mm))
+    field = max(150, 1.3 * np.max(mask.grid.spacing_mm * mask.grid.shape))
     return _slices(volume, mask.grid.to_lps(index), field, mask, OPACITY_COLOR)
 
 
@@ -120,7 +120,7 @@ def locator(volume: Volume, analysis: Analysis, nodules: Iterable[Nodule]) -> Pi
         chest = volume.cropped(volume.grid.box_around(np.concatenate(lungs), 12))
         volume = chest if chest.voxels.size else volume
     source = volume.grid
-    extent_mm, middle = source.shape * source.spacing_mm, (np.array(source.shape) - 1) / 2
+    extent_mm, middle = source.spacing_mm * source.shape, (np.array(source.shape) - 1) / 2
     projected = volume.voxels[:, :: max(source.shape[1] // 60, 1)].clip(-1000, 300).mean(axis=1)
     flat = Volume(
         projected[:, None], source.cropped(np.s_[0 : len(projected), 0:1, 0 : source.shape[2]])

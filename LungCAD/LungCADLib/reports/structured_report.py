@@ -67,8 +67,8 @@ def structured_report(
         is_complete=not findings.is_provisional,
         is_final=bool(signed),
         is_verified=bool(signed),
-        verifying_observer_name=signed and _person_name(signed.name),
-        verifying_organization=signed and (dicom_text(signed.organization, 64) or "Not given"),
+        verifying_observer_name=_person_name(signed.name) if signed else None,
+        verifying_organization=dicom_text(signed and signed.organization, 64) or "Not given",
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(_SCHEME, name=PRODUCT)],
         **series,
     )

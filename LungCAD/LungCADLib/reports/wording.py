@@ -182,7 +182,7 @@ def is_minor(nodule: Nodule, findings: Findings) -> bool:
 
 def _small_line(nodules: Sequence[Nodule]) -> str:
     def brief(nodule: Nodule) -> str:
-        image = nodule.image_number and f"image {nodule.image_number}"
+        image = "" if nodule.image_number is None else f"image {nodule.image_number}"
         source = nodule.source and f"marked by {nodule.source}"
         facts = (f"{nodule.size.mean_mm:.1f} mm {nodule.density}", nodule.place, image, source)
         return f"{nodule.name} ({', '.join(filter(None, (*facts, 'doubtful' * nodule.doubtful)))})"

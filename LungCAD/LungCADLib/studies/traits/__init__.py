@@ -1,0 +1,1 @@
+"""Learning the density type, calcium and spiculation from readers' ratings."""
