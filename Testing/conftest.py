@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import LungCADLib  # noqa: F401  It turns onnxruntime's telemetry off before any test imports that.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -47,7 +49,7 @@ def phantom_chain(phantom):
 
 
 @pytest.fixture(scope="session")
-def phantom_analysis(phantom_scan, phantom_chain):
+def phantom_analysis(phantom_scan):
     from LungCADLib.analysis.pipeline import analyze
 
-    return analyze(phantom_scan, chain=phantom_chain)
+    return analyze(phantom_scan)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from LungCADLib.analysis.pipeline import Settings, analyze
-from LungCADLib.detection.classifiers import Mark
+from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks
 from LungCADLib.findings.caveats import NO_MARKS
 from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
@@ -42,8 +42,8 @@ def test_each_kind_of_nodule_is_found_and_measured(phantom, phantom_analysis):
     assert all(mark.confidence < findings.operating_point for mark in findings.weak_marks)
 
 
-def test_the_forest_alone_finds_the_free_solid_nodule(phantom, phantom_scan, phantom_chain):
-    findings = analyze(phantom_scan, Settings(classifier="forest"), chain=phantom_chain).findings
+def test_the_forest_alone_finds_the_free_solid_nodule(phantom, phantom_scan):
+    findings = analyze(phantom_scan, Settings(classifier="forest")).findings
     truth = phantom.nodules[0]
     assert found_at(findings, truth.center_lps_mm, truth.diameter_mm).density == "solid"
     assert findings.versions["classifier"] == "forest"
@@ -58,8 +58,8 @@ def test_masses_against_the_wall_and_the_mediastinum_are_found_whole():
         assert nodule.volume_mm3 > 0.6 * mass.mask.volume_mm3
 
 
-def test_no_marks_is_never_said_without_a_warning(phantom_scan, phantom_chain):
-    findings = analyze(phantom_scan, Settings(threshold=1), chain=phantom_chain).findings
+def test_no_marks_is_never_said_without_a_warning(phantom_scan):
+    findings = analyze(phantom_scan, Settings(threshold=1)).findings
     assert not findings.nodules
     assert NO_MARKS in findings.warnings
     assert findings.weak_marks
@@ -69,7 +69,7 @@ def test_two_marks_on_one_nodule_give_one_outline(phantom):
     center = phantom.nodules[2].center_lps_mm
     marks = [Mark(center, 15, 0.9), Mark(center + 3, 6, 0.8), Mark(center - 2, 6, 0.1)]
     outlined, weak = outline_marks(phantom.volume, marks, 0.5, Model("outliner"))
-    assert ([confidence for _, confidence in outlined], weak) == ([0.9], [])
+    assert ([mark.confidence for _, mark in outlined], weak) == ([0.9], [])
 
 
 def test_the_reference_nodules_of_a_real_scan_are_found(shared_data):

@@ -60,8 +60,10 @@ def test_a_whole_body(phantom, assert_finds):
 
 def test_one_lung_removed(phantom, phantom_chain, assert_finds):
     volume = without_left_lung(phantom.volume, left_lung(phantom_chain.repaired))
-    (warning,) = assert_finds(Scan(volume, "one lung", 1.5), side="right")
-    assert "no aerated left lung" in warning
+    warnings = assert_finds(Scan(volume, "one lung", 1.5), side="right")
+    assert "no aerated left lung" in warnings[0]
+    # On a CT, the space that a removed lung leaves can't be told from a collapsed lung.
+    assert all("left" in warning for warning in warnings)
 
 
 def test_over_2000_slices(phantom, assert_finds):

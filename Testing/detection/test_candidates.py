@@ -8,9 +8,10 @@ from LungCADLib.anatomy.lungs import Lungs
 from LungCADLib.detection.blobs import _extreme_eigenvalues, blob_response, find_blobs, lung_only
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.features import FEATURE_NAMES, region_features
-from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, Pyramid
+from LungCADLib.detection.pyramid import PatchView, Pyramid
 from LungCADLib.detection.screening import grow_region, passes_screening
 from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.patches import HU_OF_CODE
 from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Mask, Volume
 
@@ -79,9 +80,10 @@ def test_a_balls_25_features_have_their_textbook_values():
 @pytest.mark.parametrize("diameter_mm", [6, 23])
 def test_a_patch_is_centred_on_its_candidate(diameter_mm):
     center = np.array([9.0, -12.0, 5.0])
-    pyramid = Pyramid.of(lung_with(diameter_mm / 2, center))
-    places = pyramid.locate([Candidate(center, diameter_mm, 1.0)], RESCORER_VIEW)
-    dense = HU_OF_CODE[pyramid.patches(places, RESCORER_VIEW)[0, 0]] > -425
+    view = PatchView(32, 10)
+    pyramid = Pyramid(lung_with(diameter_mm / 2, center), 1.5 ** np.arange(7), view.size)
+    places = pyramid.locate([Candidate(center, diameter_mm, 1.0)], view)
+    dense = HU_OF_CODE[pyramid.patches(places, view)[0, 0]] > -425
     assert np.argwhere(dense).mean(axis=0) == pytest.approx([15.5] * 3, abs=0.7)
 
 

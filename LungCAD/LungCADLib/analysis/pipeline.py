@@ -10,83 +10,98 @@ import numpy as np
 from LungCADLib.analysis.assessment import Assessor
 from LungCADLib.analysis.progress import Stages
 from LungCADLib.analysis.settings import Models, Settings
-from LungCADLib.anatomy.lobes import Anatomy, Lobes, identify_lobes
+from LungCADLib.anatomy.chest import Chest, find_chest
+from LungCADLib.anatomy.lobe_files import read_lobe_file
+from LungCADLib.anatomy.lobes import Anatomy, LobeSource, find_lobes
 from LungCADLib.anatomy.lungs import NoLungsError
+from LungCADLib.anatomy.opacities import find_opacities
+from LungCADLib.anatomy.plausibility import geometry_warnings
 from LungCADLib.anatomy.quality import lung_warnings
-from LungCADLib.detection.chain import Chain
-from LungCADLib.detection.classifiers import Mark, classify
+from LungCADLib.detection.imported import read_marks
+from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks, same_nodule
 from LungCADLib.errors import InputError
+from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Analysis, Findings, Origin, ScanFacts, WeakMark
-from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.imaging.contours import read_contours
+from LungCADLib.findings.measures import Side
+from LungCADLib.findings.types import Analysis, Findings, ScanFacts, WeakMark
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.nodules.outlining import Outline, outline_nodule
+from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.presence import is_clear
 
 MAX_MARKS = 100
+OVERFLOW = "There are more nodules than can be marked, so not all of them are shown."
+# The size that is assumed of another detector's mark that gives none.
+_UNSIZED_MM = 10.0
 
 
 def analyze(
     scan: Scan,
     settings: Settings | None = None,
     stages: Stages | None = None,
-    chain: Chain | None = None,
     models: Models | None = None,
 ) -> Analysis:
-    """Find, outline, measure and rate. Pass the scan's `chain` to look at its stages afterwards."""
+    """Find the anatomy and then the nodules, and outline, measure and rate each."""
     settings, stages = settings or Settings(), stages or Stages()
-    chain, models = chain or Chain(scan.volume), models or Models(settings)
+    models = models or Models(settings)
     require_inside(settings.points_lps_mm, scan.volume)
-    lobes = read_lobes(settings, scan)
-    anatomy, warnings = _find_anatomy(chain, lobes, stages, models.detector is not None)
-
-    weak: list[Mark] = []
-    given: list[Outline] = []
-    if models.detector is None:
-        threshold = None
-        with stages("outlining"):
-            given = [
-                outline_nodule(scan.volume, point, models.outliner)
-                for point in settings.points_lps_mm
-            ]
-        outlined = [(outline.mask, 1.0) for outline in given]
-        warnings += _repeats([outline.mask for outline in given])
+    warnings: list[str] = []
+    imported = [] if settings.marks is None else read_marks(settings.marks, scan, warnings.append)
+    if imported and models.detector is None:
+        raise InputError("--marks joins a search, so it can't be given with --at")
+    analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
+    assessor = Assessor(scan, Anatomy.of(analysis), models)
+    if chest and models.detector:
+        analysis = _with_marks(analysis, chest, imported, assessor, stages)
     else:
-        threshold = settings.threshold or models.detector.card.thresholds[models.classifier]
-        with stages("candidates"):
-            chain.find_candidates()
-        with stages("classifying"):
-            marks = classify(chain, models.detector, models.classifier)
-        with stages("outlining"):
-            outlined, weak = outline_marks(scan.volume, marks, threshold, models.outliner)
-
-    analysis = _empty(scan, settings, models, anatomy, warnings).updated(
-        operating_point=threshold,
-        weak_marks=tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)])),
-    )
-    assessor = Assessor(scan, anatomy, models)
-    origin: Origin = "given" if given else "detected"
-    with stages("scoring"):
-        for number, (mask, confidence) in enumerate(outlined, 1):
-            analysis = assessor.put(analysis, mask, f"N{number}", origin, confidence)
-    for number, outline in enumerate(given, 1):
-        analysis = analysis.with_fields(f"N{number}", clear=is_clear(outline, scan.volume))
-    return replace(analysis, findings=interpret(analysis.findings)).updated(seconds=stages.seconds)
+        analysis = _with_points(analysis, settings.points_lps_mm, assessor, stages)
+    return _finished(analysis, chest).updated(seconds=stages.seconds)
 
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
-    """The lungs and no nodules, for a clinician to add to without a search."""
-    found = _find_anatomy(Chain(scan.volume), read_lobes(settings, scan), Stages(), searching=False)
-    return _empty(scan, settings, models, *found)
+    """The anatomy and no nodules, for a clinician to add to. `models` has no detector."""
+    return _finished(*_without_nodules(scan, settings, models, Stages(), []))
 
 
-def _empty(
-    scan: Scan, settings: Settings, models: Models, anatomy: Anatomy, warnings: list[str]
-) -> Analysis:
+def weak_mark(mark: Mark) -> WeakMark:
+    return WeakMark(
+        center_lps_mm=tuple(mark.center_lps_mm),
+        diameter_mm=round(mark.diameter_mm or _UNSIZED_MM, 1),
+        confidence=float(f"{mark.confidence:.4g}"),
+        source=mark.source,
+    )
+
+
+def _without_nodules(
+    scan: Scan, settings: Settings, models: Models, stages: Stages, warnings: list[str]
+) -> tuple[Analysis, Chest | None]:
+    """An analysis that holds the anatomy, and the chest unless the scan is a mere crop."""
+    lobes = (
+        {}
+        if settings.lobes is None
+        else dict(read_lobe_file(settings.lobes, scan, warnings.append))
+    )
+    sources: dict[Side, LobeSource] = {side: "segmentation" for side, _ in lobes}
+    try:
+        with stages("lungs"):
+            chest = find_chest(scan.volume, models.chest)
+    except NoLungsError:
+        if models.detector:
+            raise
+        chest, lungs = None, {}
+        warnings.append("No lungs were found, so the side is unknown.")
+    if chest:
+        lungs = {side: lung for side, lung in chest.lungs.by_side.items() if not lung.is_empty}
+        aerated = chest.aerated
+        warnings += geometry_warnings(scan.volume, aerated.by_side) + lung_warnings(aerated)
+        with stages("lobes"):
+            undivided = {side: lung for side, lung in lungs.items() if side not in sources}
+            found = find_lobes(scan.volume, undivided, scan.slice_thickness_mm)
+            lobes, sources = lobes | found.masks, sources | found.sources
+    facts = scan_facts(scan, bool(chest and chest.lungs.are_whole))
     findings = Findings(
-        scan=scan_facts(scan, anatomy.whole),
+        scan=facts,
         versions=models.versions,
         operating_point=None,
         scan_warnings=(*scan.warnings, *warnings),
@@ -94,47 +109,69 @@ def _empty(
         patient=settings.patient,
         exam=settings.exam,
         nodules=(),
+        lobe_sources=sources,
     )
-    return Analysis(findings, {}, dict(anatomy.lungs))
+    return Analysis(findings, {}, lungs, lobes=lobes), chest
 
 
-def weak_mark(mark: Mark) -> WeakMark:
-    return WeakMark(
-        center_lps_mm=tuple(mark.center_lps_mm),
-        diameter_mm=round(mark.diameter_mm, 1),
-        confidence=float(f"{mark.confidence:.4g}"),
+def _with_marks(
+    analysis: Analysis, chest: Chest, imported: Sequence[Mark], assessor: Assessor, stages: Stages
+) -> Analysis:
+    """Search the lungs, and add what was found there and what another detector marked."""
+    volume, models = assessor.scan.volume, assessor.models
+    assert models.detector
+    assert models.threshold
+    search = models.detector.search(volume, chest, stages)
+    with stages("outlining"):
+        marks = [*search.marks, *imported]
+        outlined, weak = outline_marks(volume, marks, models.threshold, models.outliner)
+    with stages("scoring"):
+        nodules = [
+            assessor.assess(
+                mask, f"N{number}", "detected", mark.confidence, Decision(), mark.source
+            )
+            for number, (mask, mark) in enumerate(outlined, 1)
+        ]
+    masks = {nodule.id: mask for nodule, (mask, _) in zip(nodules, outlined, strict=True)}
+    return (
+        replace(analysis, masks=masks)
+        .with_nodules(nodules)
+        .updated(
+            operating_point=models.threshold,
+            weak_marks=tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)])),
+            scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * search.overflowed),
+        )
     )
 
 
-def read_lobes(settings: Settings, scan: Scan) -> Lobes | None:
-    """The user's own segmentation of the lobes, if the settings have one."""
-    return None if settings.lobes is None else identify_lobes(read_contours(settings.lobes, scan))
-
-
-def _repeats(masks: Sequence[Mask]) -> list[str]:
-    return [
-        f"N{first} and N{second} are the same nodule."
-        for (first, one), (second, other) in combinations(enumerate(masks, 1), 2)
-        if same_nodule(one, other)
+def _with_points(
+    analysis: Analysis, points_lps_mm: Sequence[Sequence[float]], assessor: Assessor, stages: Stages
+) -> Analysis:
+    """Add the nodule at each of the user's points."""
+    volume, outliner = assessor.scan.volume, assessor.models.outliner
+    with stages("outlining"):
+        outlines = {
+            f"N{number}": outline_nodule(volume, point, outliner)
+            for number, point in enumerate(points_lps_mm, 1)
+        }
+    with stages("scoring"):
+        for id, outline in outlines.items():
+            analysis = assessor.put(analysis, outline.mask, id, "given", 1.0)
+            analysis = analysis.with_fields(id, clear=is_clear(outline, volume))
+    repeats = [
+        f"{first} and {second} are the same nodule."
+        for first, second in combinations(outlines, 2)
+        if same_nodule(outlines[first].mask, outlines[second].mask)
     ]
+    return analysis.updated(scan_warnings=(*analysis.findings.scan_warnings, *repeats))
 
 
-def _find_anatomy(
-    chain: Chain, lobes: Lobes | None, stages: Stages, searching: bool
-) -> tuple[Anatomy, list[str]]:
-    try:
-        with stages("lungs"):
-            lungs = chain.lungs
-    except NoLungsError:
-        if searching:
-            raise
-        # A crop around a nodule can still be measured.
-        return Anatomy({}, lobes=lobes), ["No lungs were found, so the side is unknown."]
-    with stages("border"):
-        if searching:
-            chain.prepare_search()
-        sides = {side: mask for side, mask in chain.repaired.by_side.items() if not mask.is_empty}
-    return Anatomy(sides, lungs.are_whole, lobes), lung_warnings(lungs)
+def _finished(analysis: Analysis, chest: Chest | None) -> Analysis:
+    """With the dense lung that no nodule accounts for, and with categories and advice."""
+    found = find_opacities(chest, analysis.masks.values()) if chest else []
+    analysis = analysis.updated(opacities=tuple(opacity for opacity, _ in found))
+    masks = {opacity.id: mask for opacity, mask in found}
+    return replace(analysis, findings=interpret(analysis.findings), opacity_masks=masks)
 
 
 def require_inside(points_lps_mm: Sequence[Sequence[float]], volume: Volume) -> None:
@@ -142,8 +179,8 @@ def require_inside(points_lps_mm: Sequence[Sequence[float]], volume: Volume) -> 
         if not volume.grid.contains(point):
             corners = volume.grid.corners_lps_mm()
             at, low, high = (
-                ", ".join(f"{value:.1f}" for value in one)
-                for one in (point, corners.min(axis=0), corners.max(axis=0))
+                ", ".join(f"{value:.1f}" for value in position)
+                for position in (point, corners.min(axis=0), corners.max(axis=0))
             )
             raise InputError(
                 f"The point ({at}) is outside the scan, which runs from ({low}) to ({high}). "
@@ -173,5 +210,7 @@ def scan_facts(scan: Scan, whole_lungs: bool = False) -> ScanFacts:
         slice_thickness_mm=round(scan.slice_thickness_mm, 3),
         series_uid=series.uid if series else None,
         study_date=series.study_date if series else None,
+        age_years=series.age_years if series else None,
+        sex=series.sex if series else None,
         patient_key=(series.patient_key or None) if series else None,
     )

@@ -1,17 +1,19 @@
 """What an analysis is told, and the models that this calls for."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self, cast, get_args
+from typing import Annotated, Any, Self
 
 import SimpleITK as sitk
 from pydantic import FiniteFloat, InstanceOf, ValidationError, field_validator
 
 from LungCADLib import __version__
-from LungCADLib.detection.classifiers import Classifier
+from LungCADLib.detection.detectors import Classifier, choose_classifier, load_detector
+from LungCADLib.detection.marks import Detector
 from LungCADLib.errors import InputError
 from LungCADLib.guidelines.facts import Exam, Frozen, Patient
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
+from LungCADLib.nodules.ratings import trait_model
 
 FileOrImage = Path | Annotated[sitk.Image, InstanceOf()]
 # The command's options that are not named like their fields.
@@ -39,6 +41,7 @@ class Settings(Frozen):
     lobes: FileOrImage | None = None
     detector: Path | None = None
     outliner: Path | None = None
+    chest_model: Path | None = None
     suspicion_model: Path | None = None
     patient: Patient = Patient()
     exam: Exam = Exam()
@@ -81,33 +84,29 @@ class Settings(Frozen):
 
 
 class Models:
-    """There is no detector where points are given, or where `search` is off."""
+    """There is no detector, and no threshold, where points are given or `search` is off."""
 
     def __init__(self, settings: Settings, search: bool = True) -> None:
+        self.chest = Model("chest", settings.chest_model)
         self.outliner = Model("outliner", settings.outliner)
         self.scorer = Scorer(settings.suspicion_model)
         self.versions = {
             "lungcad": __version__,
+            "traits": trait_model().version,
+            "chest": self.chest.version,
             "outliner": self.outliner.version,
             "suspicion": self.scorer.model.version,
         }
-        self.detector = None
+        self.detector: Detector | None = None
+        self.threshold: float | None = None
         if search and len(settings.points_lps_mm) == 0:
-            self.detector = Model("detector", settings.detector)
-            self.classifier = _choose_classifier(self.detector, settings.classifier)
-            self.versions |= {"detector": self.detector.version, "classifier": self.classifier}
+            model = Model("detector", settings.detector)
+            classifier = choose_classifier(model, settings.classifier)
+            self.detector = load_detector(model, classifier)
+            self.threshold = settings.threshold or model.card.thresholds[classifier]
+            self.versions |= {"detector": model.version, "classifier": classifier}
 
 
 def check_threshold(threshold: float) -> None:
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold must be above 0 and at most 1, not {threshold}")
-
-
-def _choose_classifier(detector: Model, wanted: Classifier | None) -> Classifier:
-    offered = [name for name in detector.card.thresholds if name in get_args(Classifier)]
-    if not offered or wanted not in (None, *offered):
-        raise InputError(
-            f"The detector in {detector.folder} has no {wanted or 'classifier'}"
-            + (f"; it has the {' and the '.join(offered)}" if offered else "")
-        )
-    return cast(Classifier, wanted or offered[0])

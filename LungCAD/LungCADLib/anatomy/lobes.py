@@ -1,22 +1,21 @@
 """Dividing the lungs into lobes, and telling which one a point is in."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from LungCADLib.anatomy.fissures import Plane, SagittalSlices, find_fissure
-from LungCADLib.errors import InputError
 from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import erode
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
-from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.thickness import THICK_SLICE_MM
 
 Lobes = Mapping[tuple[Side, Lobe], Mask]
+LobeSource = Literal["fissures", "position", "segmentation"]
 
 # In a lung's box, with depth from the apex and reach from the back both running from 0 to 1, the
 # oblique fissure lies at depth = start + slope × reach, and the horizontal one at one depth.
@@ -37,7 +36,7 @@ class FoundLobes:
     """The lobes that hold any voxel, and what each lung's lobes rest on."""
 
     masks: dict[tuple[Side, Lobe], Mask]
-    sources: dict[Side, Literal["fissures", "position"]]
+    sources: dict[Side, LobeSource]
 
 
 def find_lobes(
@@ -134,24 +133,33 @@ def _above_fissures(volume: Volume, lung: Mask, planes: Sequence[Plane]) -> list
 
 @dataclass(frozen=True)
 class Anatomy:
-    """`whole` says that the scan holds the lungs from apex to base, as an estimate needs."""
+    """The lungs and lobes that a nodule is placed in, and what each lung's lobes rest on.
+
+    A result of LungCAD 0.1.0 has no lobes. They are then estimated, if its lungs are `whole`.
+    """
 
     lungs: Mapping[Side, Mask]
     whole: bool = False
-    lobes: Lobes | None = None
+    lobes: Lobes = field(default_factory=dict)
+    sources: Mapping[Side, LobeSource] = field(default_factory=dict)
 
-    def locate(
-        self, lps_mm: Sequence[float]
-    ) -> tuple[Side | None, Lobe | None, Literal["position", "segmentation"] | None]:
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Anatomy":
+        findings = analysis.findings
+        return cls(analysis.lungs, findings.scan.whole_lungs, analysis.lobes, findings.lobe_sources)
+
+    def locate(self, lps_mm: Sequence[float]) -> tuple[Side | None, Lobe | None, LobeSource | None]:
         """The side, the lobe, and what the lobe rests on."""
-        if self.lobes and (place := locate_lobe(self.lobes, lps_mm)):
-            return *place, "segmentation"
-        if not self.lungs:
-            return None, None, None
-        side = min(self.lungs, key=lambda side: _distance_mm(self.lungs[side], lps_mm))
-        if not self.whole:
-            return side, None, None
-        return side, lobe_by_position(side, self.lungs[side], lps_mm), "position"
+        side = min(
+            self.lungs, key=lambda side: _distance_mm(self.lungs[side], lps_mm), default=None
+        )
+        place = locate_lobe(self.lobes, lps_mm)
+        # A lung without lobes must not borrow one from the other lung.
+        if place and (side in (None, place[0]) or side in self.sources):
+            return *place, self.sources.get(place[0], "segmentation")
+        if side and self.whole:
+            return side, lobe_by_position(side, self.lungs[side], lps_mm), "position"
+        return side, None, None
 
 
 def lobe_by_position(side: Side, lung: Mask, lps_mm: Sequence[float]) -> Lobe:
@@ -162,42 +170,6 @@ def lobe_by_position(side: Side, lung: Mask, lps_mm: Sequence[float]) -> Lobe:
     if depth > start + slope * reach:
         return "lower"
     return "middle" if side == "right" and depth > _HORIZONTAL_DEPTH else "upper"
-
-
-def identify_lobes(contours: Sequence[Contour]) -> Lobes:
-    """Lobes by their names or, where there are five without names, by where they lie."""
-    named = {key: contour.mask for contour in contours if (key := _lobe_named(contour.name))}
-    if named:
-        return named
-    if len(contours) != 5:
-        raise InputError(
-            "A lobe segmentation needs five labels, or segments with names such as "
-            f"'right upper lobe' or 'RUL'; this one has {len(contours)} without such names"
-        )
-    centers = {contour.mask: contour.mask.center_lps_mm for contour in contours}
-    across = sorted(centers, key=lambda mask: centers[mask][0])
-    *right_rest, right_upper = sorted(across[:3], key=lambda mask: centers[mask][2])
-    right_middle, right_lower = sorted(right_rest, key=lambda mask: centers[mask][1])
-    left_lower, left_upper = sorted(across[3:], key=lambda mask: centers[mask][2])
-    return {
-        ("right", "upper"): right_upper,
-        ("right", "middle"): right_middle,
-        ("right", "lower"): right_lower,
-        ("left", "upper"): left_upper,
-        ("left", "lower"): left_lower,
-    }
-
-
-def _lobe_named(name: str) -> tuple[Side, Lobe] | None:
-    words = set(re.findall("[a-z]+", name.lower()))
-    sides: tuple[Side, ...] = ("right", "left")
-    lobes: dict[Lobe, str] = {"upper": "superior", "middle": "middle", "lower": "inferior"}
-    for side in sides:
-        for lobe, synonym in lobes.items():
-            spelled = {side, "lobe"} <= words and words & {lobe, synonym}
-            if spelled or f"{side[0]}{lobe[0]}l" in words:
-                return side, lobe
-    return None
 
 
 def _distance_mm(mask: Mask, lps_mm: Sequence[float], within_mm: float = 1000) -> float:

@@ -24,6 +24,7 @@ MAX_CUT_MM2 = 300
 PARENCHYMA_HU = -940
 # A slice with more air than this is taken for chest, not for nose and throat.
 CHEST_AIR_MM2 = 4000
+NO_LUNGS = "No lungs were found. Is this a CT of the chest, with the right spacing and direction?"
 
 
 class NoLungsError(InputError):
@@ -67,7 +68,7 @@ def segment_lungs(volume: Volume) -> Lungs:
     # Each voxel joins the seed that it is nearer to; the regions are their connected parts.
     air = coarse.voxels < (air_hu + tissue_hu) / 2
     body = largest_component(erode(~air))  # Erosion parts the body from the table's thin shell.
-    inside = _within_outline(body)
+    inside = within_outline(body)
     lung_air = _lung_like_regions(coarse, air & inside, air & ~inside)
     _cut_off_head(coarse, lung_air)
 
@@ -76,7 +77,7 @@ def segment_lungs(volume: Volume) -> Lungs:
     midline = np.argwhere(body[box[0]][::4].any(axis=0))[:, 1].mean() - box[2].start
     airways = grow_airways(chest, lung_air[box], midline)
     right, left = _split_sides(without_bowel(chest, lung_air[box]) & ~airways, midline)
-    cut_at = _cut_edges(right | left, (air & ~inside)[box])
+    cut_at = cut_edges(right | left, (air & ~inside)[box])
     return Lungs(Mask(right, chest.grid), Mask(left, chest.grid), Mask(airways, chest.grid), cut_at)
 
 
@@ -94,7 +95,7 @@ def seed_values(hu: np.ndarray) -> tuple[float, float]:
     return air_hu, tissue_hu
 
 
-def _within_outline(body: np.ndarray) -> np.ndarray:
+def within_outline(body: np.ndarray) -> np.ndarray:
     """Voxels with body on both sides, in their row or their column.
 
     Unlike filling holes, this keeps a lung that a tight field of view has cut open.
@@ -130,7 +131,7 @@ def _lung_like_regions(coarse: Volume, air: np.ndarray, outside: np.ndarray) -> 
             if not _is_in_belly(region.sum(axis=(1, 2)), base - box[0].start):
                 lungs[box] |= region
     if not lungs.any():
-        raise NoLungsError("No lungs were found. Is this a CT of the chest?")
+        raise NoLungsError(NO_LUNGS)
     return lungs
 
 
@@ -176,7 +177,7 @@ def _split_sides(parenchyma: np.ndarray, midline: float) -> tuple[np.ndarray, np
     return right | (rest & ~on_left), left | (rest & on_left)
 
 
-def _cut_edges(lungs: np.ndarray, outside: np.ndarray) -> tuple[str, ...]:
+def cut_edges(lungs: np.ndarray, outside: np.ndarray) -> tuple[str, ...]:
     at_side = dilate(outside)
     at_side[:, [0, -1]] = at_side[:, :, [0, -1]] = True
     contacts = {"bottom": lungs[0], "top": lungs[-1], "side": lungs & at_side}

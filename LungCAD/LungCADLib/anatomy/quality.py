@@ -16,7 +16,7 @@ def lung_warnings(lungs: Lungs) -> list[str]:
     total_mm3 = sum(mask.volume_mm3 for mask in lungs.by_side.values())
     warnings += [
         f"Little or no aerated {side} lung was found. Unless it was removed, look there for "
-        "collapse, fluid or a mass, which would not be marked."
+        "collapse, fluid or a mass."
         for side, mask in lungs.by_side.items()
         if mask.volume_mm3 < MIN_SHARE * total_mm3
     ]

@@ -31,6 +31,7 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--detector", type=Path, metavar="DIR", help="your own detector")
     parser.add_argument("--outliner", type=Path, metavar="DIR", help="your own outliner")
+    parser.add_argument("--chest-model", type=Path, metavar="DIR", help="your own chest network")
     parser.add_argument(
         "--model", type=Path, dest="suspicion_model", metavar="DIR", help="your own suspicion model"
     )

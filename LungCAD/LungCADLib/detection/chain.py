@@ -1,7 +1,6 @@
-"""The stages from a scan to its candidates, each worked out when first asked for."""
+"""The detection paper's stages up to its candidates, each worked out when first asked for."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,6 @@ from LungCADLib.anatomy.lungs import Lungs, segment_lungs
 from LungCADLib.detection.blobs import find_blobs, lung_only
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.masses import find_masses
-from LungCADLib.detection.pyramid import Pyramid
 from LungCADLib.detection.screening import (
     DEFAULT_CHAIN,
     ChainSettings,
@@ -58,10 +56,6 @@ class Chain:
         return find_masses(self.chest, self.lungs)
 
     @cached_property
-    def pyramid(self) -> Pyramid:
-        return Pyramid.of(self.chest)
-
-    @cached_property
     def screened(self) -> list[Region]:
         """The paper's candidates: the best peaks, grown, that pass its screening rules."""
         regions = self.grow([*self.blobs[:GROWN_PEAKS], *self.masses])
@@ -69,15 +63,6 @@ class Chain:
 
     def find_candidates(self) -> list[Candidate]:
         return [*self.blobs, *self.masses]
-
-    def prepare_search(self) -> None:
-        """Repair the border while another core does the stages that do not need it."""
-        _ = self.lungs
-        with ThreadPoolExecutor(1) as pool:
-            chest = pool.submit(lambda: self.chest)
-            beside = pool.submit(lambda: (self.masses, self.pyramid))
-            _ = self.repaired, chest.result(), self.lungs_hu
-            beside.result()
 
     def grow(self, candidates: Sequence[Candidate]) -> list[Region]:
         return [

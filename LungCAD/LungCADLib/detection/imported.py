@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -12,10 +11,11 @@ import SimpleITK as sitk
 from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from LungCADLib.anatomy.lobe_labels import air_share, read_labels
+from LungCADLib.detection.marks import Mark
 from LungCADLib.errors import InputError
 from LungCADLib.file_kinds import check_exists
 from LungCADLib.geometry.islands import split_far_islands
-from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.contours.contour import LARGEST_LESION_MM
 from LungCADLib.imaging.image_files import image_suffix
@@ -40,17 +40,6 @@ _LUNG_MM3 = 100_000
 _DOT_MM = 2.5
 
 
-@dataclass(frozen=True, eq=False)
-class ImportedMark:
-    """`confidence` is the other detector's own, or 1 if it gave none. `source` names its file."""
-
-    center_lps_mm: np.ndarray
-    diameter_mm: float | None
-    confidence: float
-    source: str
-    outline: Mask | None = None
-
-
 class _Detections(BaseModel):
     """One image's entry, as MONAI's detection bundle or its tutorial writes it."""
 
@@ -61,10 +50,11 @@ class _Detections(BaseModel):
     )
 
 
-def read_marks(
-    source: Path | sitk.Image, scan: Scan, warn: _Warn = _log.warning
-) -> list[ImportedMark]:
-    """The marks that a file has for `scan`, from the most confident down."""
+def read_marks(source: Path | sitk.Image, scan: Scan, warn: _Warn = _log.warning) -> list[Mark]:
+    """The marks that a file has for `scan`, from the most confident down.
+
+    Each has the other detector's confidence, or 1 if it gave none, and the file's name as source.
+    """
     if not isinstance(source, Path):
         return _from_labels(read_labels(source, scan, warn), "a label map", scan.volume, warn)
     check_exists(source)
@@ -80,7 +70,7 @@ def read_marks(
     return marks
 
 
-def _from_table(path: Path, name: str, scan: Scan, warn: _Warn) -> list[ImportedMark]:
+def _from_table(path: Path, name: str, scan: Scan, warn: _Warn) -> list[Mark]:
     rows = read_table(path, _POSITION)
 
     def filled(columns: Sequence[str]) -> str | None:
@@ -91,7 +81,7 @@ def _from_table(path: Path, name: str, scan: Scan, warn: _Warn) -> list[Imported
         ours = _name_of_scan((row.text(scan_column) for row in rows), name, scan, warn)
         rows = [row for row in rows if row.get(scan_column) == ours]
     return [
-        ImportedMark(
+        Mark(
             np.array([row.number(column) for column in _POSITION]),
             # LUNA16 writes -1 for a diameter that is not known.
             max(row.number("diameter_mm"), 0) or None if row.get("diameter_mm") else None,
@@ -102,7 +92,7 @@ def _from_table(path: Path, name: str, scan: Scan, warn: _Warn) -> list[Imported
     ]
 
 
-def _from_json(path: Path, name: str, scan: Scan, warn: _Warn) -> list[ImportedMark]:
+def _from_json(path: Path, name: str, scan: Scan, warn: _Warn) -> list[Mark]:
     entries = _read_detections(path)
     if len(entries) > 1 or any(entry.image for entry in entries):
         ours = _name_of_scan((entry.image for entry in entries), name, scan, warn)
@@ -114,7 +104,7 @@ def _from_json(path: Path, name: str, scan: Scan, warn: _Warn) -> list[ImportedM
             raise InputError(f"{name} has {len(entry.box)} boxes but {len(scores)} scores")
         if entry.box:
             marks += [
-                ImportedMark(center_mm, float(size_mm[:2].mean()), score, name)
+                Mark(center_mm, float(size_mm[:2].mean()), score, name)
                 for center_mm, size_mm, score in zip(*_boxes(entry, name), scores, strict=True)
             ]
     return marks
@@ -211,7 +201,7 @@ def _is_respelled(first: str, second: str) -> bool:
     return spaced(first) in spaced(second) or spaced(second) in spaced(first)
 
 
-def _check_marks(marks: Sequence[ImportedMark], name: str, ct: Volume, warn: _Warn) -> None:
+def _check_marks(marks: Sequence[Mark], name: str, ct: Volume, warn: _Warn) -> None:
     """Refuse scores that are no probabilities, and places that are not in this scan's LPS mm."""
     remedy = "Positions are LPS mm, as in LUNA16. From RAS, negate x and y"
     if name.lower().endswith(".json"):
@@ -252,9 +242,7 @@ def _stands_out(ct: Volume, lps_mm: np.ndarray, diameter_mm: float | None) -> bo
     return bool(around_hu < -500 and middle_hu > around_hu + 200)
 
 
-def _from_labels(
-    contours: Sequence[Contour], name: str, ct: Volume, warn: _Warn
-) -> list[ImportedMark]:
+def _from_labels(contours: Sequence[Contour], name: str, ct: Volume, warn: _Warn) -> list[Mark]:
     """A mark for each separate blob of the labels that are named as lesions, or are not lung."""
     lesions = [contour for contour in contours if _LESION_NAME.search(contour.name)]
     if lesions:
@@ -278,7 +266,7 @@ def _from_labels(
                 raise InputError(f"{contour.title} is too large for a nodule or a mass")
             diameter_mm = float(np.cbrt(6 / np.pi * blob.volume_mm3))
             if diameter_mm < _DOT_MM or blob.voxels.size == 1:
-                marks.append(ImportedMark(blob.center_lps_mm, None, 1.0, name))
+                marks.append(Mark(blob.center_lps_mm, None, 1.0, name))
             else:
-                marks.append(ImportedMark(blob.center_lps_mm, diameter_mm, 1.0, name, blob))
+                marks.append(Mark(blob.center_lps_mm, diameter_mm, 1.0, name, blob))
     return marks

@@ -3,20 +3,22 @@
 import gzip
 import hashlib
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from threading import Lock
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, explain
 from LungCADLib.models.card import CARD_FILE, ModelCard
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 SHIPPED = Path(__file__).parent / "weights"
+_Settings = TypeVar("_Settings")
 
 
 class Model:
@@ -26,6 +28,7 @@ class Model:
         """The model for `task` in `folder`, or else the shipped one."""
         self.folder = folder or SHIPPED / task
         self._sessions: dict[str, InferenceSession] = {}
+        self._opening = Lock()
         try:
             self.card = ModelCard.model_validate_json((self.folder / CARD_FILE).read_bytes())
         except OSError as error:
@@ -46,29 +49,63 @@ class Model:
             digest.update((self.folder / name).read_bytes())
         return f"{self.card.name} {digest.hexdigest()[:10]}"
 
-    def run(self, role: str, batch: np.ndarray) -> list[np.ndarray]:
-        """Every output of one part, for a batch of its one input."""
-        if role not in self._sessions:
-            path = self.folder / self.card.files[role]
-            try:
-                with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-                    self._sessions[role] = open_session(file.read())
-            except Exception as error:  # onnxruntime's errors share no narrower base.
-                raise InputError(f"{path} is damaged or not an ONNX model: {error}") from error
-        return run_session(self._sessions[role], batch)
+    def settings(self, kind: type[_Settings]) -> _Settings:
+        """The card's `preprocessing`, checked against the dataclass that describes it."""
+        try:
+            return _adapter(kind).validate_python(self.card.preprocessing)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, ("preprocessing", *problem["loc"])))
+            raise InputError(
+                f"The {CARD_FILE} in {self.folder} is not valid ({where}: {problem['msg']})"
+            ) from error
+
+    def roles(self, prefix: str) -> list[str]:
+        """The parts whose role starts so, of which there must be one at least."""
+        if roles := [role for role in self.card.files if role.startswith(prefix)]:
+            return roles
+        raise InputError(f"The {CARD_FILE} in {self.folder} lists no {prefix} among its files")
+
+    def run(self, role: str, *inputs: np.ndarray) -> list[np.ndarray]:
+        """Every output of one part, for a batch of each of its inputs."""
+        with self._opening:
+            if role not in self._sessions:
+                self.roles(role)
+                self._sessions[role] = _open_file(self.folder / self.card.files[role])
+        return run_session(self._sessions[role], *inputs)
+
+
+def usable_threads() -> int:
+    """Workers that share a machine are each told their share of its cores."""
+    return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0) or os.cpu_count() or 1
 
 
 def open_session(onnx_model: bytes) -> "InferenceSession":
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    # Workers that share a machine are each told their share of its cores. 0 is all of them.
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0)
+    if "OMP_NUM_THREADS" in os.environ:
+        options.intra_op_num_threads = usable_threads()
     # Spinning threads would take a core from the numpy work between batches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"])
 
 
-def run_session(session: "InferenceSession", batch: np.ndarray) -> list[np.ndarray]:
-    return session.run(None, {session.get_inputs()[0].name: batch.astype(np.float32, copy=False)})
+def run_session(session: "InferenceSession", *inputs: np.ndarray) -> list[np.ndarray]:
+    pairs = zip(session.get_inputs(), inputs, strict=True)
+    return session.run(
+        None, {slot.name: batch.astype(np.float32, copy=False) for slot, batch in pairs}
+    )
+
+
+def _open_file(path: Path) -> "InferenceSession":
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            return open_session(file.read())
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        if isinstance(error, ImportError) or explain(error)[1].startswith("There is not enough"):
+            raise
+        raise InputError(f"{path} is damaged or not an ONNX model: {error}") from error
+
+
+_adapter = cache(TypeAdapter)

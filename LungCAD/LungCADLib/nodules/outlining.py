@@ -14,11 +14,8 @@ from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 
-PATCH_SIZE = 32
 FINEST_STEP_MM = 0.55
 COARSEST_STEP_MM = 9.0
-# The network sees best when the nodule's volume-equivalent diameter spans this many voxels.
-VOXELS_ACROSS = 12
 MAX_LOOKS = 6
 GUESSES_MM = (10.0, 30.0, 65.0)
 AERATED_HU = -450
@@ -26,10 +23,23 @@ AERATED_HU = -450
 FREE_SHARE, MIN_AERATED_SHARE = 0.75, 0.15
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
-# The network is too timid at a hazy edge. On its training patients this evens out the volumes.
-VOTE_EXPONENT = 0.85
-_MIDDLE = (slice(PATCH_SIZE // 2 - 1, PATCH_SIZE // 2 + 1),) * 3
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
+
+
+@dataclass(frozen=True)
+class OutlinerSettings:
+    """The network sees best when a nodule's volume-equivalent diameter spans
+    `voxels_across_nodule`. Its votes are raised to `vote_exponent` before they are added up to a
+    volume, which makes up for a network that is timid at a hazy edge.
+    """
+
+    patch_voxels: int = 32
+    voxels_across_nodule: float = 12
+    vote_exponent: float = 0.85
+
+    def step_mm(self, diameter_mm: float) -> float:
+        step_mm = diameter_mm / self.voxels_across_nodule
+        return float(np.clip(step_mm, FINEST_STEP_MM, COARSEST_STEP_MM))
 
 
 @dataclass(frozen=True)
@@ -38,10 +48,6 @@ class Outline:
 
     mask: Mask
     certainty: float
-
-
-def patch_step_mm(diameter_mm: float) -> float:
-    return float(np.clip(diameter_mm / VOXELS_ACROSS, FINEST_STEP_MM, COARSEST_STEP_MM))
 
 
 def outline_nodule(
@@ -73,7 +79,7 @@ def outline_nodule(
 def _aerated_share(volume: Volume, mask: Mask) -> float:
     """How much of what lies around the mask is lung."""
     step_mm = max(np.cbrt(mask.volume_mm3) / 8, 0.7)
-    patch = cut_patch(volume, mask.center_lps_mm, step_mm, PATCH_SIZE)
+    patch = cut_patch(volume, mask.center_lps_mm, step_mm, 32)
     inside = resample(mask, patch.grid, "area", 0.0).voxels > 0.3
     shell = dilate(inside, 3) & ~dilate(inside) & (patch.voxels > UNSEEN_HU)
     return float(np.sum(patch.voxels[shell] < AERATED_HU) / max(shell.sum(), 1))
@@ -81,12 +87,13 @@ def _aerated_share(volume: Volume, mask: Mask) -> float:
 
 def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: float) -> Outline:
     """The view centres and zooms until it fits the nodule."""
-    center, step_mm = point, patch_step_mm(diameter_mm)
+    settings = model.settings(OutlinerSettings)
+    center, step_mm = point, settings.step_mm(diameter_mm)
     for _ in range(MAX_LOOKS):
-        patch = cut_patch(volume, center, step_mm, PATCH_SIZE)
+        patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
         votes = _island_at(_predict_votes(patch, model, _FLIPS[:1]), point)
         new_center = votes.grid.to_lps(ndimage.center_of_mass(votes.voxels))
-        new_step_mm = patch_step_mm(np.cbrt(6 / np.pi * votes.voxels.sum()) * step_mm)
+        new_step_mm = settings.step_mm(np.cbrt(6 / np.pi * votes.voxels.sum()) * step_mm)
         if _reaches_edge(votes.voxels > 0.5):
             new_step_mm = min(max(new_step_mm, 1.3 * step_mm), COARSEST_STEP_MM)
         moved = np.linalg.norm(new_center - center) / step_mm
@@ -94,9 +101,12 @@ def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: 
         center, step_mm = new_center, new_step_mm
         if settled:
             break
-    patch = cut_patch(volume, center, step_mm, PATCH_SIZE)
+    patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
     votes = _island_at(_predict_votes(patch, model, _FLIPS), point)
-    return Outline(_on_scan(votes, volume), float(votes.voxels.max()))
+    return Outline(
+        _on_scan(Volume(votes.voxels**settings.vote_exponent, votes.grid), volume),
+        float(votes.voxels.max()),
+    )
 
 
 def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ...]) -> Volume:
@@ -106,7 +116,8 @@ def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ..
     votes = np.mean([expit(np.flip(*pair)) for pair in zip(logits, flips, strict=True)], axis=0)
     # The network is not taught what lies beyond the scan's edge.
     seen = patch.voxels > UNSEEN_HU
-    seen[_MIDDLE] = True  # A thin crop can fall between two planes of a coarse patch.
+    # A thin crop can fall between two planes of a coarse patch.
+    seen[(slice(len(seen) // 2 - 1, len(seen) // 2 + 1),) * 3] = True
     return Volume(votes * seen, patch.grid)
 
 
@@ -127,7 +138,7 @@ def _on_scan(votes: Volume, volume: Volume) -> Mask:
     """The likeliest voxels of the scan, as many as keep the readers' expected mean volume."""
     extent = Mask(votes.voxels, votes.grid).trimmed().grid.corners_lps_mm()
     grid = volume.grid.cropped(volume.grid.box_around(extent))
-    fine = resample(Volume(votes.voxels**VOTE_EXPONENT, votes.grid), grid, "linear", 0.0).voxels
+    fine = resample(votes, grid, "linear", 0.0).voxels
     count = max(round(float(fine.sum())), 1)
     level = np.partition(fine, -count, axis=None)[-count]
     return Mask(fine >= level, grid).trimmed()

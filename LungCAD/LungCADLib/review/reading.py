@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from LungCADLib.analysis.pipeline import blank_analysis, read_lobes
+from LungCADLib.analysis.pipeline import blank_analysis
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, SignOff
@@ -91,11 +91,7 @@ class Reading:
     def steps(self) -> Review:
         """The steps as plain functions, with the models that the settings name."""
         if self._kept is None or self._kept[0] != self.settings:
-            models, lobes = (
-                Models(self.settings, search=False),
-                read_lobes(self.settings, self.scan),
-            )
-            self._kept = self.settings, Review(self.scan, models, lobes)
+            self._kept = self.settings, Review(self.scan, Models(self.settings, search=False))
         return self._kept[1]
 
     @property

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from LungCADLib.analysis.assessment import Assessor, id_at, next_id
 from LungCADLib.analysis.pipeline import require_inside, scan_facts
 from LungCADLib.analysis.settings import Models
-from LungCADLib.anatomy.lobes import Anatomy, Lobes
+from LungCADLib.anatomy.lobes import Anatomy
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.interpretation import interpret
@@ -28,8 +28,8 @@ _MEASURED_AGAIN = {"long_axis_mm", "short_axis_mm", "density", "side", "lobe"}
 class Review:
     """The steps on one scan. It keeps the alignment with a prior, which takes seconds to make."""
 
-    def __init__(self, scan: Scan, models: Models, lobes: Lobes | None = None) -> None:
-        self.scan, self.models, self._lobes = scan, models, lobes
+    def __init__(self, scan: Scan, models: Models) -> None:
+        self.scan, self.models = scan, models
         self._comparison: Comparison | None = None
 
     def add_at(self, analysis: Analysis, point_lps_mm: ArrayLike) -> tuple[Analysis, str]:
@@ -150,10 +150,11 @@ class Review:
         self, analysis: Analysis, nodule: Nodule, mask: Mask, decision: Decision
     ) -> Analysis:
         """Measure and score again. It needs `finish`."""
-        lobes = self._lobes
-        if not lobes and nodule.lobe_source == "segmentation" and nodule.side and nodule.lobe:
-            lobes = {(nodule.side, nodule.lobe): mask}  # The file of lobes is not kept.
-        assessor = self.assessor(analysis, lobes)
+        assessor = self.assessor(analysis)
+        is_given = nodule.lobe_source == "segmentation" and not analysis.lobes
+        if is_given and nodule.side and nodule.lobe:  # 0.1.0 did not keep the file of lobes.
+            anatomy = replace(assessor.anatomy, lobes={(nodule.side, nodule.lobe): mask})
+            assessor = replace(assessor, anatomy=anatomy)
         analysis = assessor.put(
             analysis, mask, nodule.id, nodule.origin, nodule.confidence, decision
         )
@@ -196,9 +197,8 @@ class Review:
                 analysis = analysis.with_fields(nodule.id, in_prior=nodule.in_prior)
         return analysis
 
-    def assessor(self, analysis: Analysis, lobes: Lobes | None = None) -> Assessor:
-        anatomy = Anatomy(analysis.lungs, analysis.findings.scan.whole_lungs, lobes or self._lobes)
-        return Assessor(self.scan, anatomy, self.models)
+    def assessor(self, analysis: Analysis) -> Assessor:
+        return Assessor(self.scan, Anatomy.of(analysis), self.models)
 
     def _compared(self, analysis: Analysis) -> Comparison:
         assert analysis.prior is not None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from LungCADLib.analysis.pipeline import analyze, read_lobes, scan_facts
+from LungCADLib.analysis.pipeline import analyze, scan_facts
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
@@ -54,7 +54,7 @@ def analyze_scan(
     analysis = analyze(scan, settings, stages, models=models)
     if earlier:
         with stages("comparing"):
-            analysis = Review(scan, models, read_lobes(settings, scan)).compare(analysis, earlier)
+            analysis = Review(scan, models).compare(analysis, earlier)
     if settings.spiculated is not None:
         analysis = _with_spiculation(analysis, settings.spiculated)
     return analysis.updated(seconds=dict(stages.seconds))

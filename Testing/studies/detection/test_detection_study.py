@@ -1,6 +1,7 @@
 """`lungcad study` on generated scans, from the study file to a detector that `analyze` loads."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import SimpleITK as sitk
 
 from LungCADLib.cli.main import main
 from LungCADLib.detection.chain import Chain
-from LungCADLib.detection.classifiers import classify
+from LungCADLib.detection.forest import ForestDetector
 from LungCADLib.detection.screening import ChainSettings
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.phantom import chest_phantom
@@ -133,12 +134,11 @@ def test_lungcad_froc_gives_the_studys_figure_from_its_tables(folder, tmp_path):
     assert 0 < cpm == Model("detector", out).card.figures["forest"]["cpm"]
 
 
-def test_the_saved_detector_finds_an_unseen_phantoms_nodules(folder, phantom, phantom_chain):
+def test_the_saved_detector_finds_an_unseen_phantoms_nodules(folder, phantom):
     detector = Model("detector", folder / "out")
     assert list(detector.card.files) == list(detector.card.thresholds) == ["forest"]
-    marks = np.array(
-        [one.center_lps_mm for one in classify(phantom_chain, detector, "forest")[:10]]
-    )
+    search = ForestDetector(detector).search(phantom.volume, None, nullcontext)
+    marks = np.array([mark.center_lps_mm for mark in search.marks[:10]])
     found = [
         np.linalg.norm(marks - one.center_lps_mm, axis=1).min() < one.diameter_mm / 2
         for one in phantom.nodules

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCADLib.detection.candidates import Candidate
-from LungCADLib.detection.classifiers import one_mark_per_place
+from LungCADLib.detection.marks import one_mark_per_place
 from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.detection.cohort import Cohort
 from LungCADLib.studies.detection.survey import STAGES
