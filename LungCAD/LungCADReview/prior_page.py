@@ -5,10 +5,10 @@ from pathlib import Path
 
 import qt
 import slicer
-from LungCADLib.reports.chart import volume_chart
 
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.types import PriorNodule
+from LungCADLib.reports.chart import volume_chart
 from LungCADLib.review.identity import Identity
 from LungCADLib.review.listing import prior_cells, short_place
 from LungCADLib.review.numbers import typed_number

@@ -1,12 +1,13 @@
 """`lungcad train` from end to end, with far too few steps to learn much."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from scipy import ndimage
 
 from drawing import ball
 from LungCADLib.cli.main import main
@@ -14,16 +15,17 @@ from LungCADLib.detection import chain, masses
 from LungCADLib.detection.candidates import Candidate
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.catalogue import FoundScan
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.data.training_data import AnnotatedScan, annotated_scans, outlined_nodules
 from LungCADLib.studies.froc import Annotation
-from LungCADLib.studies.training.augmentation import spun
-from LungCADLib.studies.training.detector import examples, scoring
-from LungCADLib.studies.training.detector.build import assign_folds
+from LungCADLib.studies.training.chest import scoring as chest_scoring
+from LungCADLib.studies.training.detector import scoring
 from LungCADLib.studies.training.detector.examples import IGNORED, NEGATIVE, label_candidates
-from LungCADLib.studies.training.networks import Screener, fit
-from LungCADLib.studies.training.optimisers import muon
+from LungCADLib.studies.training.muon import fit_with_muon, run
+from LungCADLib.studies.training.networks import Judge
+from LungCADLib.studies.training.preparation import assign_folds
 from LungCADLib.tables import write_table
 
 CROP = Grid((24, 32, 32), (1.5, 1, 1), (-16, -16, -18))
@@ -55,7 +57,9 @@ def data(tmp_path_factory):
 
 
 def train(data, model, out, *options):
-    paths = {"scans": "scans", "reference": "reference.csv", "nodules": "cohort.csv"}
+    paths = {"scans": "scans", "reference": "reference.csv"}
+    paths |= {} if model == "chest" else {"nodules": "cohort.csv"}
+    options = ("--batch=2", *options)
     arguments = [f"--{option}={data / name}" for option, name in paths.items()]
     return main(["train", model, *arguments, f"--work={out}-work", f"--out={out}", *options])
 
@@ -70,57 +74,87 @@ def test_no_patient_is_both_learnt_from_and_scored(data):
 
 
 def test_a_patients_scans_share_a_fold():
-    scans = [AnnotatedScan(None, str(n), str(n), f"p{n % 4}", (), ()) for n in range(9)]
+    scans = [AnnotatedScan(FoundScan(Path(), str(n), str(n), f"p{n % 4}", "")) for n in range(9)]
     patients = [{scan.patient for scan in fold} for fold in assign_folds(scans, 3)]
     assert sorted(patient for fold in patients for patient in fold) == ["p0", "p1", "p2", "p3"]
 
 
 def test_an_outliner_trains_and_resumes_only_with_the_same_settings(data, tmp_path, capsys):
     out = tmp_path / "outliner"
-    assert train(data, "outliner", out, "--steps=3") == 0
+    assert train(data, "outliner", out, "--steps=1") == 0
     first = Model("outliner", out)
-    assert first.card.figures["whole_scans"]["nodules"] == 10
+    assert first.card.figures["whole_scans"]["nodules"] == 5
     version = first.version
-    assert train(data, "outliner", out, "--steps=4") == 2
+    assert train(data, "outliner", out, "--steps=2") == 2
     assert "other data or settings" in capsys.readouterr().err
     assert Model("outliner", out).version == version
 
 
 def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
-    # A detector this raw marks everything, so it is given little to look at.
+    # To save time, the forest gets few candidates and the raw networks no outlines.
+    monkeypatch.setattr(scoring, "OUTLINED_FROM", {"network": 1, "forest": 0.7})
     monkeypatch.setattr(scoring, "CONDITIONS", {"plain": scoring.CONDITIONS["plain"]})
-    for module in (chain, examples):
-        monkeypatch.setattr(module, "GROWN_PEAKS", 60)
     monkeypatch.setattr(chain, "PEAKS", 60)
     monkeypatch.setattr(masses, "DIAMETERS_MM", {32.0: 3})
     out = tmp_path / "detector"
-    assert train(data, "detector", out, "--steps=30", "--folds=2", "--variants=1") == 0
+    assert train(data, "detector", out, "--steps=2", "--folds=2", "--variants=1") == 0
     scan, result = data / "scans" / "p0.nrrd", tmp_path / "result"
-    assert main(["analyze", str(scan), f"--out={result}", f"--detector={out}"]) == 0
+    assert (
+        main(["analyze", str(scan), f"--out={result}", f"--detector={out}", "--threshold=1"]) == 0
+    )
     model = Model("detector", out)
     findings = json.loads((result / "findings.json").read_bytes())
     assert findings["versions"]["detector"] == model.version
-    assert model.card.figures["network"]["among_candidates"] > 0
+    assert set(model.card.files) == {"proposer", "judge-1", "judge-2", "forest"}
+    assert model.card.figures["forest"]["found_at_operating_point"] > 0
 
 
-def test_a_spun_patch_keeps_its_nodule_in_the_middle_and_its_slices_apart():
-    torch.manual_seed(0)
-    patch = torch.zeros(20, 1, 32, 32, 32)
-    patch[..., 10, 12:20, 14:18] = 1
-    turned = spun(patch, torch.full((20,), np.pi / 4))[:, 0].numpy()
-    assert not np.allclose(turned, patch[:, 0], atol=0.5)
-    for cube in turned:
-        assert ndimage.center_of_mass(cube) == pytest.approx((10, 15.5, 15.5), abs=0.01)
+def test_a_trained_chest_network_loads_in_analyze(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(chest_scoring, "KINDS", {"fluid": chest_scoring.KINDS["fluid"]})
+    monkeypatch.setattr(chest_scoring, "REPEATS", 1)
+    out, result = tmp_path / "chest", tmp_path / "result"
+    assert train(data, "chest", out, "--steps=1", "--folds=2") == 0
+    command = ["analyze", str(data / "scans" / "p0.nrrd"), f"--out={result}", "--at=-70,0,0"]
+    assert main([*command, f"--chest-model={out}"]) == 0
+    findings = json.loads((result / "findings.json").read_bytes())
+    assert findings["versions"]["chest"] == Model("chest", out).version
+    # A network that has learnt nothing still leaves the lung that holds air to be searched.
+    assert findings["nodules"][0]["side"] == "right"
+
+
+def test_luna16s_own_layout_is_found(data, tmp_path):
+    for number, name in enumerate(("p0", "p1")):
+        (tmp_path / f"subset{number}").mkdir()
+        image = sitk.ReadImage(data / "scans" / f"{name}.nrrd")
+        sitk.WriteImage(image, tmp_path / f"subset{number}" / f"{name}.mhd")
+    scans = annotated_scans(tmp_path, data / "reference.csv")
+    assert [(scan.uid, len(scan.nodules)) for scan in scans] == [("p0", 5), ("p1", 5)]
+
+
+def test_a_patient_in_two_letter_cases_is_one_patient(data):
+    table = shutil.copy(data / "cohort.csv", data / "two-cases.csv")
+    with table.open("a") as file:
+        file.writelines(f"again{n},P{n},{n}.nrrd,{n}-mask.nrrd\n" for n in range(16))
+    scans = annotated_scans(data / "scans", data / "reference.csv")
+    learnt, held_out = (
+        {nodule.patient.lower() for nodule in part} for part in outlined_nodules(table, scans)
+    )
+    assert not learnt & held_out
+    assert not {"p0", "p1"} & (learnt | held_out)
 
 
 def test_muon_trains_every_weight_of_a_network():
     torch.manual_seed(0)
-    network, patches = Screener(), torch.randn(16, 1, 12, 12, 12)
-    labels = torch.arange(16.0) % 2
-    before = [one.detach().clone() for one in network.parameters()]
-    fit(network, lambda net: (net(patches).ravel() - labels).square().mean(), 80, "", muon)
+    network, patches, scales = Judge(), torch.randn(4, 32, 32, 32), torch.rand(4, 1)
+    labels = torch.arange(4.0) % 2
+    before = [weights.detach().clone() for weights in network.parameters()]
+
+    def loss():
+        return (run(network, patches, scales).ravel() - labels).square().mean()
+
+    fit_with_muon(network, loss, 60, "")
     assert not any(map(torch.equal, before, network.parameters()))
-    assert (network(patches).ravel() > 0.5).tolist() == labels.bool().tolist()
+    assert (run(network, patches, scales).ravel() > 0.5).tolist() == labels.bool().tolist()
 
 
 def test_a_mass_that_is_marked_by_a_point_is_not_learnt_as_a_negative():

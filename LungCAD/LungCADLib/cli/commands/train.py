@@ -1,35 +1,58 @@
-"""`lungcad train`: the detector or the outliner, on your own scans."""
+"""`lungcad train`: the chest network, the detector or the outliner, on your own scans."""
 
 import argparse
 import json
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from LungCADLib.errors import InputError
 
+if TYPE_CHECKING:
+    from LungCADLib.models.card import ModelCard
+
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("train", help="train a detector or an outliner")
+    parser = subparsers.add_parser("train", help="train a detector, an outliner or a chest network")
     models = parser.add_subparsers(dest="model", required=True)
     detector = _add_model(models, "detector", "finds nodules")
     detector.add_argument("--folds", type=_count, help="default 3")
-    detector.add_argument("--variants", type=_count, help="simulated copies of a scan (default 7)")
     detector.add_argument(
         "--implants-only", action="store_true", help="keep the scans' own nodules for scoring"
     )
+    detector.add_argument(
+        "--no-forest", dest="forest", action="store_false", help="leave out the paper's forest"
+    )
+    detector.add_argument(
+        "--variants", type=_count, help="simulated copies of a scan, for the forest (default 4)"
+    )
+    detector.add_argument(
+        "--chest-work",
+        type=Path,
+        metavar="DIR",
+        help="the --work of a chest network on the same scans, to score with its folds",
+    )
     outliner = _add_model(models, "outliner", "outlines a nodule from a point")
-    outliner.add_argument("--implants", type=_count, help="implanted patches (default 10000)")
+    for learner in (detector, outliner):
+        learner.add_argument(
+            "--nodules",
+            type=Path,
+            required=True,
+            metavar="COHORT.csv",
+            help="outlined nodules, with a patient column",
+        )
+    chest = _add_model(models, "chest", "labels the lungs, their dense parts and masses")
+    chest.add_argument("--folds", type=_count, help="default 3")
+    chest.add_argument("--unmarked", type=Path, metavar="DIR", help="more scans, without reference")
     parser.set_defaults(run=run)
 
 
 def _add_model(models: argparse._SubParsersAction, name: str, job: str) -> argparse.ArgumentParser:
     parser = models.add_parser(name, help=job)
     for option, metavar, text in (
-        ("--scans", "DIR", "a subfolder or image file per scan"),
+        ("--scans", "DIR", "DICOM series or image files, at any depth"),
         ("--reference", "FILE", "their nodules, in LUNA16's columns"),
-        ("--nodules", "COHORT.csv", "outlined nodules, with a patient column"),
         ("--work", "DIR", "for finished steps; a rerun resumes from it"),
         ("--out", "DIR", "the model folder"),
     ):
@@ -38,6 +61,7 @@ def _add_model(models: argparse._SubParsersAction, name: str, job: str) -> argpa
         "--excluded", type=Path, metavar="FILE", help="findings that count neither way"
     )
     parser.add_argument("--steps", type=_count, help="training steps of each network")
+    parser.add_argument("--batch", type=_count, help="simulated samples in a step")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--credit", default="", help="whose data it is, for the model's card")
     return parser
@@ -49,23 +73,35 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.work.resolve().is_relative_to(arguments.out.resolve()):
         raise InputError("--work must lie outside --out, which is replaced whole")
     from LungCADLib.results.manifest import result_folder
-    from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
-    from LungCADLib.studies.training.detector import build as detector
-    from LungCADLib.studies.training.outliner import build as outliner
 
-    kinds: dict[str, Any] = {
-        "detector": (detector.Recipe, detector.build_detector),
-        "outliner": (outliner.Recipe, outliner.build_outliner),
-    }
-    recipe_type, build = kinds[arguments.model]
-    chosen = {field.name: getattr(arguments, field.name) for field in fields(recipe_type)}
-    recipe = recipe_type(**{name: value for name, value in chosen.items() if value is not None})
     with result_folder(arguments.out) as folder:
-        scans = annotated_scans(arguments.scans, arguments.reference, arguments.excluded)
-        learnt, held_out = outlined_nodules(arguments.nodules, scans)
-        card = build(scans, learnt, held_out, recipe, arguments.credit, arguments.work, folder)
+        card = _build(arguments, folder)
     print(json.dumps(card.figures, indent=2))
     return 0
+
+
+def _build(arguments: argparse.Namespace, folder: Path) -> "ModelCard":
+    from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
+    from LungCADLib.studies.training import recipes
+    from LungCADLib.studies.training.chest.build import build_chest
+    from LungCADLib.studies.training.detector.build import build_detector
+    from LungCADLib.studies.training.outliner.build import build_outliner
+
+    def told(recipe: Any) -> tuple[Any, str, Path, Path]:
+        given = {field.name: getattr(arguments, field.name) for field in fields(recipe)}
+        given = {name: value for name, value in given.items() if value is not None}
+        return recipe(**given), arguments.credit, arguments.work, folder
+
+    scans = annotated_scans(arguments.scans, arguments.reference, arguments.excluded)
+    if arguments.model == "chest":
+        unmarked = annotated_scans(arguments.unmarked) if arguments.unmarked else []
+        return build_chest(scans, unmarked, *told(recipes.ChestRecipe))
+    learnt, held_out = outlined_nodules(arguments.nodules, scans)
+    if arguments.model == "outliner":
+        return build_outliner(scans, learnt, held_out, *told(recipes.OutlinerRecipe))
+    return build_detector(
+        scans, learnt, held_out, *told(recipes.DetectorRecipe), arguments.chest_work
+    )
 
 
 def _count(text: str) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.studies.froc import Annotation, Mark
-from LungCADLib.tables import Row, column_key, read_table
+from LungCADLib.tables import MissingColumnError, Row, read_lines, read_table
 
 _SCAN = "seriesuid"
 _POSITION = ("coordX", "coordY", "coordZ")
@@ -24,26 +24,19 @@ def read_annotations(path: Path) -> list[Annotation]:
 def read_scan_list(path: Path) -> list[str]:
     """One scan a line with no header, as the challenge has it, or a table with `seriesuid`."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
-    rows = [[cell.strip().strip('"') for cell in re.split("[,;\t]", line)] for line in lines]
-    if any(column_key(cell) == _SCAN for row in rows for cell in row):
         scans = [row.text(_SCAN) for row in read_table(path, [_SCAN])]
-    else:
-        scans = [cell for row in rows for cell in row if cell]
-        _check_bare_list(path, scans, line_count=sum(map(any, rows)))
+    except MissingColumnError:
+        scans = [row.text(_SCAN) for row in read_lines(path, _SCAN)]
+        _check_bare_list(path, scans)
     if not scans:
         raise InputError(f"{path} lists no scans")
     return list(dict.fromkeys(scans))
 
 
-def _check_bare_list(path: Path, scans: list[str], line_count: int) -> None:
+def _check_bare_list(path: Path, scans: list[str]) -> None:
     """A title or an unknown header would count as a scan, and lower the false positive rate."""
     remedy = f"List one scan a line, or put the header {_SCAN} above the scans."
-    if len(scans) > line_count:
+    if any(re.search("[,;\t]", scan) for scan in scans):
         raise InputError(f"{path.name} has several columns. {remedy}")
     uids = [bool(re.fullmatch(r"\d+(\.\d+){3,}", scan)) for scan in scans]
     numbered = [any(map(str.isdigit, scan)) for scan in scans]

@@ -1,9 +1,11 @@
 """What the detector and the outliner learn from: annotated scans, and outlined nodules."""
 
+import hashlib
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,7 @@ from tqdm import tqdm
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.image_files import image_suffix
-from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.catalogue import FoundScan, find_scans, patient_code
 from LungCADLib.studies.data.luna16 import read_annotations
 from LungCADLib.studies.data.outlined import OutlinedNodule
 from LungCADLib.studies.froc import Annotation
@@ -26,38 +27,49 @@ MOST_REFUSED_SHARE = 0.01
 
 @dataclass(frozen=True)
 class AnnotatedScan:
-    """`name` is that of its folder or file, and `uid` what the annotations call it."""
+    """A scan with every nodule in it, and the findings that count neither way."""
 
-    path: Path
-    name: str
-    uid: str
-    patient: str
-    nodules: Sequence[Annotation]
-    excluded: Sequence[Annotation]
+    found: FoundScan
+    nodules: Sequence[Annotation] = ()
+    excluded: Sequence[Annotation] = ()
+
+    @property
+    def name(self) -> str:
+        return self.found.name
+
+    @property
+    def uid(self) -> str:
+        """What the annotations call it."""
+        return self.found.uid
+
+    @property
+    def key(self) -> str:
+        """A name for its files in a work folder, which names nobody."""
+        return hashlib.sha256(self.uid.encode(errors="replace")).hexdigest()[:16]
+
+    @property
+    def patient(self) -> str:
+        return self.found.patient or patient_code(self.uid)
 
     def read(self) -> Volume:
-        return read_scan(self.path).volume
+        volume = self.found.read().volume
+        if not all(volume.grid.contains(nodule.center_lps_mm) for nodule in self.nodules):
+            raise InputError(f"A reference nodule of {self.name} lies outside that scan")
+        return volume
 
 
-def annotated_scans(folder: Path, reference: Path, excluded: Path | None) -> list[AnnotatedScan]:
-    """Each subfolder or image file of `folder` is one scan. All are read now, to fail early."""
-    nodules, others = read_annotations(reference), read_annotations(excluded) if excluded else []
-    paths = [path for path in sorted(folder.iterdir()) if path.is_dir() or image_suffix(path)]
-    scans = []
-    for path in tqdm(paths, desc="Checking scans", disable=None):
-        scan = read_scan(path)
-        name = path.name if path.is_dir() else scan.name
-        own, ignored = (
-            [one for one in table if one.scan == scan.name] for table in (nodules, others)
-        )
-        for nodule in own:
-            if not scan.volume.grid.contains(nodule.center_lps_mm):
-                raise InputError(f"A nodule of {name} in {reference} lies outside that scan")
-        patient = (scan.series and scan.series.patient_key) or name
-        scans.append(AnnotatedScan(path, name, scan.name, patient, own, ignored))
+def annotated_scans(
+    folder: Path, reference: Path | None = None, excluded: Path | None = None
+) -> list[AnnotatedScan]:
+    """The scans at any depth of `folder`, each with its rows of the two tables."""
+    nodules, others = (_by_scan(table) for table in (reference, excluded))
+    found, problems = find_scans(folder)
+    if problems:
+        raise InputError(": ".join(min(problems.items())))
+    scans = [AnnotatedScan(scan, nodules[scan.uid], others[scan.uid]) for scan in found]
     if len({scan.uid for scan in scans}) < len(scans):
         raise InputError(f"{folder} holds the same scan twice")
-    if not any(scan.nodules for scan in scans):
+    if reference and not any(scan.nodules for scan in scans):
         raise InputError(
             f"No scan in {folder} has a nodule in {reference}. "
             "Its seriesuid must be a series UID, or a file's name without the ending"
@@ -70,16 +82,19 @@ def outlined_nodules(
 ) -> tuple[list[OutlinedNodule], list[OutlinedNodule]]:
     """The nodules to learn from, and those of the patients held out for scoring.
 
-    A patient who has a scan's name, or a row on that scan, is in neither, so it can be scored.
+    A patient who has a scan's ID or name, or a row on that scan, is in neither, so that the scan
+    can be scored.
     """
     rows = read_cohort(table, ["patient"])
-    paths = {scan.path.resolve() for scan in scans}
-    scanned = {scan.name.casefold() for scan in scans}
+    paths = {scan.found.path.resolve() for scan in scans}
+    scanned = {code for scan in scans for code in scan.found.possible_patients}
+    spellings: dict[str, str] = {}
     for row in rows:
-        image = row.path("image").resolve()
+        image, code = row.path("image").resolve(), patient_code(row.text("patient"))
+        spellings.setdefault(code, row.text("patient"))
         if not paths.isdisjoint([image, *image.parents]):
-            scanned.add(row.text("patient").casefold())
-    rows = [row for row in rows if row.text("patient").casefold() not in scanned]
+            scanned.add(code)
+    rows = [row for row in rows if patient_code(row.text("patient")) not in scanned]
     learnt: list[OutlinedNodule] = []
     held_out: list[OutlinedNodule] = []
     refused = 0
@@ -91,13 +106,21 @@ def outlined_nodules(
                 raise InputError(problem)
             tqdm.write(f"Left out: {problem}", file=sys.stderr)
             continue
-        is_held_out = zlib.crc32(outcome.value.patient.encode()) % HELD_OUT_ONE_IN == 0
-        (held_out if is_held_out else learnt).append(outcome.value)
+        nodule = replace(outcome.value, patient=spellings[patient_code(outcome.value.patient)])
+        is_held_out = zlib.crc32(nodule.patient.encode()) % HELD_OUT_ONE_IN == 0
+        (held_out if is_held_out else learnt).append(nodule)
     if not learnt or not held_out:
         raise InputError(
             f"{table} has too few patients, apart from the scans', to hold a fifth out"
         )
     return learnt, held_out
+
+
+def _by_scan(table: Path | None) -> dict[str, list[Annotation]]:
+    rows = defaultdict(list)
+    for annotation in read_annotations(table) if table else []:
+        rows[annotation.scan].append(annotation)
+    return rows
 
 
 def _outlined(nodule: CohortNodule) -> OutlinedNodule:

@@ -65,7 +65,7 @@ class Donors:
         self._weights = np.where(self._solid, agreement**3, 2 * agreement**2)
         self._weights *= np.clip(self._diameters_mm / 7, 0.6, 2)
         if more_haze:
-            self._weights *= [2 if one.density == "non-solid" else 1 for one in nodules]
+            self._weights *= [2 if nodule.density == "non-solid" else 1 for nodule in nodules]
 
     def draw(self, slice_mm: float, rng: np.random.Generator, mass: bool = False) -> Graft:
         if mass:

@@ -1,16 +1,11 @@
-"""The small 3D networks, and what their training has in common."""
+"""The small 3D networks that LungCAD ships."""
 
-import io
-import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import pairwise
 
-import numpy as np
 import torch
-from torch import nn
-from tqdm import trange
-
-from LungCADLib.studies.training.export import OPSET, check_export
-from LungCADLib.studies.training.optimisers import Update, adamw
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -18,115 +13,134 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
     return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
-class Screener(nn.Sequential):
-    """A 12-voxel patch to one logit, at a thirtieth of the rescorer's cost."""
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layer = _layer(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layer(features)
+
+
+def _stage(inputs: int, outputs: int, kernel: int, depth: int) -> nn.Sequential:
+    """Halves the size, and then runs `depth` layers."""
+    return nn.Sequential(
+        _layer(inputs, outputs, kernel, 2), *(_Residual(outputs) for _ in range(depth))
+    )
+
+
+class UNet(nn.Module):
+    """Features at half the input's size or, with `skipped` levels, a quarter or less.
+
+    No layer runs at full size, which is what makes it fast on a laptop.
+    """
+
+    def __init__(
+        self, inputs: int, widths: Sequence[int], depths: Sequence[int], skipped: int = 0
+    ) -> None:
+        super().__init__()
+        kernels = (4, *[2] * len(widths))
+        self.down = nn.ModuleList(map(_stage, (inputs, *widths), widths, kernels, depths))
+        kept = widths[skipped:]
+        self.narrow = nn.ModuleList(_layer(wide, narrow, 1) for narrow, wide in pairwise(kept))
+        self.up = nn.ModuleList(map(_Residual, kept[:-1]))
+
+    def forward(self, features: Tensor, bias: Tensor | None = None) -> Tensor:
+        """`bias` is added to the second level's features."""
+        levels = []
+        for stage in self.down:
+            features = stage(features)
+            if len(levels) == 1 and bias is not None:
+                features = features + bias.to(features.dtype)[..., None, None, None]
+            levels.append(features)
+        levels.pop()
+        for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
+            features = up(levels.pop() + interpolate(narrow(features), scale_factor=2))
+        return features
+
+
+class _Octants(nn.Conv3d):
+    """A last layer in which each coarse voxel gives the logits of its eight fine ones."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__(width, 8 * outputs, 1)
+        nn.init.constant_(self.bias, -3)  # Most voxels are background.
+
+    def forward(self, features: Tensor) -> Tensor:
+        _, _, depth, height, width = features.shape
+        outputs = self.out_channels // 8
+        octants = super().forward(features).reshape(-1, outputs, 2, 2, 2, depth, height, width)
+        octants = octants.permute(0, 1, 5, 2, 6, 3, 7, 4)
+        return octants.reshape(-1, outputs, 2 * depth, 2 * height, 2 * width)
+
+
+class ChestNetwork(nn.Module):
+    """A chest to four logits a voxel: right lung, left lung, opaque lung and mass."""
 
     def __init__(self) -> None:
-        super().__init__(
-            _layer(1, 16, 4, 2),
-            _layer(16, 32, 2, 2),
-            _layer(32, 32),
-            nn.Flatten(),
-            nn.Linear(32 * 27, 64),
-            nn.ReLU(),
-            nn.Linear(64, 1),
-        )
+        super().__init__()
+        self.body = UNet(2, (24, 40, 48, 48), (1, 1, 2, 2))
+        self.head = nn.Sequential(_layer(24, 48, 1), _Octants(48, 4))
+
+    def forward(self, chest: Tensor) -> Tensor:
+        # Fat, fluid and muscle differ by little in the window that shows the lung.
+        soft_tissue = ((chest - 0.9) * 3).clamp(-1, 1)
+        return self.head(self.body(torch.cat([chest, soft_tissue], 1)))
 
 
-class Rescorer(nn.Module):
-    """A 32-voxel patch to one logit: is there a nodule at its centre?
+class Proposer(nn.Module):
+    """A block of lung to five values for each cell of 4 voxels a side: the logit of a nodule,
+    three for the way to its centre, and the logarithm of its diameter.
 
-    One branch sees the middle half at full detail, the other the whole at half detail.
+    `log_step` is the logarithm of the voxel size in mm, so that one network serves every scale.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.detail = nn.Sequential(_layer(1, 16), _layer(16, 32, 2, 2), _layer(32, 32))
-        self.context = nn.Sequential(_layer(1, 16, 4, 2), _layer(16, 32, 2, 2))
-        self.detail_down = _layer(32, 48, 2, 2)
-        self.context_down = _layer(32, 48, 4, 2)
-        self.head = nn.Sequential(
-            _layer(96, 64),
-            _layer(64, 64, 2, 2),
-            nn.Flatten(),
-            nn.Dropout(0.2),
-            nn.Linear(64 * 8, 1),
-        )
+        self.scale = nn.Linear(1, 32)
+        self.body = UNet(1, (16, 32, 64), (1, 2, 3), skipped=1)
+        self.head = nn.Sequential(_layer(32, 48, 1), nn.Conv3d(48, 5, 1))
+        self.head[-1].bias.data = torch.tensor([-5.0, 0, 0, 0, 2])
 
-    def forward(self, patch: torch.Tensor) -> torch.Tensor:
-        detail = self.detail_down(self.detail(patch[..., 8:24, 8:24, 8:24]))
-        context = self.context_down(self.context(patch))
-        return self.head(torch.cat([detail, context], 1))
+    def forward(self, block: Tensor, log_step: Tensor) -> Tensor:
+        return self.head(self.body(block, self.scale(log_step)))
 
 
-class Outliner(nn.Module):
-    """A U-Net from a 32-voxel patch to a logit per voxel for the nodule at its centre."""
+class Judge(nn.Module):
+    """A 32-voxel patch to one logit: is there a nodule at its centre?"""
 
     def __init__(self) -> None:
         super().__init__()
-        self.down_16 = nn.Sequential(_layer(1, 32, 4, 2), _layer(32, 16))
-        self.down_8 = nn.Sequential(_layer(16, 48, 2, 2), _layer(48, 48))
-        self.down_4 = nn.Sequential(_layer(48, 64, 2, 2), _layer(64, 64), _layer(64, 48))
-        # Convolutions alone can't tell the nodule at the centre from its neighbour.
-        self.position = nn.Parameter(torch.zeros(1, 48, 8, 8, 8))
-        self.up_8 = nn.Sequential(_layer(48, 48), _layer(48, 16, 1))
-        self.up_16 = nn.Sequential(_layer(16, 32), nn.Conv3d(32, 8, 1))
-        nn.init.constant_(self.up_16[-1].bias, -4)  # Most of a patch is not the nodule.
-
-    def forward(self, patch: torch.Tensor) -> torch.Tensor:
-        at_16 = self.down_16(patch)
-        at_8 = self.down_8(at_16) + self.position
-        at_8 = self.up_8(at_8 + nn.functional.interpolate(self.down_4(at_8), scale_factor=2))
-        octants = self.up_16(at_16 + nn.functional.interpolate(at_8, scale_factor=2))
-        # Each coarse voxel gives its eight fine ones, so no layer runs at full size.
-        octants = octants.reshape(-1, 2, 2, 2, 16, 16, 16).permute(0, 4, 1, 5, 2, 6, 3)
-        return octants.reshape(-1, 1, 32, 32, 32)
-
-
-def fit(
-    network: nn.Module,
-    step_loss: Callable[[nn.Module], torch.Tensor],
-    steps: int,
-    label: str,
-    optimiser: Callable[[nn.Module, int], Update] = adamw,
-) -> None:
-    """Minimise `step_loss`, which draws a batch and runs the network that it is given."""
-    network.to(memory_format=torch.channels_last_3d).train()
-    update, running = optimiser(network, steps), 0.0
-    with trange(steps, desc=label, mininterval=10) as bar:
-        for step in bar:
-            loss = step_loss(network)
-            network.zero_grad()
-            loss.backward()
-            update()
-            running += (loss.item() - running) / min(step + 1, 200)
-            bar.set_postfix(loss=f"{running:.4f}", refresh=False)
-    network.eval()
-
-
-def forward(network: nn.Module, patches: torch.Tensor) -> torch.Tensor:
-    """Run in bfloat16 on processors where that is faster."""
-    with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-        logits = network(patches.contiguous(memory_format=torch.channels_last_3d))
-    return logits.float()
-
-
-def to_onnx(network: nn.Module, examples: np.ndarray) -> bytes:
-    """The network as ONNX, checked against itself on `examples`."""
-    network.to(memory_format=torch.contiguous_format).eval()
-    batch, buffer = torch.from_numpy(examples), io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
-        torch.onnx.export(
-            network,
-            (batch,),
-            buffer,
-            input_names=["patch"],
-            output_names=["logit"],
-            dynamic_axes={"patch": {0: "batch"}, "logit": {0: "batch"}},
-            opset_version=OPSET,
-            dynamo=False,
+        self.scale = nn.Linear(1, 48)
+        self.fine = nn.Sequential(_stage(1, 32, 4, 2), _layer(32, 48, 2, 2))
+        self.coarse = nn.Sequential(
+            _Residual(48),
+            _Residual(48),
+            _stage(48, 64, 2, 1),
+            _stage(64, 64, 2, 0),
+            nn.Flatten(),
+            nn.Dropout(0.1),
+            nn.Linear(64 * 8, 1),
         )
-        expected = torch.sigmoid(network(batch)).numpy()
-    check_export(buffer.getvalue(), examples, expected, from_logits=True)
-    return buffer.getvalue()
+
+    def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
+        features = self.fine(patch)
+        return self.coarse(
+            features + self.scale(log_step).to(features.dtype)[..., None, None, None]
+        )
+
+
+class Outliner(nn.Module):
+    """A 32-voxel patch to a logit per voxel for the nodule at its centre."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Convolutions alone can't tell the nodule at the centre from its neighbour.
+        axis = torch.linspace(-1, 1, 32)
+        nearness = 1 - (axis[:, None, None] ** 2 + axis[:, None] ** 2 + axis**2).sqrt()
+        self.register_buffer("nearness", 2 * nearness)
+        self.body = UNet(2, (24, 48, 56), (1, 1, 2))
+        self.head = nn.Sequential(_layer(24, 32, 1), _Octants(32, 1))
+
+    def forward(self, patch: Tensor) -> Tensor:
+        return self.head(self.body(torch.cat([patch, self.nearness.expand_as(patch)], 1)))

@@ -1,14 +1,17 @@
 """Scoring a detector on scans that it never saw: on their real nodules, and on implanted ones."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from LungCADLib.detection.chain import Chain
-from LungCADLib.detection.classifiers import Classifier, Mark, classify, shortlist
+from LungCADLib.anatomy.chest import find_chest
+from LungCADLib.anatomy.lungs import NoLungsError
+from LungCADLib.detection.detectors import Classifier, load_detector
 from LungCADLib.detection.outlines import outline_marks
 from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Volume
@@ -44,51 +47,56 @@ class Trial:
     marks: list[list[float]]
     nodules: list[list[float]]
     kinds: list[list[str]]
-    candidates: int = 0
-    among_candidates: int = 0
 
 
-def real_trial(
-    scan: AnnotatedScan, chain: Chain, detector: Model, outliner: Model, classifier: Classifier
-) -> Trial:
-    marks = classify(chain, detector, classifier)
-    outlined, weak = outline_marks(chain.volume, marks, OUTLINED_FROM[classifier], outliner)
-    marks = [Mark(mask.center_lps_mm, 0, score) for mask, score in outlined] + weak
-    candidates = (
-        shortlist(chain, detector)
-        if classifier == "network"
-        else [region.candidate for region in chain.screened]
-    )
-    centers = np.array([candidate.center_lps_mm for candidate in candidates])
-    among = sum(
-        np.linalg.norm(centers - nodule.center_lps_mm, axis=1).min() < nodule.diameter_mm / 2
-        for nodule in scan.nodules
-    )
+@dataclass(frozen=True)
+class Searcher:
+    """The models of one fold."""
+
+    detector: Model
+    chest: Model
+    outliner: Model
+
+    def marks(self, volume: Volume, classifier: Classifier) -> list[list[float]]:
+        """The best marks, those that would be shown at the centres of their outlines."""
+        try:
+            chest = find_chest(volume, self.chest)
+        except NoLungsError:
+            return []
+        marks = load_detector(self.detector, classifier).search(volume, chest, nullcontext).marks
+        outlined, weak = outline_marks(
+            volume, marks[:100], OUTLINED_FROM[classifier], self.outliner
+        )
+        return [
+            *([*mask.center_lps_mm.tolist(), mark.confidence] for mask, mark in outlined),
+            *([*mark.center_lps_mm.tolist(), mark.confidence] for mark in weak),
+        ]
+
+
+def real_trials(scan: AnnotatedScan, volume: Volume, searcher: Searcher) -> dict[str, Trial]:
+    """The scan as it is, under each classifier that the detector has."""
     nodules = [[*nodule.center_lps_mm, nodule.diameter_mm] for nodule in scan.nodules]
-    return Trial(_rows(marks), nodules, [], len(candidates), int(among))
+    offered = [name for name in get_args(Classifier) if name in searcher.detector.card.thresholds]
+    return {name: Trial(searcher.marks(volume, name), nodules, []) for name in offered}
 
 
 def implanted_trials(
     scan: AnnotatedScan,
     volume: Volume,
-    detector: Model,
-    outliner: Model,
+    searcher: Searcher,
     donors: Donors,
     rng: np.random.Generator,
 ) -> dict[str, Trial]:
     """The same implants under each of CONDITIONS."""
     simulator = Simulator(volume, [*scan.nodules, *scan.excluded])
     simulated = simulator.with_implants(simulator.volume, donors, rng, IMPLANTS, IMPLANTED_MASSES)
-    nodules = [[*one.center_lps_mm.tolist(), one.diameter_mm] for one in simulated.implants]
-    kinds = [[one.density, one.attachment] for one in simulated.implants]
-    trials = {}
-    for name, degrade in CONDITIONS.items():
-        chain = Chain(degrade(simulated.volume, rng))
-        marks = classify(chain, detector, "network")
-        outlined, weak = outline_marks(chain.volume, marks, OUTLINED_FROM["network"], outliner)
-        marks = [Mark(mask.center_lps_mm, 0, score) for mask, score in outlined] + weak
-        trials[name] = Trial(_rows(marks), nodules, kinds)
-    return trials
+    implants = simulated.implants
+    nodules = [[*implant.center_lps_mm.tolist(), implant.diameter_mm] for implant in implants]
+    kinds = [[implant.density, implant.attachment] for implant in implants]
+    return {
+        name: Trial(searcher.marks(degrade(simulated.volume, rng), "network"), nodules, kinds)
+        for name, degrade in CONDITIONS.items()
+    }
 
 
 def noise_hu(volume: Volume) -> float:
@@ -110,7 +118,11 @@ def score_trials(
             for scan, trial in pairs
             for row in trial.nodules
         ],
-        [one for scan in scans for one in (*scan.excluded, *(scan.nodules if implanted else ()))],
+        [
+            known
+            for scan in scans
+            for known in (*scan.excluded, *(scan.nodules if implanted else ()))
+        ],
         [scan.uid for scan in scans],
     )
 
@@ -124,7 +136,9 @@ def operating_point(real: froc.Froc) -> float:
 
 def calibration(real: froc.Froc, positives: froc.Froc) -> tuple[float, float]:
     """The slope and intercept that turn a logit into the odds that a mark is a nodule."""
-    hits = [one.score for one in positives.nodules if one.score is not None]
+    hits = [hit.score for hit in positives.nodules if hit.score is not None]
+    if not hits or not real.false_marks:
+        return 1.0, 0.0
     scores = np.clip([*hits, *(mark.score for mark in real.false_marks)], 1e-7, 1 - 1e-7)
     is_hit = np.arange(len(scores)) < len(hits)
     weights = np.where(is_hit, PREVALENCE * len(real.scans) / len(positives.nodules), 1)
@@ -137,7 +151,7 @@ def calibrated(score: float, slope: float, intercept: float) -> float:
     return float(expit(slope * logit(score) + intercept))
 
 
-def real_figures(result: froc.Froc, trials: Sequence[Trial], threshold: float) -> dict[str, object]:
+def real_figures(result: froc.Froc, threshold: float) -> dict[str, object]:
     found, false_per_scan = result.at_threshold(threshold)
     interval = froc.interval(result.bootstrap().mean(axis=1))
     return {
@@ -147,8 +161,6 @@ def real_figures(result: froc.Froc, trials: Sequence[Trial], threshold: float) -
         "nodules": len(result.nodules),
         "found_at_operating_point": found,
         "false_marks_per_scan": round(false_per_scan, 2),
-        "among_candidates": sum(trial.among_candidates for trial in trials),
-        "most_candidates_per_scan": max(trial.candidates for trial in trials),
     }
 
 
@@ -156,8 +168,8 @@ def implanted_figures(
     result: froc.Froc, trials: Sequence[Trial], threshold: float
 ) -> dict[str, object]:
     """Found and total at the operating point, for each kind of nodule."""
-    found = np.array([(one.score or 0) >= threshold for one in result.nodules])
-    diameters_mm = np.array([one.nodule.diameter_mm for one in result.nodules])
+    found = np.array([(hit.score or 0) >= threshold for hit in result.nodules])
+    diameters_mm = np.array([hit.nodule.diameter_mm for hit in result.nodules])
     densities, attachments = np.array([kind for trial in trials for kind in trial.kinds]).T
     groups = {
         "all": diameters_mm > 0,
@@ -169,7 +181,3 @@ def implanted_figures(
     }
     figures = {name: f"{found[rows].sum()}/{rows.sum()}" for name, rows in groups.items()}
     return figures | {"false_marks_per_scan": round(result.at_threshold(threshold)[1], 2)}
-
-
-def _rows(marks: Sequence[Mark]) -> list[list[float]]:
-    return [[*mark.center_lps_mm.tolist(), mark.confidence] for mark in marks[:100]]

@@ -48,8 +48,8 @@ class Simulator:
         """A copy of `volume` with implants clear of each other and of the scan's own findings."""
         volume = Volume(volume.voxels.copy(), volume.grid)
         slice_mm = volume.grid.spacing_mm[0]
-        centers = [np.asarray(one.center_lps_mm) for one in self._findings]
-        diameters_mm = [max(one.diameter_mm, 6) for one in self._findings]
+        centers = [np.asarray(finding.center_lps_mm) for finding in self._findings]
+        diameters_mm = [max(finding.diameter_mm, 6) for finding in self._findings]
 
         def add(count: int, draw: Callable[[], Graft], least_mm: float = 0) -> list[Implant]:
             added: list[Implant] = []
@@ -87,14 +87,14 @@ def _stretched(scan: Simulated, factors: np.ndarray) -> Simulated:
     old = scan.volume.grid
     new = replace(old, spacing_mm=old.spacing_mm * factors)
 
-    def moved(one: Implant | Annotation) -> dict:
+    def moved(nodule: Implant | Annotation) -> dict:
         return {
-            "center_lps_mm": new.to_lps(old.to_index(one.center_lps_mm)),
-            "diameter_mm": one.diameter_mm * np.cbrt(factors.prod()),
+            "center_lps_mm": new.to_lps(old.to_index(nodule.center_lps_mm)),
+            "diameter_mm": nodule.diameter_mm * np.cbrt(factors.prod()),
         }
 
     return Simulated(
         Volume(scan.volume.voxels, new),
-        [replace(one, **moved(one)) for one in scan.implants],
-        [replace(one, **moved(one)) for one in scan.findings],
+        [replace(implant, **moved(implant)) for implant in scan.implants],
+        [replace(finding, **moved(finding)) for finding in scan.findings],
     )

@@ -1,153 +1,132 @@
-"""Fitting the detector's networks and its forest to cached examples."""
+"""Fitting the detector's two networks together.
 
-from collections.abc import Sequence
+The proposer scores every cell of a simulated crop. The judge then learns from the lesions in
+those crops, and from the places where the proposer has just gone wrong.
+"""
 
-import numpy as np
+from dataclasses import dataclass
+
 import torch
-from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool3d, softplus
 
-from LungCADLib.detection.pyramid import HU_OF_CODE, RESCORER_VIEW, SCREENER_VIEW, View
-from LungCADLib.errors import InputError
-from LungCADLib.geometry.patches import network_input
-from LungCADLib.models.loader import open_session, run_session
-from LungCADLib.studies.detection.forest import forest_to_onnx
-from LungCADLib.studies.detection.settings import Hyperparameters
-from LungCADLib.studies.training.augmentation import jittered_input, spun
-from LungCADLib.studies.training.detector.examples import NEGATIVE, Examples
-from LungCADLib.studies.training.networks import Rescorer, Screener, fit, forward, to_onnx
-from LungCADLib.studies.training.optimisers import muon
+from LungCADLib.detection.layout import CELL, DenseLayout, decode_cells
+from LungCADLib.geometry.patches import UNSEEN_HU, network_input
+from LungCADLib.studies.simulation.batches.crops import SIZE, Crops, CropSimulator
+from LungCADLib.studies.simulation.batches.echoes import batches
+from LungCADLib.studies.simulation.batches.fields import distances, offsets
+from LungCADLib.studies.training.muon import fit_with_muon, run
+from LungCADLib.studies.training.networks import Judge, Proposer
+from LungCADLib.studies.training.patches import cut_patches, drawn_rows
 
-# The forest's file grows with its examples.
-FOREST_POSITIVES, FOREST_NEGATIVES = 3000, 9000
-# From this level up a patch shows the heart, spine or diaphragm, and which way is up matters.
-UPRIGHT_LEVEL = 2
-STEPS_PER_DRAW = 50
-
-
-class Pool:
-    """The candidates of many scans. A negative is drawn by how much it fools the network."""
-
-    def __init__(self, examples: Sequence[Examples], rng: np.random.Generator) -> None:
-        self.examples, self.rng = examples, rng
-        self.scan = np.concatenate(
-            [np.full(len(one.table["labels"]), n) for n, one in enumerate(examples)]
-        )
-        self.table = {
-            column: np.concatenate([one.table[column] for one in examples])
-            for column in examples[0].table
-        }
-        self.labels = self.table["labels"]
-        self.positives = np.flatnonzero(self.labels >= 0)
-        self.negatives = np.flatnonzero(self.labels == NEGATIVE)
-        if not len(self.positives):
-            raise InputError("No candidate lies on a nodule, so there is nothing to learn from")
-        # Each nodule counts once, however many candidates it has; each mass thrice.
-        nodule = np.c_[self.scan, self.labels][self.positives]
-        _, which, counts = np.unique(nodule, axis=0, return_inverse=True, return_counts=True)
-        is_large = self.table["rescorer"][self.positives, 0] > UPRIGHT_LEVEL
-        self.positive_weights = np.where(is_large, 3.0, 1.0) / counts[which.ravel()]
-        self.hardness = np.full(len(self.labels), 0.1)
-
-    def patches(self, rows: np.ndarray, role: str, view: View, augment: bool) -> np.ndarray:
-        """HU, shaped as a batch."""
-        cubes = []
-        for row in rows:
-            place = self.table[role][row].copy()
-            if augment and role == "rescorer":
-                place[1:] += self.rng.integers(-1, 2, 3)
-            cube = self.examples[self.scan[row]].pyramid.patches(place[None], view)[0, 0]
-            cubes.append(self._turned(cube, place[0]) if augment else cube)
-        return HU_OF_CODE.take(np.stack(cubes)[:, None])
-
-    def draw(self, positives: int, negatives: int, floor: float) -> list[np.ndarray]:
-        """STEPS_PER_DRAW batches of rows."""
-        # Only mildly by how much it is missed, since some implants can't be seen at all.
-        missed = 1.4 - self.hardness[self.positives]
-        parts = [
-            self.rng.choice(rows, (STEPS_PER_DRAW, count), p=weights / weights.sum())
-            for rows, weights, count in (
-                (self.positives, self.positive_weights * missed, positives),
-                (self.negatives, self.hardness[self.negatives] + floor, negatives),
-            )
-        ]
-        return list(np.hstack(parts))
-
-    def _turned(self, cube: np.ndarray, level: int) -> np.ndarray:
-        chance = self.rng.random(6)
-        if level >= UPRIGHT_LEVEL and chance[5] < 0.7:
-            return cube[:, :, ::-1] if chance[0] < 0.5 else cube
-        cube = np.flip(cube, tuple(np.flatnonzero(chance[:3] < 0.5)))
-        cube = cube.swapaxes(1, 2) if chance[3] < 0.5 else cube
-        return cube.swapaxes(0, 1) if chance[4] < 0.2 else cube
+LAYOUT = DenseLayout()
+# The diameters that are painted in at each of the layout's steps.
+NODULE_MM, MASS_MM = (3.8, 32.0), (15.0, 92.0)
+# A real nodule where it grew counts this much more than a painted one.
+REAL_WEIGHT = 2.0
+POSITIVES_PER_CROP, NEGATIVES_PER_CROP = 2, 3
+_CELLS = SIZE // CELL
 
 
-def train_screener(pool: Pool, steps: int) -> bytes:
-    return _train(Screener(), pool, "screener", SCREENER_VIEW, steps, (40, 88), floor=0.02)
-
-
-def train_rescorer(pool: Pool, screener: bytes, steps: int) -> bytes:
-    """It starts from the negatives that fool the screener, since only those will reach it."""
-    session = open_session(screener)
-    for rows in np.array_split(pool.negatives, len(pool.negatives) // 256 + 1):
-        batch = network_input(pool.patches(rows, "screener", SCREENER_VIEW, augment=False))
-        pool.hardness[rows] = expit(run_session(session, batch)[0].ravel())
-    pool.hardness[pool.table["is_mass"]] += 0.03
-    return _train(Rescorer(), pool, "rescorer", RESCORER_VIEW, steps, (12, 20), floor=0.002)
-
-
-def train_forest(pool: Pool) -> bytes:
-    features = pool.table["features"]
-    grown = ~np.isnan(features[:, 0])
-    rows = np.concatenate(
-        [
-            pool.rng.permutation(part[grown[part]])[:count]
-            for part, count in (
-                (pool.positives, FOREST_POSITIVES),
-                (pool.negatives, FOREST_NEGATIVES),
-            )
-        ]
+def train_detector(simulator: CropSimulator, steps: int, batch: int) -> nn.ModuleDict:
+    """The trained `proposer` and `judge`. A step simulates `batch` crops, in sixes."""
+    networks = nn.ModuleDict({"proposer": Proposer(), "judge": Judge()})
+    sixth, (fine_mm, coarse_mm) = max(batch // 6, 1), LAYOUT.steps_mm
+    kinds = (
+        lambda: simulator.painted(3 * sixth, fine_mm, NODULE_MM),
+        lambda: simulator.painted(sixth, coarse_mm, MASS_MM),
+        lambda: simulator.in_place(2 * sixth, fine_mm),
     )
-    paper = Hyperparameters()
-    forest = RandomForestClassifier(
-        paper.trees,
-        max_features=paper.features,
-        max_depth=paper.depth,
-        min_samples_split=paper.min_split,
-        min_samples_leaf=paper.min_leaf,
-        random_state=pool.rng.integers(2**31),
-        n_jobs=-1,
-    )
-    forest.fit(features[rows], pool.labels[rows] >= 0)
-    return forest_to_onnx(forest, features[grown][:2000])
+    streams = [batches(kind, simulator.rng) for kind in kinds]
+
+    def step_loss() -> Tensor:
+        crops = Crops.joined([next(stream) for stream in streams])
+        output = run(networks["proposer"], network_input(crops.hu), crops.step_mm.log()[:, None])
+        cells = _Cells.of(crops, output)
+        return _proposer_loss(crops, cells) + _judge_loss(networks["judge"], crops, cells)
+
+    fit_with_muon(networks, step_loss, steps, "Training the detector")
+    return networks
 
 
-def _train(
-    network: torch.nn.Module,
-    pool: Pool,
-    role: str,
-    view: View,
-    steps: int,
-    batch: tuple[int, int],
-    floor: float,
-) -> bytes:
-    queue: list[np.ndarray] = []
+@dataclass(frozen=True)
+class _Cells:
+    """The proposer's output for each cell, and how the cell lies to each lesion slot.
 
-    def step_loss(network: torch.nn.Module) -> torch.Tensor:
-        if not queue:
-            queue.extend(pool.draw(*batch, floor))
-        rows = queue.pop()
-        hu = torch.from_numpy(pool.patches(rows, role, view, augment=True))
-        if role == "rescorer":  # Half stay as sharp as they are in use.
-            is_upright = torch.from_numpy(pool.table[role][rows[::2], 0] >= UPRIGHT_LEVEL)
-            hu[::2] = spun(hu[::2], torch.where(is_upright, 0.3, np.pi / 4))
-        logits = forward(network, jittered_input(hu)).ravel()
-        pool.hardness[rows] = (pool.hardness[rows] + torch.sigmoid(logits).detach().numpy()) / 2
-        return binary_cross_entropy_with_logits(
-            logits, torch.from_numpy(pool.labels[rows] >= 0).float()
-        )
+    Cells are flattened. `hits` and `near` are shaped (crop, slot, cell).
+    """
 
-    fit(network, step_loss, steps, f"Training the {role}", muon)
-    examples = pool.patches(pool.draw(4, 4, floor)[0], role, view, augment=False)
-    return to_onnx(network, network_input(examples))
+    logits: Tensor
+    centers: Tensor
+    diameters: Tensor
+    hits: Tensor
+    near: Tensor
+    is_negative: Tensor
+
+    @classmethod
+    def of(cls, crops: Crops, output: Tensor) -> "_Cells":
+        middles = (CELL * offsets(_CELLS) + (SIZE - 1) / 2).flatten(1).T
+        logits, moves, diameters = decode_cells(output.flatten(2).mT, torch.exp)
+        apart = distances(crops.centers, middles[:_CELLS, 2]).flatten(2)
+        sizes, labels = crops.diameters[..., None], crops.labels[..., None]
+        is_inside = (crops.centers - (SIZE - 1) / 2).abs().amax(2, keepdim=True) < SIZE / 2 - 4
+        hits = (apart < (0.3 * sizes).clamp(min=0.87 * CELL)) & (labels > 0) & is_inside
+        near = (apart < 0.6 * sizes + CELL) & (labels != 0)
+        drawn = max_pool3d(max_pool3d(crops.votes[:, None], CELL), 3, 1, 1).flatten(1) > 0.2
+        is_known = torch.nn.functional.avg_pool3d(crops.known[:, None], CELL).flatten(1) > 0.45
+        is_known &= (middles - (SIZE - 1) / 2).abs().amax(1) < SIZE / 2 - CELL
+        is_negative = is_known & ~drawn & ~near.any(1)
+        return cls(logits, middles + moves, diameters, hits, near & (labels > 0), is_negative)
+
+
+def _proposer_loss(crops: Crops, cells: _Cells) -> Tensor:
+    """Each lesion counts once, whatever its size. An easy negative hardly counts."""
+    weights = crops.labels.clamp(min=0) * torch.where(crops.is_real, REAL_WEIGHT, 1.0)[:, None]
+    shares = cells.hits / cells.hits.sum(2, keepdim=True).clamp(min=1)
+    missed = (shares * softplus(-cells.logits)[:, None]).sum(2)
+    false = (cells.is_negative * cells.logits.sigmoid() * softplus(cells.logits)).sum()
+
+    sizes = crops.diameters[..., None].clamp(min=1)
+    off = (cells.centers[:, None] - crops.centers[:, :, None]).abs().sum(3) / (sizes + 6)
+    misfit = 1.5 * off + (cells.diameters.log()[:, None] - sizes.log()).abs()
+    shares = shares + 0.3 * cells.near / cells.near.sum(2, keepdim=True).clamp(min=1)
+    lesions = (weights * (missed + (shares * misfit).sum(2))).sum()
+    return (lesions + 0.15 * false) / (3 * len(weights))
+
+
+@torch.no_grad()
+def _places(crops: Crops, cells: _Cells) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """What the judge is shown: each place's crop, centre, diameter, label and weight."""
+    count, slots = crops.labels.shape
+    is_lesion = cells.hits.any(2)
+    real = torch.where(crops.is_real, 2.0, 0.0)[:, None]
+    rows = drawn_rows(torch.where(is_lesion, real, -1e3), POSITIVES_PER_CROP * count)
+    crop, slot = rows // slots, rows % slots
+    # A lesion is seen where the proposer puts it, as in use, unless that is far off.
+    best = cells.logits[crop].masked_fill(~cells.hits[crop, slot], -1e3).argmax(1)
+    center, size = crops.centers[crop, slot], crops.diameters[crop, slot].clamp(min=1)
+    reach = (0.2 * size + 1)[:, None]
+    center = center + (cells.centers[crop, best] - center).clamp(-reach, reach)
+    size = cells.diameters[crop, best].clamp(0.6 * size, 1.6 * size)
+    positives = (crop, center, size, crops.labels[crop, slot], is_lesion[crop, slot].float())
+
+    logits = cells.logits.view(count, 1, _CELLS, _CELLS, _CELLS)
+    is_peak = (logits == max_pool3d(logits, 3, 1, 1)).flatten(1) & cells.is_negative
+    is_peak &= (cells.centers - (SIZE - 1) / 2).abs().amax(2) < SIZE / 2 - 9
+    rows = drawn_rows(torch.where(is_peak, cells.logits, -1e3), NEGATIVES_PER_CROP * count)
+    crop, cell = rows // _CELLS**3, rows % _CELLS**3
+    weight = is_peak[crop, cell].float()
+    negatives = (crop, cells.centers[crop, cell], cells.diameters[crop, cell], 0 * weight, weight)
+    crop, center, size, label, weight = map(torch.cat, zip(positives, negatives, strict=True))
+    center = center + torch.randn_like(center) * (0.03 * size + 0.3)[:, None]
+    return crop, center, size * torch.exp(0.08 * torch.randn_like(size)), label, weight
+
+
+def _judge_loss(judge: nn.Module, crops: Crops, cells: _Cells) -> Tensor:
+    crop, centers, diameters, labels, weights = _places(crops, cells)
+    steps = LAYOUT.patch_steps(diameters)
+    shifted = (crops.hu - UNSEEN_HU)[crop, None]
+    hu = cut_patches(shifted, centers, steps, LAYOUT.patch_voxels)[:, 0] + UNSEEN_HU
+    logits = run(judge, network_input(hu), (steps * crops.step_mm[crop]).log()[:, None])
+    # Labels just short of 0 and 1 keep the logits in a range that can be calibrated.
+    return binary_cross_entropy_with_logits(logits[:, 0], labels.clamp(0.002, 0.995), weights)

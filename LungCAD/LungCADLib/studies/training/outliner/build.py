@@ -1,65 +1,60 @@
 """`lungcad train outliner`: from outlined nodules to a model folder."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
-from LungCADLib.nodules import outlining
 from LungCADLib.studies.data.outlined import OutlinedNodule
 from LungCADLib.studies.data.training_data import AnnotatedScan, describe
 from LungCADLib.studies.training.export import write_model
-from LungCADLib.studies.training.outliner.samples import collect_samples
+from LungCADLib.studies.training.onnx_networks import to_onnx
 from LungCADLib.studies.training.outliner.scoring import score_on_crops, score_on_scans
-from LungCADLib.studies.training.outliner.training import train_outliner
+from LungCADLib.studies.training.outliner.training import SETTINGS, train_outliner
+from LungCADLib.studies.training.preparation import crop_simulator, seeded_device
+from LungCADLib.studies.training.recipes import OutlinerRecipe
 from LungCADLib.studies.training.work import Work
 
 MAX_HOSTS = 60
-
-
-@dataclass(frozen=True)
-class Recipe:
-    steps: int = 6000
-    implants: int = 10000
-    seed: int = 0
 
 
 def build_outliner(
     scans: Sequence[AnnotatedScan],
     learnt: Sequence[OutlinedNodule],
     held_out: Sequence[OutlinedNodule],
-    recipe: Recipe,
+    recipe: OutlinerRecipe,
     credit: str,
     work_folder: Path,
     out: Path,
 ) -> ModelCard:
-    """Scans without a reference nodule take implants; the others are kept for scoring."""
-    hosts = [scan for scan in scans if not scan.nodules][:MAX_HOSTS]
+    """Lesions are painted into the scans without a reference nodule, if there are any.
+
+    The nodules of the other scans are kept for scoring.
+    """
+    hosts = ([scan for scan in scans if not scan.nodules] or scans[:1])[:MAX_HOSTS]
     training = asdict(recipe) | describe(hosts, learnt)
+    work = Work(work_folder, training)
 
     def train() -> bytes:
-        per_host = recipe.implants // max(len(hosts), 1)
-        samples = collect_samples(learnt, (host.read() for host in hosts), per_host, recipe.seed)
-        return train_outliner(samples, recipe.steps, recipe.seed)
+        with seeded_device(recipe.seed, "outliner") as rng:
+            simulator = crop_simulator(hosts, learnt, work, rng)
+            network = train_outliner(simulator, recipe.steps, recipe.batch)
+        return to_onnx(network, SETTINGS.patch_voxels)
 
-    parts = {"network": Work(work_folder, training).step("network.onnx", train)}
+    parts = {"network": work.step("network.onnx", train)}
     card = ModelCard(
         task="outliner",
         name="outliner",
         files={"network": "network.onnx"},
-        preprocessing={
-            "patch_voxels": outlining.PATCH_SIZE,
-            "voxels_across_nodule": outlining.VOXELS_ACROSS,
-        },
+        preprocessing=asdict(SETTINGS),
         training=training | {"credit": credit},
     )
     write_model(out, card, parts)
     model = Model("outliner", out)
-    figures = {
-        "held_out_patients": score_on_crops(model, held_out),
-        "whole_scans": score_on_scans(model, scans),
-    }
+    figures = {"held_out_patients": score_on_crops(model, held_out)}
+    if unseen := [scan for scan in scans if scan.nodules and scan not in hosts]:
+        figures["whole_scans"] = score_on_scans(model, unseen)
     card = card.model_copy(update={"figures": figures})
     write_model(out, card, parts)
     return card
