@@ -61,7 +61,7 @@ def test_each_file_names_the_patient_only_as_the_manual_says(tmp_path, phantom):
     slices, out = ct_slices(phantom.volume), tmp_path / "out"
     save(slices, tmp_path / "Roe" / "ct")
     assert main(["analyze", str(tmp_path / "Roe" / "ct"), "--out", str(out), at]) == 0
-    reports = {"report.html", "seg.dcm", "sr.dcm"}
+    reports = {"report.html", "report.txt", "seg.dcm", "sr.dcm"}
     assert files_with(out, PATIENT_ID, PATIENT_NAME, "19500102", "1950-01-02") == reports
     assert files_with(out, slices[0].SeriesInstanceUID) <= {*reports, "findings.json", "marks.csv"}
     assert files_with(out, "20240305", "2024-03-05") == {*reports, "findings.json"}
@@ -74,5 +74,6 @@ def test_each_file_names_the_patient_only_as_the_manual_says(tmp_path, phantom):
         "findings.json",
         "marks.csv",
         "report.html",
+        "report.txt",
         "source.json",
     }

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +29,8 @@ from LungCADLib.reports.wording import plain_text
 from LungCADLib.results import folder as stored
 from LungCADLib.results.export import export_review
 from LungCADLib.results.manifest import folder_entries, result_folder, revision
+from LungCADLib.review.reading import Reading
 from LungCADLib.workflows.job import analyze_scan
-
-if TYPE_CHECKING:
-    from LungCADLib.review.reading import Reading
 
 Folder = str | os.PathLike[str]
 Source = tuple[Path, str | None]
@@ -117,10 +115,8 @@ class Result:
         return _OnGrid(masks, self._grid) if masks else {}
 
     @naming_arguments()
-    def review(self) -> "Reading":
+    def review(self) -> Reading:
         """The review of this result, whose steps show in `findings`, `masks` and `save`."""
-        from LungCADLib.review.reading import Reading
-
         if self._reading is None:
             reading = Reading(self._ct(), self._analysis, self._settings)
             if edited := edited_outlines(self.findings, self._analysis.masks):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -29,9 +30,9 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.reports.identity import report_text
 from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, mark_rows, nodule_rows
 from LungCADLib.reports.page import render_page
-from LungCADLib.reports.wording import plain_text
 from LungCADLib.results.manifest import FINDINGS_FILE
 from LungCADLib.tables import write_table
 
@@ -70,7 +71,7 @@ def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
         for name, text in (
             (FINDINGS_FILE, findings.model_dump_json(indent=2)),
             (REPORT_FILE, render_page(scan, analysis)),
-            (TEXT_FILE, plain_text(findings)),
+            (TEXT_FILE, report_text(scan, findings)),
         ):
             (folder / name).write_text(text + "\n", encoding="utf-8")
         write_table(folder / TABLE_FILE, nodule_rows(findings), COLUMNS)
@@ -86,7 +87,12 @@ def best_marks(findings: Findings) -> list[dict[str, object]]:
 
 def import_dicom_writer_meanwhile() -> None:
     """Import highdicom on another core during the analysis. That takes as long as its work."""
-    Thread(target=import_module, args=["highdicom"]).start()
+
+    def preload() -> None:
+        with suppress(Exception):  # The run may be ending; if not, the writer will report it.
+            import_module("highdicom")
+
+    Thread(target=preload).start()
 
 
 def write_source(folder: Path, path: Path, series: str | None) -> None:
