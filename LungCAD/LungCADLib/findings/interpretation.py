@@ -58,6 +58,7 @@ def by_importance(findings: Findings) -> list[Nodule]:
             rank(nodule.lung_rads or "0"),
             size.is_mass,
             changed,
+            size.mean_mm >= 6,
             size.solid_mm,
             size.mean_mm,
         )

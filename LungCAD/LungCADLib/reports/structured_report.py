@@ -59,6 +59,9 @@ def structured_report(
         ],
         title=Code("126000", "DCM", "Imaging Measurement Report"),
     )[0]
+    # highdicom would copy and search every group, which takes longer than making them.
+    measurements = content.ContentSequence[-1]
+    groups, measurements.ContentSequence = measurements.ContentSequence, hd.sr.ContentSequence()
     content.ContentSequence.append(_exam_evaluations(findings))
     signed = findings.signed
     report = hd.sr.Comprehensive3DSR(
@@ -72,6 +75,7 @@ def structured_report(
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(_SCHEME, name=PRODUCT)],
         **series,
     )
+    measurements.ContentSequence = groups
     if signed:
         report.VerifyingObserverSequence[0].VerificationDateTime = DT(signed.at)
     return report

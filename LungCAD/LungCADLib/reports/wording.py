@@ -10,8 +10,8 @@ from LungCADLib.guidelines.advice import Urgency
 
 NOTICE = "Research software, not a medical device."
 SUSPICION = (
-    "The suspicion score, from 0 to 1, imitates radiologists' impressions. It is not a probability "
-    "of cancer, and against real diagnoses it did no better than size alone."
+    "The suspicion score, from 0 to 1, is not a probability of cancer. LungCAD's own model "
+    "imitates radiologists' impressions, and against real diagnoses did no better than size alone."
 )
 _MOST_SMALL = 8
 
