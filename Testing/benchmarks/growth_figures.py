@@ -49,16 +49,18 @@ def follow_pair(pair: Pair, detect: bool, rng: np.random.Generator) -> list[Call
     """Both visits go through result folders, as with `lungcad analyze --prior`."""
 
     def analyse(volume: Volume, out: Path, implants: list[Implant], **options: Any) -> Findings:
-        clicks = [tuple(one.center_lps_mm + rng.uniform(-1, 1, 3)) for one in implants]
+        clicks = [tuple(implant.center_lps_mm + rng.uniform(-1, 1, 3)) for implant in implants]
         request = Request(
             scan=out, out=out, points_lps_mm=() if detect else tuple(clicks), **options
         )
         return run_request(request, scan=Scan(volume, out.name, float(volume.grid.spacing_mm[0])))
 
     marked = [
-        one.before for at, one in enumerate(pair.courses, 1) if one.before and at % UNMARKED_ONE_IN
+        course.before
+        for at, course in enumerate(pair.courses, 1)
+        if course.before and at % UNMARKED_ONE_IN
     ]
-    present = [one.after for one in pair.courses if one.after]
+    present = [course.after for course in pair.courses if course.after]
     with tempfile.TemporaryDirectory() as folder:
         first, second = Path(folder, "before"), Path(folder, "after")
         before = analyse(pair.before, first, marked)
@@ -72,7 +74,7 @@ def summary(calls: Sequence[Call]) -> Iterator[str]:
         return f"{title}: {right} of {len(among)} ({right / max(len(among), 1):.1%})"
 
     def reported(*fates: Fate) -> list[Call]:
-        return [one for one in calls if one.fate in fates and one.reported]
+        return [call for call in calls if call.fate in fates and call.reported]
 
     both, unchanged = reported("unchanged", "doubled"), reported("unchanged")
     yield line(
@@ -83,21 +85,23 @@ def summary(calls: Sequence[Call]) -> Iterator[str]:
         "  of those unmarked in the prior", [c for c in both if not c.marked], lambda c: c.matched
     )
     for words, large in (("6 mm or more", True), ("under 6 mm", False)):
-        among = [one for one in unchanged if (one.diameter_mm >= 6) == large]
+        among = [call for call in unchanged if (call.diameter_mm >= 6) == large]
         yield line(f"Unchanged, {words}, called stable", among, lambda c: c.change == "stable")
     yield line("Doubled, called growing", reported("doubled"), lambda c: c.change == "growing")
     yield line("New, called new", reported("new"), lambda c: c.change == "new")
-    gone = [one for one in calls if one.fate == "gone" and one.marked]
+    gone = [call for call in calls if call.fate == "gone" and call.marked]
     yield line("Gone, listed as not found", gone, lambda c: not c.reported)
     for title, values in (
-        ("Volume change of the unchanged, %", [one.volume_percent for one in unchanged]),
+        ("Volume change of the unchanged, %", [call.volume_percent for call in unchanged]),
         (
             f"Doubling time, truly {INTERVAL_DAYS} days",
-            [one.doubling_days for one in reported("doubled")],
+            [call.doubling_days for call in reported("doubled")],
         ),
-        ("Error of the place in the prior, mm", [one.place_error_mm for one in calls]),
+        ("Error of the place in the prior, mm", [call.place_error_mm for call in calls]),
     ):
-        low, median, high = np.percentile([one for one in values if one is not None], (5, 50, 95))
+        low, median, high = np.percentile(
+            [value for value in values if value is not None], (5, 50, 95)
+        )
         yield f"{title}: median {median:.1f}, 5th to 95th percentile {low:.1f} to {high:.1f}"
 
 
@@ -137,8 +141,10 @@ def _call(course: Course, before: Findings, after: Findings) -> Call:
 
 
 def _nodule_at(findings: Findings, implant: Implant | None) -> Nodule | None:
-    near = [one for one in findings.nodules if implant and _is_on(one.center_lps_mm, implant)]
-    return max(near, key=lambda one: one.volume_mm3, default=None)
+    near = [
+        nodule for nodule in findings.nodules if implant and _is_on(nodule.center_lps_mm, implant)
+    ]
+    return max(near, key=lambda nodule: nodule.volume_mm3, default=None)
 
 
 def _is_on(lps_mm: Sequence[float], implant: Implant) -> bool:

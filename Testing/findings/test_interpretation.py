@@ -18,10 +18,10 @@ def findings():
 
 def decided(findings, exam=READ, patient=None, **decisions):
     nodules = [
-        one.model_copy(
-            update={"decision": Decision(**{"state": "accepted"} | decisions.get(one.id, {}))}
+        nodule.model_copy(
+            update={"decision": Decision(**{"state": "accepted"} | decisions.get(nodule.id, {}))}
         )
-        for one in findings.every_nodule
+        for nodule in findings.every_nodule
     ]
     facts = {"exam": Exam(**exam), "patient": Patient(**patient or {})}
     return interpret(findings.with_nodules(nodules).model_copy(update=facts))
@@ -30,22 +30,24 @@ def decided(findings, exam=READ, patient=None, **decisions):
 def with_prior(findings, days=180, covered=True, **changes):
     """The prior has each nodule as it is now but for `changes`, or not at all with None."""
     priors = [
-        PriorNodule(**{name: getattr(one, name) for name in Outlined.model_fields} | fields)
-        for one in findings.nodules
-        if (fields := changes.get(one.id, {})) is not None
+        PriorNodule(**{name: getattr(nodule, name) for name in Outlined.model_fields} | fields)
+        for nodule in findings.nodules
+        if (fields := changes.get(nodule.id, {})) is not None
     ]
     nodules = [
-        one.model_copy(
-            update={"in_prior": Place(center_lps_mm=one.center_lps_mm, covered=covered, sure=True)}
+        nodule.model_copy(
+            update={
+                "in_prior": Place(center_lps_mm=nodule.center_lps_mm, covered=covered, sure=True)
+            }
         )
-        for one in findings.nodules
+        for nodule in findings.nodules
     ]
     prior = Prior(scan=findings.scan, interval_days=days, nodules=tuple(priors))
     return findings.with_nodules(nodules).model_copy(update={"prior": prior})
 
 
 def categories(findings):
-    return [one.lung_rads for one in findings.nodules]
+    return [nodule.lung_rads for nodule in findings.nodules]
 
 
 def test_a_category_is_provisional_until_everything_is_said(findings):

@@ -37,10 +37,14 @@ COURSES = {
 
 def visit(number, seed=0):
     """The CT, and each nodule's centre."""
-    specs = {name: NoduleSpec(one[0], one[number]) for name, one in COURSES.items() if one[number]}
+    specs = {
+        name: NoduleSpec(course[0], course[number])
+        for name, course in COURSES.items()
+        if course[number]
+    }
     phantom = chest_phantom(seed, list(specs.values()), SPACING_MM, noise_hu=10 + 10 * number)
     return phantom.volume, dict(
-        zip(specs, (one.center_lps_mm for one in phantom.nodules), strict=True)
+        zip(specs, (nodule.center_lps_mm for nodule in phantom.nodules), strict=True)
     )
 
 
@@ -87,7 +91,9 @@ def test_each_course_is_told(folder):
 
 def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
     analysis = read_analysis(folder / "now").updated(operating_point=0.5)
-    analysis = analysis.with_nodules([one for one in analysis.findings.nodules if one.id != "N2"])
+    analysis = analysis.with_nodules(
+        [nodule for nodule in analysis.findings.nodules if nodule.id != "N2"]
+    )
     review = Review(read_scan(folder / "now.nii"), Models(Settings(), search=False))
     findings = review.finish(review.follow(analysis)).findings
     followed = findings.nodule("N2")
@@ -100,7 +106,7 @@ def test_matches_are_corrected_in_the_scene_and_saved_with_it(folder, tmp_path):
     assert logic.set_match("N5", "N1").prior.not_found == ()
     assert logic.set_match("N2", None).nodule("N2").change == "new"
     findings = logic.settle("N2")
-    assert not any("not found" in one or "as new" in one for one in findings.assumptions)
+    assert not any("not found" in line or "as new" in line for line in findings.assumptions)
     assert logic.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
 
     scene = open_bundle(tmp_path / "scene.mrb", tmp_path / "cache")

@@ -78,7 +78,7 @@ def assert_valid(folder):
 
 
 def assert_reads_back(folder, analysis):
-    contours = {one.name: one.mask for one in read_contours(folder / "seg.dcm")}
+    contours = {contour.name: contour.mask for contour in read_contours(folder / "seg.dcm")}
     assert contours.keys() == analysis.masks.keys()
     assert all(same_voxels(contours[id], mask) for id, mask in analysis.masks.items())
 
@@ -95,7 +95,7 @@ def test_each_frame_lies_on_the_image_that_it_refers_to(tmp_path):
     slices, analysis = written(tmp_path, shuffled, feet_first)
     seg = hd.seg.segread(tmp_path / "seg.dcm")
     uids = [uid for _, _, uid in seg.get_source_image_uids()]
-    by_uid = {one.SOPInstanceUID: one for one in slices}
+    by_uid = {image.SOPInstanceUID: image for image in slices}
     pixels = seg.get_pixels_by_source_instance(uids, combine_segments=True)
     hu = np.stack([by_uid[uid].pixel_array - 1024 for uid in uids])
     assert np.all(hu[pixels > 0] == 30)
@@ -109,10 +109,10 @@ def test_both_belong_to_the_study_and_the_sr_points_at_each_segment(tmp_path):
         assert (dataset.PatientID, dataset.PatientName) == (PATIENT_ID, PATIENT_NAME)
         assert dataset.StudyInstanceUID == slices[0].StudyInstanceUID
     assert seg.FrameOfReferenceUID == slices[0].FrameOfReferenceUID
-    assert len({one.SeriesInstanceUID for one in (seg, sr, slices[0])}) == 3
+    assert len({image.SeriesInstanceUID for image in (seg, sr, slices[0])}) == 3
     assert (sr.VerificationFlag, sr.CompletionFlag) == ("UNVERIFIED", "PARTIAL")
     evidence = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
-    assert {one.SeriesInstanceUID for one in evidence} == {
+    assert {series.SeriesInstanceUID for series in evidence} == {
         seg.SeriesInstanceUID,
         slices[0].SeriesInstanceUID,
     }
@@ -123,7 +123,7 @@ def test_both_belong_to_the_study_and_the_sr_points_at_each_segment(tmp_path):
     ):
         assert group.tracking_uid == seg.get_segment_description(number).tracking_uid
         assert group.referenced_segment.referenced_segment_numbers == [number]
-        values = {one.name.value: one.value for one in group.get_measurements()}
+        values = {item.name.value: item.value for item in group.get_measurements()}
         assert values["118565006"] == nodule.volume_mm3
         assert (values["103339001"], values["103340004"]) == (
             nodule.long_axis_mm,
@@ -228,7 +228,12 @@ def test_a_tilted_series_is_segmented_on_its_own_images(tmp_path):
     seg = hd.seg.segread(tmp_path / "seg.dcm")
     uids = [uid for _, _, uid in seg.get_source_image_uids()]
     hu = np.stack(
-        [one.pixel_array - 1024 for uid in uids for one in slices if one.SOPInstanceUID == uid]
+        [
+            image.pixel_array - 1024
+            for uid in uids
+            for image in slices
+            if image.SOPInstanceUID == uid
+        ]
     )
     inside = hu[seg.get_pixels_by_source_instance(uids, combine_segments=True) > 0]
     assert inside.size * GRID.voxel_mm3 == pytest.approx(268, rel=0.1)

@@ -49,13 +49,13 @@ class Assessor:
             suspicion=round(score.suspicion, 4),
             reasons=tuple(
                 Reason(
-                    feature=one.feature,
-                    value=one.value,
-                    typical=one.typical,
-                    shift=one.shift,
-                    text=str(one),
+                    feature=reason.feature,
+                    value=reason.value,
+                    typical=reason.typical,
+                    shift=reason.shift,
+                    text=str(reason),
                 )
-                for one in score.reasons
+                for reason in score.reasons
             ),
             score_flags=score.flags,
             **dict(measured) | _corrected_axes(measured, decision),

@@ -43,7 +43,7 @@ class Decision(NoduleFacts):
 
 
 def changed(facts: _Facts, changes: Mapping[str, Any]) -> _Facts:
-    """A checked copy. A value that makes no sense is the user's to fix."""
+    """A copy with these changes. A value that is not valid raises `InputError`."""
     try:
         return type(facts)(**dict(facts) | dict(changes))
     except ValidationError as error:

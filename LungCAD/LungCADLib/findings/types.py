@@ -211,7 +211,7 @@ class Prior(Frozen):
     last_number: int = 0
 
     def nodule(self, id: str) -> PriorNodule:
-        return next(one for one in self.nodules if one.id == id)
+        return next(nodule for nodule in self.nodules if nodule.id == id)
 
 
 class Conclusion(Frozen):
@@ -308,9 +308,9 @@ class Findings(Frozen):
 
     def with_nodules(self, nodules: Sequence[Nodule]) -> "Findings":
         """These nodules, in the order of their ids, with the rejected ones set apart."""
-        ordered = sorted(nodules, key=lambda one: int(one.id[1:]))
-        kept = tuple(one for one in ordered if one.decision.state != "rejected")
-        rejected = tuple(one for one in ordered if one.decision.state == "rejected")
+        ordered = sorted(nodules, key=lambda nodule: int(nodule.id[1:]))
+        kept = tuple(nodule for nodule in ordered if nodule.decision.state != "rejected")
+        rejected = tuple(nodule for nodule in ordered if nodule.decision.state == "rejected")
         return self.model_copy(update={"nodules": kept, "rejected": rejected})
 
 
@@ -342,7 +342,7 @@ class Analysis:
 
     def with_nodule(self, nodule: Nodule, mask: Mask | None) -> "Analysis":
         """With this nodule added, or in place of the one with its id."""
-        others = [one for one in self.findings.every_nodule if one.id != nodule.id]
+        others = [other for other in self.findings.every_nodule if other.id != nodule.id]
         masks = self.with_nodules(others).masks | ({nodule.id: mask} if mask else {})
         return replace(self, masks=masks).with_nodules([*others, nodule])
 

@@ -50,7 +50,10 @@ def as_earlier(
     interval_days: int | None,
     trust: bool,
 ) -> Earlier:
-    """`trust` accepts a prior that seems to be of another patient, or of a later date."""
+    """Check that a result can be the prior of the scan `now`, and prepare it as that.
+
+    `trust` accepts one that seems to be of another patient, or of a later date.
+    """
     before, doubts, warnings = findings.scan, [], []
     if before.patient_key and now.patient_key and before.patient_key != now.patient_key:
         doubts.append("The prior is of another patient, by its ID or birth date")
@@ -85,8 +88,8 @@ def as_earlier(
     findings = findings.with_nodules(findings.every_nodule)
     edited = edited_outlines(findings, images.masks)
     nodules = tuple(
-        remeasured(one, images.volume, edited[one.id]) if one.id in edited else one
-        for one in (_as_prior(nodule, findings) for nodule in findings.nodules)
+        remeasured(before, images.volume, edited[before.id]) if before.id in edited else before
+        for before in (_as_prior(nodule, findings) for nodule in findings.nodules)
     )
     prior = Prior(
         scan=before,
@@ -100,17 +103,17 @@ def as_earlier(
 
 
 def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, Mask]:
-    """Those that are not what was measured: the file was edited and saved outside LungCAD."""
+    """The masks that differ from what was measured, as after an edit outside LungCAD."""
     return {
-        one.id: mask
-        for one in findings.nodules
-        if (mask := masks.get(one.id))
-        and abs(mask.volume_mm3 - one.volume_mm3) > 0.1 + 0.002 * one.volume_mm3
+        nodule.id: mask
+        for nodule in findings.nodules
+        if (mask := masks.get(nodule.id))
+        and abs(mask.volume_mm3 - nodule.volume_mm3) > 0.1 + 0.002 * nodule.volume_mm3
     }
 
 
 def remeasured(before: PriorNodule, volume: Volume, mask: Mask) -> PriorNodule:
-    """With an edited outline, whose axes replace any that were typed in at the time."""
+    """A prior nodule measured on an edited outline, whose axes replace any that were typed in."""
     decision = changed(before.decision, {"long_axis_mm": None, "short_axis_mm": None})
     measured = measure_nodule(volume, mask, decision.density)
     return before.model_copy(update=dict(measured) | {"decision": decision})
@@ -130,7 +133,7 @@ class Comparison:
         return Registration(scan.volume, lungs.values(), self.volume)
 
     def start(self, analysis: Analysis, earlier: Earlier) -> Analysis:
-        """`analysis` has the prior's images, and no places in it yet."""
+        """Match and renumber the nodules of an analysis that has just got the prior's images."""
         prior = earlier.prior
         if self._registration.likeness < MIN_LIKENESS:
             doubt = "The prior's lungs do not line up with these, as if it were another patient's"
@@ -141,12 +144,12 @@ class Comparison:
 
     def look_back(self, analysis: Analysis) -> Analysis:
         """Place the nodules that have no place yet, and measure those that were there unmarked."""
-        fresh = [one for one in analysis.findings.nodules if one.in_prior is None]
+        fresh = [nodule for nodule in analysis.findings.nodules if nodule.in_prior is None]
         for nodule in fresh:
             place = self._registration.to_prior(nodule.center_lps_mm, nodule.size.mean_mm)
             analysis = analysis.with_fields(nodule.id, in_prior=place)
         matches = _matches(analysis) if fresh else {}
-        for id in [one.id for one in fresh]:
+        for id in [nodule.id for nodule in fresh]:
             if id not in matches:
                 analysis = self._measure_unmarked(analysis, analysis.findings.nodule(id))
         return analysis
@@ -174,7 +177,7 @@ class Comparison:
         if mask is None or any(same_nodule(mask, other) for other in images.masks.values()):
             return analysis
         before = PriorNodule(
-            id=f"U{sum(not one.marked for one in prior.nodules) + 1}",
+            id=f"U{sum(not other.marked for other in prior.nodules) + 1}",
             confidence=0,
             marked=False,
             **dict(measure_nodule(images.volume, mask)),
@@ -194,9 +197,9 @@ class Comparison:
         place = before.in_current.model_copy(update={"center_lps_mm": before.center_lps_mm})
         analysis = assessor.put(analysis, mask, id, "followed", before.confidence)
         weak = [
-            one
-            for one in analysis.findings.weak_marks
-            if not mask.covers(np.array(one.center_lps_mm))
+            mark
+            for mark in analysis.findings.weak_marks
+            if not mask.covers(np.array(mark.center_lps_mm))
         ]
         return analysis.with_fields(id, in_prior=place).updated(weak_marks=tuple(weak))
 

@@ -71,7 +71,7 @@ class Registration:
         depth = ndimage.distance_transform_edt(ndimage.binary_closing(self._lungs.voxels))
         deep = np.argwhere(depth >= min(_LEAST_RADIUS_MM / COARSE_MM, 0.7 * depth.max()))
         points = self._lungs.grid.to_lps(np.random.default_rng(0).permutation(deep)[:200])
-        probes = [one for one in points if self._prior.grid.contains(self._map(one))][:_PROBES]
+        probes = [at for at in points if self._prior.grid.contains(self._map(at))][:_PROBES]
         scores = [
             _refine(self._current, at, 0, self._prior, self._map(at), self._jacobian(at, 0), True)[
                 1
@@ -90,7 +90,7 @@ class Registration:
 
 
 def _windowed(volume: Volume) -> Volume:
-    """Ribs slide over the lung with each breath, so all that is denser than fat looks alike."""
+    """Make all that is denser than fat look alike, since ribs slide over the lung."""
     return Volume(volume.voxels.clip(-1000, -100), volume.grid)
 
 
@@ -128,8 +128,8 @@ def _align(fixed: Volume, moving: Volume, lungs: Mask) -> sitk.Transform:
 
 
 def _best_shift_mm(fixed: Volume, moving: Volume, near: Mask) -> np.ndarray:
-    """Every shift is tried, since the scans need share neither an origin nor their extent."""
-    template, image = (resample_isotropic(one, 2 * COARSE_MM, "area") for one in (fixed, moving))
+    """The best of all shifts. The scans need share neither an origin nor their extent."""
+    template, image = (resample_isotropic(ct, 2 * COARSE_MM, "area") for ct in (fixed, moving))
     weights = resample(near, template.grid, "linear").voxels > 0.5
     padding = [(size, size) for size in np.array(template.grid.shape) * 3 // 4]
     seen = np.pad(np.ones(image.grid.shape, bool), padding)
@@ -141,7 +141,7 @@ def _best_shift_mm(fixed: Volume, moving: Volume, near: Mask) -> np.ndarray:
 
 
 def _comparable(moved_hu: np.ndarray, fixed: Volume, lungs: Mask) -> Volume:
-    """With the lung as dense as `fixed`'s, whatever the breath, and equal to it where unseen."""
+    """The moved scan with its lung as dense as `fixed`'s, and filled from it where unseen."""
     seen = moved_hu > UNSEEN_HU
     both = seen & lungs.voxels & (moved_hu < -500)
     if both.any():
@@ -153,7 +153,7 @@ def _comparable(moved_hu: np.ndarray, fixed: Volume, lungs: Mask) -> Volume:
 def _deformation(fixed: Volume, moved: Volume) -> sitk.Image:
     field = None
     for spacing_mm, iterations in _DEMONS_LEVELS:
-        pair = [resample_isotropic(one, spacing_mm, "area").to_sitk() for one in (fixed, moved)]
+        pair = [resample_isotropic(ct, spacing_mm, "area").to_sitk() for ct in (fixed, moved)]
         demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
         demons.SetNumberOfIterations(iterations)
         demons.SetStandardDeviations(1.3)
@@ -250,7 +250,7 @@ def _correlation(
 
 
 def _place(volume: Volume, diameter_mm: float, center: np.ndarray, correlation: float) -> Place:
-    """A nodule at the scan's very edge would be cut, so that does not count as covered."""
+    """The place in `volume`. It is covered only if the whole nodule would fit there."""
     reach = np.array([volume.grid.direction[:, 0] * sign * diameter_mm / 2 for sign in (-1, 1)])
     return Place(
         center_lps_mm=tuple(center),

@@ -14,7 +14,7 @@ class Frozen(BaseModel):
 
 
 class Patient(Frozen):
-    """`family_history` is of lung cancer. `risk` is Fleischner's risk group."""
+    """Facts about the patient. `family_history` is of lung cancer; `risk` is Fleischner's."""
 
     age_years: float | None = Field(default=None, ge=0, le=120)
     sex: Literal["female", "male"] | None = None

@@ -20,9 +20,10 @@ SOLID_NOISE_MM = 1.0
 
 @dataclass(frozen=True)
 class Measured:
-    """`dense_mm3` is the volume as dense as solid tissue, whatever the nodule's type.
+    """A nodule's size at one visit.
 
-    It is None where a clinician gave the type or the solid part, which then count instead.
+    `dense_mm3` is the volume as dense as solid tissue, whatever the type. It is None where a
+    clinician gave the type or the solid part, which then count instead.
     """
 
     size: Size
@@ -32,7 +33,7 @@ class Measured:
 
 
 class Growth(Frozen):
-    """Each difference is now less before. `doubling_days` is given only for a rise in volume."""
+    """The change between two visits. `doubling_days` is given only for a rise in volume."""
 
     change: Change
     diameter_mm: float
@@ -49,7 +50,7 @@ def doubling_days(earlier_mm3: float, now_mm3: float, days: float) -> float | No
 
 
 def compare(earlier: Measured, now: Measured, days: float) -> Growth:
-    """Growing if diameter, volume or solid part grew, even if another of them shrank.
+    """The change between two visits: growing if diameter, volume or solid part grew.
 
     A smaller solid part alone is too weak a sign to reassure by.
     """
@@ -79,7 +80,7 @@ def compare(earlier: Measured, now: Measured, days: float) -> Growth:
 
 
 def solid_part_sign(earlier: Measured, now: Measured) -> int:
-    """1 if it grew, -1 if it shrank. A borderline nodule that changes type has done neither."""
+    """1 if the solid part grew, -1 if it shrank, else 0. A mere change of type is 0."""
     if {earlier.size.density, now.size.density} in ({"solid"}, {"non-solid"}):
         return 0
     if earlier.dense_mm3 is None or now.dense_mm3 is None:

@@ -39,5 +39,5 @@ class Size:
 
 
 def half_up(value: float, digits: int = 1) -> float:
-    """Rounded as a person would. `round` sends ties to the even digit, and sees 5.95 as less."""
+    """Round ties up, as a person would. `round` would give 5.9 for 5.95, and 2 for 2.5."""
     return float(Decimal(f"{value:.9f}").quantize(Decimal(10) ** -digits, ROUND_HALF_UP)) + 0.0

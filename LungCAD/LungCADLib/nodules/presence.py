@@ -39,7 +39,7 @@ def is_clear(outline: Outline, volume: Volume) -> bool:
 
 
 def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) -> Mask | None:
-    """Its outline in `volume`, if there is a nodule at `place`."""
+    """The nodule's outline in another scan, or None if there is none at `place`."""
     if not place.covered:
         return None
     outline = outline_nodule(volume, place.center_lps_mm, outliner, nodule.equivalent_diameter_mm)

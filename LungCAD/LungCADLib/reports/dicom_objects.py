@@ -45,10 +45,10 @@ def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -
         first = grid.cropped(
             (slice(levels[0], levels[0] + 1), *(slice(0, n) for n in grid.shape[1:]))
         )
-        if not scan.series.resampled and not any(_same_plane(first, one) for one in sources.planes):
+        if not (scan.series.resampled or any(_same_plane(first, at) for at in sources.planes)):
             raise InputError("The CT has been moved from where its DICOM images lie")
         segments = [
-            _segment(number, one, analysis.findings) for number, one in enumerate(nodules, 1)
+            _segment(number, nodule, analysis.findings) for number, nodule in enumerate(nodules, 1)
         ]
         seg = hd.seg.Segmentation(
             source_images=sources.datasets,

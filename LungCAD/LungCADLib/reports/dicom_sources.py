@@ -56,7 +56,7 @@ def source_images(series: DicomSeries, levels: Sequence[int], spacing_mm: float)
         if original.get("SOPClassUID", "").startswith(f"{CTImageStorage}."):
             dataset.SOPClassUID = original.SOPClassUID
         datasets.append(dataset)
-    return SourceImages(datasets, [_plane(one, spacing_mm) for own in frames for one in own])
+    return SourceImages(datasets, [_plane(frame, spacing_mm) for own in frames for frame in own])
 
 
 def _shared(original: Dataset, series_uid: str) -> Dataset:
@@ -85,13 +85,13 @@ def _shared(original: Dataset, series_uid: str) -> Dataset:
 
 
 def dicom_text(value: object, length: int) -> str:
-    """What a DICOM string can hold of it, with `length` in bytes of UTF-8."""
+    """The value as a DICOM string of at most `length` bytes of UTF-8."""
     text = "".join(filter(str.isprintable, str(value or ""))).replace("\\", "/")
     return text.encode()[:length].decode(errors="ignore").strip()
 
 
 def _uid(value: object, *seed: str) -> str:
-    """Even a faulty one is kept, as archives go by it. A missing one is made up, always alike."""
+    """The UID, even if faulty, as archives go by it. A missing one is derived from `seed`."""
     return str(value or generate_uid(entropy_srcs=list(seed)))
 
 
@@ -111,7 +111,7 @@ def _add_geometry(
         "SpacingBetweenSlices": _decimals([spacing_mm])[0],
     }
     orientation = {"ImageOrientationPatient": _decimals(first.orientation)}
-    positions = [{"ImagePositionPatient": _decimals(one.position_lps_mm)} for one in frames]
+    positions = [{"ImagePositionPatient": _decimals(frame.position_lps_mm)} for frame in frames]
     if len(frames) == 1:
         dataset.SOPClassUID = CTImageStorage
         dataset.update(*_items(measures | orientation | positions[0]))

@@ -79,12 +79,12 @@ class Motion:
 
 def simulate_pair(
     scan: Volume,
-    own: Sequence[Annotation],
+    own_nodules: Sequence[Annotation],
     donors: Donors,
     counts: Mapping[Fate, int],
     rng: np.random.Generator,
 ) -> Pair:
-    """Nodules go in after the lung has moved, since real ones do not stretch with a breath."""
+    """Two visits from one scan. Nodules go in last, since they do not stretch with a breath."""
     scan = scan.reoriented()
     lungs = segment_lungs(scan)
     chest = scan.cropped(scan.grid.box_around(lungs.grid.corners_lps_mm()))
@@ -93,11 +93,11 @@ def simulate_pair(
     after = motion.moved(before)
     hosts = Host(before, lungs), Host(after, segment_lungs(after))
 
-    taken = [(np.array(one.center_lps_mm), max(one.diameter_mm, 6)) for one in own]
+    taken = [(np.array(nodule.center_lps_mm), max(nodule.diameter_mm, 6)) for nodule in own_nodules]
     courses: list[Course] = []
     for fate, count in counts.items():
         for _ in range(20 * count):
-            if sum(one.fate == fate for one in courses) == count:
+            if sum(course.fate == fate for course in courses) == count:
                 break
             graft = donors.draw(chest.grid.spacing_mm[0], rng)
             site, attachment = hosts[1].site(graft.diameter_mm, rng)
@@ -113,12 +113,12 @@ def simulate_pair(
             ]
             visits = {"new": visits[1:], "gone": visits[:1]}.get(fate, visits)
             trials = [
-                host.implant(_copy_near(volume, at), one, at, attachment)
-                for host, volume, one, at in visits
+                host.implant(_copy_near(volume, at), own, at, attachment)
+                for host, volume, own, at in visits
             ]
             if not _as_fated(trials, fate):
                 continue
-            made = [host.implant(volume, one, at, attachment) for host, volume, one, at in visits]
+            made = [host.implant(volume, own, at, attachment) for host, volume, own, at in visits]
             first, second = None if fate == "new" else made[0], None if fate == "gone" else made[-1]
             if first:
                 place = first.center_lps_mm
@@ -126,10 +126,8 @@ def simulate_pair(
                 place = motion.back(second.center_lps_mm)
             courses.append(Course(fate, first, second, place))
             taken.append((place, graft.diameter_mm))
-    noisy = [
-        add_noise(one, sd_hu, rng) for one, sd_hu in zip((before, after), NOISE_HU, strict=True)
-    ]
-    before, after = (Volume(np.rint(one.voxels).astype(np.int16), one.grid) for one in noisy)
+    noisy = [add_noise(ct, sd_hu, rng) for ct, sd_hu in zip((before, after), NOISE_HU, strict=True)]
+    before, after = (Volume(np.rint(ct.voxels).astype(np.int16), ct.grid) for ct in noisy)
     return Pair(before, after, courses)
 
 
@@ -152,7 +150,7 @@ def _copy_near(volume: Volume, lps_mm: np.ndarray) -> Volume:
 
 
 def _as_fated(implants: Sequence[Implant | None], fate: Fate) -> bool:
-    diameters_mm = [one.diameter_mm for one in implants if one]
+    diameters_mm = [implant.diameter_mm for implant in implants if implant]
     low, high = _VOLUME_RATIOS.get(fate, (1, 1))
     return (
         len(diameters_mm) == len(implants)
