@@ -70,6 +70,11 @@ def test_a_proposal_asks_for_a_look_until_it_is_answered():
     assert open_proposals(answered(confirmation).nodules[0]) == ()
 
 
+def test_what_the_priors_reader_confirmed_is_proposed_again():
+    findings = exam(ball(1, 12), before=exam(ball(1, 12, benign="calcium", state="accepted")))
+    assert (findings.nodules[0].proposed, categories(findings)[1]) == (("calcified",), "1")
+
+
 def test_a_growing_nodule_is_not_proposed_as_benign():
     findings = exam(ball(1, 12, proposed=("calcified",)), before=exam(ball(1, 9)))
     assert categories(findings) == ("4B", "4B")

@@ -7,10 +7,12 @@ from LungCADLib.findings.conclusion import conclude
 from LungCADLib.findings.doubt import is_doubtful, was_likely
 from LungCADLib.findings.history import history_of, with_change
 from LungCADLib.findings.matching import match_nodules
+from LungCADLib.findings.proposals import confirmed_traits
 from LungCADLib.findings.rating import brock, rate_nodules
 from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visit
 from LungCADLib.findings.types import Findings, Nodule, Prior
 from LungCADLib.guidelines.advice import Advice, Urgency
+from LungCADLib.guidelines.facts import Trait
 from LungCADLib.guidelines.growth import VOLUME_NOISE
 from LungCADLib.guidelines.lung_rads import rank
 
@@ -77,6 +79,7 @@ def _compare(findings: Findings) -> Findings:
         nodule = nodule.model_copy(update={"rejected_in_prior": nodule.id in rejected_before})
         fields = {
             "mean_diameter_mm": nodule.size.mean_mm,
+            "proposed": _with_known_traits(nodule, prior),
             "doubtful": is_doubtful(nodule, findings),
             "tracking_uid": tracking_uid(nodule, findings),
         }
@@ -84,6 +87,14 @@ def _compare(findings: Findings) -> Findings:
     if prior:
         prior = prior.model_copy(update={"not_found": _not_found(findings, prior, matches)})
     return findings.model_copy(update={"nodules": tuple(nodules), "prior": prior})
+
+
+def _with_known_traits(nodule: Nodule, prior: Prior | None) -> tuple[Trait, ...]:
+    """The proposed traits, and those that the prior's reader confirmed."""
+    if not (prior and nodule.prior_id):
+        return nodule.proposed
+    known = confirmed_traits(prior.nodule(nodule.prior_id).decision)
+    return tuple(dict.fromkeys((*nodule.proposed, *known)))
 
 
 def _rejected_before(findings: Findings, matches: Mapping[str, str]) -> set[str]:
