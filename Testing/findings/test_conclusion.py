@@ -99,7 +99,7 @@ def test_age_and_sex_come_from_the_scan_unless_they_are_given():
 
 @each_guideline
 def test_dense_lung_gets_a_warning_and_no_routine_advice(facts):
-    for nodules in ([], [ball(1, 4)]):
+    for nodules in ([], [ball(1, 4)], [ball(1, 4, 0.1)]):
         findings = exam(*nodules, fields=FLUID, **facts)
         assert asks_for_a_look(findings, "O1")
         assert findings.conclusion.likely_lung_rads == (None if facts else "0")

@@ -86,7 +86,7 @@ def test_each_course_is_told(folder):
     assert findings.prior.not_found == ("N1",)
     assert "N1" in findings.assumptions[-1]
     page = (folder / "now" / "report.html").read_text(encoding="utf-8")
-    assert page.count("<figure>") == 10
+    assert (page.count('class="strip"'), page.count("image/svg+xml")) == (10, 3)
 
 
 def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
@@ -103,8 +103,10 @@ def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
 
 def test_matches_are_corrected_in_the_scene_and_saved_with_it(folder, tmp_path):
     logic = ReviewLogic.open_folder(slicer.vtkMRMLScene(), folder / "now")
-    assert logic.set_match("N5", "N1").prior.not_found == ()
+    assert logic.set_match("N2", "N1").prior.not_found == ("N2",)
     assert logic.set_match("N2", None).nodule("N2").change == "new"
+    logic.set_match("N5", None)
+    logic.settle("N1")
     findings = logic.settle("N2")
     assert not any("not found" in line or "as new" in line for line in findings.assumptions)
     assert logic.scene.WriteToMRB(str(tmp_path / "scene.mrb"))

@@ -28,6 +28,8 @@ def conclude(findings: Findings, shown: Advised, likely: Advised) -> Conclusion:
     else:
         floor = max(expected.urgency, Urgency.ROUTINE)
         left_open = [gap for gap in gaps(findings) if gap.urgency > floor]
+        if left_open and highest.urgency <= Urgency.ROUTINE:
+            deciding = []  # Beside a gap, marks that are routine either way would only distract.
         if deciding or left_open:
             conclusion = _open(findings, highest, expected, deciding, left_open)
         else:

@@ -80,7 +80,8 @@ def nodule_color(nodule: Outlined) -> tuple[float, float, float]:
 
 
 def _entry(nodule: Outlined) -> str:
-    return _finding_entry("SCT^27925004^Nodule", nodule.side)
+    finding = "SCT^4147007^Mass" if nodule.size.is_mass else "SCT^27925004^Nodule"
+    return _finding_entry(finding, nodule.side)
 
 
 def _finding_entry(finding: str, side: Side | None) -> str:

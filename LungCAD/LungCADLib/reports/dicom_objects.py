@@ -61,6 +61,7 @@ def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -
             device_serial_number="1",
             **_new_series(_SEG_SERIES, "LungCAD nodules", content),
         )
+        seg.ContentCreatorName = ""
         series = _new_series(_SR_SERIES, "LungCAD measurements", content)
         report = structured_report(seg, sources, analysis.findings, series)
         for dataset, path in ((seg, seg_path), (report, sr_path)):
