@@ -1,7 +1,7 @@
 """The CT around the lungs, kept with a result so that it can serve as a prior by itself.
 
 It is a zip of `grid.json` and one JPEG a slice, and holds no patient details. Lossless packing
-would take as long as reading the scan. What this loses is below a CT's own noise.
+would take as long as reading the scan. What this loses is well below a CT's own noise.
 """
 
 import io
@@ -18,8 +18,8 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.limits import check_voxel_count
 
 LOWEST_HU, STEP_HU = -1024, 6
-# Against 95, this takes under half the room, and moves an outline about as little.
-_QUALITY = 75
+# JPEG's step, in grey levels, and how it grows with the noise: the loss stays near a third of that.
+_JPEG_STEPS, _STEP_PER_NOISE_HU = (6, 16), 0.2
 _GRID_FILE = "grid.json"
 
 
@@ -28,14 +28,21 @@ def write_ct(path: Path, volume: Volume) -> None:
     header = {"format": 1, "lowest_hu": LOWEST_HU, "step_hu": STEP_HU, "shape": grid.shape}
     for name in ("spacing_mm", "origin_lps_mm", "direction"):
         header[name] = getattr(grid, name).tolist()
+    step = round(np.clip(_STEP_PER_NOISE_HU * _noise_hu(volume), *_JPEG_STEPS))
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_GRID_FILE), json.dumps(header))
         for number, hu in enumerate(volume.voxels):
             hu = hu.clip(LOWEST_HU, LOWEST_HU + 255 * STEP_HU)
             levels = ((hu - (LOWEST_HU - STEP_HU // 2)) // STEP_HU).astype(np.uint8)
             picture = io.BytesIO()
-            Image.fromarray(levels).save(picture, "JPEG", quality=_QUALITY)
+            Image.fromarray(levels).save(picture, "JPEG", qtables=[[step] * 64])
             archive.writestr(zipfile.ZipInfo(f"{number:04}.jpg"), picture.getbuffer())
+
+
+def _noise_hu(volume: Volume) -> float:
+    """The noise's standard deviation, from the median difference between neighbours in a row."""
+    rows = volume.voxels[::8, ::8].astype(np.float32)
+    return float(np.median(np.abs(np.diff(rows)))) / 0.954 if rows.shape[2] > 1 else 0.0
 
 
 def read_ct(path: Path) -> Volume:
