@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +24,10 @@ FOLDS = 5
 # Fewer readers' ratings are learnt from, but are too noisy to score by.
 SURE_READERS = 3
 _RESCANS, _DRAWN, _DRAWN_TRUST = 2, 300, 0.3
-# These are not tuned: the majority's word on calcium, halfway to "medium" spiculation, the
-# readers' own line between non-solid and part-solid, and a core of about -450 HU.
-_FIXED_CUTS = {"calcium": 0.5, "spiculation": 2.5, "non_solid": 2.5, "core": 0.44}
-_SOLID_CUTS = np.arange(3.5, 4.35, 0.05).round(2).tolist()
-# How much kappa a share of the part-solid nodules is worth, as they are few and matter most.
-_PART_SOLID_WORTH = 0.3
+# The scales' own lines: halfway between part-solid and solid, the readers' line for non-solid, a
+# core of about -450 HU, halfway to "medium" spiculation, and the majority's word on calcium.
+# There are too few part-solid nodules to tune them on.
+_CUTS = {"solid": 4.0, "non_solid": 2.5, "core": 0.44, "spiculation": 2.5, "calcium": 0.5}
 
 
 @dataclass(frozen=True)
@@ -47,20 +44,14 @@ class Examples:
         rows = np.isin(self.nodule, [*nodules, -1])
         return KernelRidge.fit(self.features[rows], self.ratings[rows], self.trust[rows], seed)
 
-    @cached_property
-    def cores(self) -> np.ndarray:
-        return np.array([core_opacity(numbers) for numbers in self.numbers])
-
 
 def build_traits(
     nodules: Sequence[RatedNodule], training: dict[str, object], seed: int, out: Path
 ) -> ModelCard:
     examples, everyone = _examples(nodules, seed), np.arange(len(nodules))
-    estimated, called = np.zeros((len(nodules), 3)), np.zeros(len(nodules), int)
-    for learnt, left in _folds(nodules, everyone):
+    estimated = np.zeros((len(nodules), 3))
+    for learnt, left in GroupKFold(FOLDS).split(everyone, groups=[n.patient for n in nodules]):
         estimated[left] = examples.fit(learnt, seed).predict(examples.features[left])
-        cuts = _tuned_cuts(nodules, examples, learnt, seed)
-        called[left] = density_index(estimated[left, 0], examples.cores[left], cuts)
     model = examples.fit(everyone, seed)
     patients = len({nodule.patient for nodule in nodules})
     card = ModelCard(
@@ -68,9 +59,9 @@ def build_traits(
         name="traits",
         files={"ratings": "ratings.onnx.gz"},
         feature_names=tuple(examples.numbers[0]),
-        thresholds=_tuned_cuts(nodules, examples, everyone, seed),
+        thresholds=_CUTS,
         training=training | {"seed": seed, "nodules": len(nodules), "patients": patients},
-        figures=_figures(nodules, examples, estimated, called),
+        figures=_figures(nodules, examples, estimated),
     )
     sample = examples.features[:: len(nodules) // 20].astype(np.float32)
     check_export(onnx_model := model.to_onnx(), sample, model.predict(sample))
@@ -99,32 +90,8 @@ def _examples(nodules: Sequence[RatedNodule], seed: int) -> Examples:
     return Examples(list(numbers), features, *map(np.array, columns))
 
 
-def _folds(nodules: Sequence[RatedNodule], among: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    folds = GroupKFold(FOLDS).split(among, groups=[nodules[at].patient for at in among])
-    return [(among[learnt], among[left]) for learnt, left in folds]
-
-
-def _tuned_cuts(
-    nodules: Sequence[RatedNodule], examples: Examples, among: np.ndarray, seed: int
-) -> dict[str, float]:
-    """The cuts, with the one for "solid" that agrees best on inner folds of these nodules."""
-    texture = np.zeros(len(examples.nodule))
-    for learnt, left in _folds(nodules, among):
-        rows = np.isin(examples.nodule, left)
-        texture[rows] = examples.fit(learnt, seed).predict(examples.features[rows])[:, 0]
-    sure = np.isin(examples.nodule, [at for at in among if nodules[at].readers >= SURE_READERS])
-    truth = np.array([nodules[at].density for at in examples.nodule[sure]])
-
-    def merit(cuts: dict[str, float]) -> float:
-        called = density_index(texture[sure], examples.cores[sure], cuts)
-        found = np.mean(called[truth == 1] == 1)
-        return cohen_kappa_score(truth, called) + _PART_SOLID_WORTH * found
-
-    return max((_FIXED_CUTS | {"solid": cut} for cut in _SOLID_CUTS), key=merit)
-
-
 def _figures(
-    nodules: Sequence[RatedNodule], examples: Examples, estimated: np.ndarray, called: np.ndarray
+    nodules: Sequence[RatedNodule], examples: Examples, estimated: np.ndarray
 ) -> dict[str, object]:
     """The agreement with the readers, on the nodules that three or four of them rated."""
 
@@ -132,8 +99,10 @@ def _figures(
         return np.array([getattr(nodule, name) for nodule in nodules])
 
     sure, density = of_each("readers") >= SURE_READERS, of_each("density")
+    cores = [core_opacity(numbers) for numbers in examples.numbers[: len(nodules)]]
+    called = density_index(estimated[:, 0], cores, _CUTS)
     calcified = (called == 2) & [
-        is_calcified(calcium, numbers, _FIXED_CUTS["calcium"])
+        is_calcified(calcium, numbers, _CUTS["calcium"])
         for calcium, numbers in zip(estimated[:, 2], examples.numbers, strict=False)
     ]
     spiculated, agreed = of_each("spiculation") >= 3, sure & ~of_each("spiculation_is_contradicted")
@@ -144,7 +113,7 @@ def _figures(
     def auc(where: np.ndarray) -> float:
         return round(roc_auc_score(spiculated[where], estimated[where, 1]), 3)
 
-    spicules = estimated[:, 1] >= _FIXED_CUTS["spiculation"]
+    spicules = estimated[:, 1] >= _CUTS["spiculation"]
     table = confusion_matrix(density[sure], called[sure]).tolist()
     return {
         "nodules": int(sure.sum()),
