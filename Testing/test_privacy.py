@@ -8,6 +8,7 @@ import pytest
 
 from dicom_files import PATIENT_ID, PATIENT_NAME, ct_slices, save
 from drawn_results import BALLS, drawn_scan
+from generated_cohort import write_cohort, write_study
 from LungCADLib.cli.main import main
 from LungCADLib.imaging.image_files import write_volume
 from offline import can_watch, watched
@@ -40,6 +41,32 @@ points = [{BALLS[0][0]}]
 assert lungcad.analyze("ct.nrrd", at=points).findings.nodules
 assert main(["analyze", "ct.nrrd", "--out=out", "{AT}"]) == 0
 assert Worker(Request(scan="ct.nrrd", out="out", points_lps_mm=points)).wait() is None
+"""
+    assert watched([sys.executable, "-c", code], tmp_path) == ([], [])
+
+
+@needs_watching
+def test_nor_do_the_other_commands_or_the_training_libraries(tmp_path):
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    (tmp_path / "scans.csv").write_text("a\n")
+    (tmp_path / "marks.csv").write_text("seriesuid,coordX,coordY,coordZ,probability\na,0,0,0,1\n")
+    (tmp_path / "truth.csv").write_text("seriesuid,coordX,coordY,coordZ,diameter_mm\na,0,0,0,6\n")
+    write_study(
+        tmp_path / "study.toml", "cohort.csv", "[route_b]\nclassifiers = ['lda']", "folds = 2"
+    )
+    lines = write_cohort(tmp_path).read_text().splitlines()
+    (tmp_path / "one.csv").write_text("\n".join(lines[:2]))
+    code = """
+from LungCADLib.cli.main import main
+for command in (
+    "fuse 0a.nrrd 0b.nrrd --out fused.nrrd",
+    "features one.csv --out features.csv",
+    "predict one.csv --out scores.csv",
+    "froc marks.csv --reference truth.csv --scans scans.csv --out froc",
+    "study study.toml --out study --workers 1",
+):
+    assert main(command.split()) == 0
+import catboost, lightgbm, onnxmltools, timm, torch
 """
     assert watched([sys.executable, "-c", code], tmp_path) == ([], [])
 

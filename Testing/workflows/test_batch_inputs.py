@@ -4,6 +4,8 @@ import os
 import shutil
 import zipfile
 from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import SimpleITK as sitk
 from pydicom.fileset import FileSet
 
 from dicom_files import ct_slices, save, small_ct
+from links import link
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import AXIAL
 from LungCADLib.imaging.catalogue import walking
@@ -55,6 +58,13 @@ def tree(tmp_path):
     return tmp_path / "Félix 肺"
 
 
+def write_mhd(path):
+    """ITK can't write to a non-ASCII folder on Windows, so the files are moved there."""
+    with TemporaryDirectory() as scratch:
+        sitk.WriteImage(CT.to_sitk(), Path(scratch, path.name))
+        shutil.copytree(scratch, path.parent, dirs_exist_ok=True)
+
+
 def listing(folder, *lines):
     (folder / "list.csv").write_text("\n".join(lines), encoding="utf-8")
     return folder / "list.csv"
@@ -67,9 +77,9 @@ def test_everything_in_a_tree_is_a_scan_or_has_a_reason(search, tree):
     save(ct_slices(CT), tree / ".snapshot")
     for name in ("b/ct.nii.gz", "b/ct.seg.nrrd"):
         write_volume(CT, tree / name)
-    sitk.WriteImage(CT.to_sitk(), tree / "b" / "two.mhd")
+    write_mhd(tree / "b" / "two.mhd")
     (tree / "b" / "more.7z").write_bytes(b"7z")
-    (tree / "b" / "loop").symlink_to(tree)
+    link(tree / "b" / "loop", tree)
 
     found = search(tree)
     assert [entry.name for entry in found.items] == ["a", "b/ct.nii.gz", "b/two.mhd"]
@@ -92,8 +102,8 @@ def test_what_is_damaged_fails_and_is_not_passed_over(search, tree):
     (tree / "empty").mkdir()
     (tree / "empty" / "1.dcm").touch()
     (tree / "half.zip").write_bytes(b"PK\3\4")
-    (tree / "gone.nrrd").symlink_to(tree / "nowhere")
-    getattr(os, "mkfifo", lambda path: path.symlink_to(tree / "nowhere"))(tree / "pipe.nii")
+    link(tree / "gone.nrrd", tree / "nowhere")
+    getattr(os, "mkfifo", lambda path: link(path, tree / "nowhere"))(tree / "pipe.nii")
     problems = {entry.name: entry.problem for entry in search(tree).items}
     assert list(problems) == ["cut", "empty", "fatal", "gone.nrrd", "half.zip", "pipe.nii"]
     assert all(problems.values())
@@ -106,7 +116,7 @@ def test_copies_of_a_series_are_scans_of_their_own_and_its_parts_are_joined(sear
         save(slices[1::2], tree / copy / "b")
     save(slices[:5] + slices[7:], tree / "3 with a gap")
     whole = save(slices, tree / "4")
-    (tree / "5").symlink_to(whole)
+    link(tree / "5", whole)
     with zipfile.ZipFile(tree / "6.zip", "w") as archive:
         for file in whole.iterdir():
             archive.write(file, file.name)
@@ -145,7 +155,7 @@ def test_each_phase_of_the_real_three_phase_series_is_a_scan(search, assembled_d
 def test_only_changed_folders_are_read_again_and_only_their_stamps_change(search, tree):
     for name in "ab":
         save(ct_slices(CT), tree / name)
-    sitk.WriteImage(CT.to_sitk(), tree / "c.mhd")
+    write_mhd(tree / "c.mhd")
     before = search(tree).items
     assert search(tree).items == before
     assert search.jobs == 2

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from drawn_results import BALLS, drawn_scan
+from links import link
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.image_files import write_volume
@@ -103,7 +104,7 @@ def test_a_prior_of_the_wrong_kind_is_named(analyze, tmp_path, capsys):
 
 
 def test_a_loop_of_links_is_named(analyze, tmp_path, capsys):
-    (tmp_path / "out").symlink_to(tmp_path / "out")
+    link(tmp_path / "out", tmp_path / "out")
     assert analyze() == (2, None)
     assert "leads back to itself" in capsys.readouterr().err
 
