@@ -84,9 +84,11 @@ def test_traits_learn_from_ratings_and_report_subgroups(run, cohort, tmp_path, c
     assert_scores_as_before_saving(cohort, tmp_path, best.get("model"))
 
 
-def test_a_network_trains_and_loads(run, cohort, tmp_path):
+@pytest.mark.parametrize("how", ["", "head_only = true"])
+def test_a_network_trains_and_loads(run, cohort, tmp_path, how):
     pytest.importorskip("timm")
-    network = "[[network]]\nname = 'test_resnet'\nweights = 'random'\n[training]\nepochs = 3\n"
+    network = f"[[network]]\nname = 'test_resnet'\nweights = 'random'\n{how}\n"
+    network += "[training]\nepochs = 3\n"
     assert run(f"{EXTERNAL}{network}batch_size = 4", "folds = 2") == 0
     assert "test_resnet: Grad-CAM" in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert_scores_as_before_saving(cohort, tmp_path, "test_resnet")

@@ -209,11 +209,14 @@ def _network(setup: Setup, result: RouteResult) -> Chapter:
             gallery = plots.heat_gallery(list(patches[shown]), list(activations[shown]), titles)
             pictures.append(Picture(gallery, f"{words}: {ids}."))
     epochs = ", ".join(f"{fit.facts.best_epoch} of {fit.facts.epochs}" for fit in fits)
+    trained = f"The best epoch in each fold: {epochs}."
+    if not fits[0].facts.epochs:
+        trained = "Only the head was fitted, on the pretrained features."
     return Chapter(
         f"{name}: Grad-CAM",
         "Each mosaic holds nine slices, the lowest first; any black frame is the same for all. "
         "Warm colours raised the score. Each map is from the fold that did not train on that "
-        f"patient. The best epoch in each fold: {epochs}.",
+        f"patient. {trained}",
         pictures=pictures,
     )
 

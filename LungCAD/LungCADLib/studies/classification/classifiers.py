@@ -43,21 +43,27 @@ def lightgbm_classifier(nodules: int, seed: int) -> Any:
     )
 
 
+def tuned_logistic(
+    values: np.ndarray, labels: np.ndarray, splits: list[Split], inverse_penalties: list[float]
+) -> LogisticRegression:
+    """Logistic regression with the penalty that predicts best over `splits`."""
+    model, grid = LogisticRegression(max_iter=1000), {"C": inverse_penalties}
+    search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=splits)
+    return search.fit(values, labels).best_estimator_
+
+
 def fit_classifier(
     name: str, values: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int
 ) -> Any:
     """`splits` divide the training fold by patient, for what is tuned or calibrated."""
-
-    def tuned(model: Any, scoring: str, **grid: list[float]) -> Any:
-        search = GridSearchCV(model, grid, scoring=scoring, cv=splits, refit=False)
-        return model.set_params(**search.fit(values, labels).best_params_)
-
+    if name == "logistic":
+        return tuned_logistic(values, labels, splits, [0.01, 0.1, 1, 10])
     if name == "svm":
         widths = [share / values.shape[1] for share in (0.1, 1)]
-        svm = tuned(SVC(), "roc_auc", C=[0.3, 1, 10], gamma=widths)
+        grid = {"C": [0.3, 1, 10], "gamma": widths}
+        search = GridSearchCV(SVC(), grid, scoring="roc_auc", cv=splits, refit=False)
+        svm = SVC(**search.fit(values, labels).best_params_)
         model = CalibratedClassifierCV(svm, cv=splits, ensemble=False)
-    elif name == "logistic":
-        model = tuned(LogisticRegression(max_iter=1000), "neg_log_loss", C=[0.01, 0.1, 1, 10])
     elif name == "mlp":
         model = MLPClassifier((64,), alpha=1.0, max_iter=300, random_state=seed)
     elif name == "forest":

@@ -123,14 +123,14 @@ class Subgroup(Section):
 
 
 class NetworkSettings(Section):
-    """`freeze` names the modules that are not trained. `highest_rate` overrules [training]'s."""
+    """`freeze` names the modules that are not trained; with `head_only`, none is."""
 
     name: str
     weights: Literal["imagenet", "random"] | StudyPath = Field(
         default="imagenet", union_mode="left_to_right"
     )
     freeze: tuple[str, ...] = ()
-    highest_rate: float | None = Field(default=None, gt=0)
+    head_only: bool = False
 
 
 class TrainingSettings(Section):

@@ -55,7 +55,12 @@ class NoduleNetwork(nn.Module):
         return self
 
     def forward(self, patches: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        features = self.backbone(self._image(patches)).flatten(2).float()
+        return self.classify(self.features(patches))
+
+    def features(self, patches: torch.Tensor) -> torch.Tensor:
+        return self.backbone(self._image(patches)).flatten(2).float()
+
+    def classify(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         with torch.autocast(features.device.type, enabled=False):
             activation = self.head(self.norm(features))
         return activation.mean(dim=(1, 2)) + self.bias, activation.reshape(-1, *self.map_shape)

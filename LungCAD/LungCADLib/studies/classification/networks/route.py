@@ -1,7 +1,7 @@
 """One network as a route of a study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -10,9 +10,10 @@ import torch
 
 from LungCADLib.malignancy.inputs import PatchInput
 from LungCADLib.studies.cache import file_stamps
+from LungCADLib.studies.classification.networks.head_only import Seen, fit_head
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
 from LungCADLib.studies.classification.networks.training import infer, train
-from LungCADLib.studies.classification.routes import Fit, Training
+from LungCADLib.studies.classification.routes import Facts, Fit, Training
 from LungCADLib.studies.classification.settings import NetworkSettings, TrainingSettings
 
 _CHECKED_EXAMPLES = 8
@@ -23,14 +24,13 @@ class NetworkRoute:
     settings: NetworkSettings
     recipe: TrainingSettings
     weights_stamp: object = None  # So that the cache notices a changed file.
+    seen: Seen = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def checked(cls, settings: NetworkSettings, recipe: TrainingSettings) -> Self:
         """Builds the network once, so that a wrong name or missing weights stop the study now."""
         NoduleNetwork(settings)
         weights = settings.weights
-        if settings.highest_rate:
-            recipe = recipe.model_copy(update={"highest_rate": settings.highest_rate})
         return cls(settings, recipe, file_stamps(weights) if isinstance(weights, Path) else None)
 
     @property
@@ -50,7 +50,10 @@ class NetworkRoute:
     def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
         torch.manual_seed(training.seed)
         network = NoduleNetwork(self.settings)
-        facts = train(network, training, self.recipe)
-        scores, activations = infer(network, test, self.recipe.batch_size)
+        if self.settings.head_only:
+            facts, (scores, activations) = Facts(), fit_head(network, training, test, self.seen)
+        else:
+            facts = train(network, training, self.recipe)
+            scores, activations = infer(network, test, self.recipe.batch_size)
         onnx_model = export_network(network, training.values[:_CHECKED_EXAMPLES]) if export else b""
         return Fit(scores[None], facts, activations, onnx_model)
