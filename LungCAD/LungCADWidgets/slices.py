@@ -50,7 +50,7 @@ def show_ct(volume: Node, names: Sequence[str] = VIEWS) -> None:
 def hide_stages(volume: Node) -> None:
     """Hundreds of candidates would bury the marks."""
     filed = Filed(slicer.mrmlScene, volume)
-    for node in filter(None, map(filed.find, ("lung stages", "candidates"))):
+    for node in filter(None, map(filed.find, ("lobes", "lung stages", "candidates"))):
         node.SetDisplayVisibility(False)
 
 

@@ -26,6 +26,7 @@ class DetectState:
     classifier: Annotated[str, Choice(["default", "network", "forest"])] = "default"
     threshold: Annotated[float, WithinRange(0, 1)] = 0.0
     detector: str
+    marks: str
     spacing_mm: Annotated[float, WithinRange(0.4, 5)] = 1.0
     interpolation: Annotated[str, Choice(["cubic", "linear", "area"])] = "cubic"
 
@@ -37,6 +38,7 @@ class DetectPanel(Panel):
         self.warnings = Notice(ui.warningsHolder)
         self.searching = Searching(ui, self.status, self.refresh)
         self._stages: dict[Any, tuple[str, Callable[[DetectionLogic, Node], Node]]] = {
+            ui.anatomyButton: ("Finding the lobes", DetectionLogic.show_anatomy),
             ui.lungsButton: ("Finding the lungs", DetectionLogic.show_lungs),
             ui.borderButton: ("Repairing the border", DetectionLogic.show_border),
             ui.blobsButton: ("Filtering", DetectionLogic.show_blob_response),
@@ -67,7 +69,10 @@ class DetectPanel(Panel):
                 f"Marked: {len(findings.nodules)}. Weaker marks: {len(findings.weak_marks)}."
             )
             seconds = findings.seconds.items()
-            fill_rows(ui.timeTable, [(STAGE_TITLES[name], f"{time:.2f}") for name, time in seconds])
+            fill_rows(
+                ui.timeTable,
+                [(STAGE_TITLES.get(name, name), f"{time:.2f}") for name, time in seconds],
+            )
         if volume and self.is_entered and not results:
             self.searching.warm_up()
 
@@ -96,6 +101,7 @@ class DetectPanel(Panel):
             classifier=None if state.classifier == "default" else state.classifier,
             threshold=state.threshold or None,
             detector=path_or_none(state.detector),
+            marks=path_or_none(state.marks),
         )
         self.searching.start(LungCADLogic().review(state.volume, settings, wait), self._found)
 

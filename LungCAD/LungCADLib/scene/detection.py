@@ -4,12 +4,15 @@ import operator
 from dataclasses import dataclass
 from math import prod
 
+from LungCADLib.analysis.pipeline import blank_analysis
 from LungCADLib.analysis.progress import Progress
-from LungCADLib.analysis.settings import Settings
+from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.detection.blobs import blob_response
 from LungCADLib.detection.chain import Chain
 from LungCADLib.errors import InputError
+from LungCADLib.findings.terminology import lobe_segments, lung_segments, opacity_segments
 from LungCADLib.findings.types import Analysis
+from LungCADLib.geometry.overlay import covering
 from LungCADLib.geometry.resampling import Interpolation, resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment
@@ -20,6 +23,7 @@ from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import scan_from_node
+from LungCADLib.scene.segments import write_segment
 
 MAX_RESAMPLED_VOXELS = 1_000_000_000
 _CROSS_MM = 10
@@ -63,6 +67,21 @@ class DetectionLogic:
         return StageNodes(
             self.show_border(volume), self.show_blob_response(volume), self.show_candidates(volume)
         )
+
+    def show_anatomy(self, volume: Node, settings: Settings | None = None) -> Node:
+        """Show the chest network's lungs, their lobes and dense lung, as an analysis finds them."""
+        settings, scan = settings or Settings(), scan_from_node(volume)
+        analysis = self._wait(blank_analysis, scan, settings, Models(settings, search=False))
+        parts = [*(lobe_segments(analysis) or lung_segments(analysis)), *opacity_segments(analysis)]
+        if not parts:
+            raise InputError("No lungs were found")
+        filed, grids = Filed(self.scene, volume), [part.mask.grid for part in parts]
+        filed.remove("lobes")
+        node = nodes.new_segmentation(self.scene, filed.title("lobes"), covering(grids[0], grids))
+        for part in parts:
+            write_segment(node, part)
+        filed.adopt("lobes", node, moves_with_ct=False)
+        return node
 
     def show_lungs(self, volume: Node) -> Node:
         lungs = self._wait(getattr, self._chain(volume), "lungs")

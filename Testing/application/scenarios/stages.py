@@ -6,10 +6,13 @@ from LungCADLib.scene import nodes
 from scenarios.hands import choose, click, find_nodules, load_sample, look, open_module, pause
 
 
-def play(_folder):
+def play(folder):
     ct = load_sample("Chest phantom")
     panel = open_module("LungCADDetect")
     ui = panel.ui
+    click(ui.anatomyButton)
+    assert len(nodes.segment_ids(slicer.util.getNode("Phantom lobes"))) == 5
+    look("lobes")
     click(ui.lungsButton)
     stages = slicer.util.getNode("Phantom lung stages")
     assert nodes.segment_ids(stages) == ["right", "left", "airways"]
@@ -24,6 +27,9 @@ def play(_folder):
 
     choose(ui.classifierBox, "forest")
     ui.thresholdBox.value = 0.6
+    marks = folder / "theirs.csv"
+    marks.write_text("seriesuid,coordX,coordY,coordZ,probability\nPhantom,-60,20,20,0.9\n")
+    ui.marksEdit.currentPath = str(marks)
     find_nodules(panel)
     assert ui.timeTable.rowCount >= 6
     look("detected")
@@ -32,6 +38,7 @@ def play(_folder):
     findings = review.session.findings
     assert (findings.versions["classifier"], findings.operating_point) == ("forest", 0.6)
     assert review.session.nodule
+    assert any(nodule.source for nodule in findings.nodules)
     assert not slicer.util.getNode("Phantom candidates").GetDisplayVisibility()
 
     open_module("LungCADDetect")
