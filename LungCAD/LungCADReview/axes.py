@@ -8,12 +8,13 @@ from LungCADLib.review.listing import axis_ends
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node
 from LungCADReview.session import Session
-from LungCADWidgets import ownership
 from LungCADWidgets.panel import delayed
+from LungCADWidgets.slices import slice_logics
 
 _COLOR = (0.2, 0.9, 1.0)
 # A click on a line moves it by less.
 _LEAST_DRAG_MM = 0.15
+_FLAT_MM = 1.5
 
 
 class Axes(VTKObservationMixin):
@@ -34,14 +35,15 @@ class Axes(VTKObservationMixin):
             for line in self.lines.values():
                 line.SetDisplayVisibility(False)
             return
+        view_ids = _views_in_plane(np.concatenate(list(axis_ends(nodule).values())))
         for axis, ends in axis_ends(nodule).items():
             if axis not in self.lines or not self.lines[axis].GetScene():
                 self.lines[axis] = self._new_line(axis)
             line = self.lines[axis]
             if not self._timer.active and not np.allclose(nodes.points_from_node(line), ends):
                 slicer.util.updateMarkupsControlPointsFromArray(line, nodes.lps_to_ras(ends))
-            line.SetDisplayVisibility(True)
-            ownership.limit(line, state.volume)
+            line.GetDisplayNode().SetViewNodeIDs(view_ids)
+            line.SetDisplayVisibility(bool(view_ids))
 
     def stop(self) -> None:
         self._timer.stop()
@@ -64,9 +66,9 @@ class Axes(VTKObservationMixin):
         display.SetPropertiesLabelVisibility(False)
         display.SetVisibility3D(False)
         display.SetSelectedColor(*_COLOR)
-        display.SetGlyphTypeFromString("Circle2D")
-        display.SetGlyphScale(1.6)
-        display.SetLineThickness(0.2)
+        display.SetGlyphTypeFromString("Cross2D")
+        display.SetGlyphScale(1.3)
+        display.SetLineThickness(0.15)
         display.SetLineColorFadingEnd(1.1)  # It shows only on its own slice.
         self.addObserver(line, line.PointEndInteractionEvent, lambda *_: self._timer.start())
         return line
@@ -87,3 +89,16 @@ class Axes(VTKObservationMixin):
             changes[f"{axis}_axis_mm"] = round(float(np.linalg.norm(ends[1] - ends[0])), 1)
             changes[f"{axis}_ends_lps_mm"] = tuple(map(tuple, ends.tolist()))
         self._session.do("Rating again", lambda review: review.decide(nodule.id, **changes))
+
+
+def _views_in_plane(points_lps_mm: np.ndarray) -> list[str]:
+    """Today's views that are parallel to the axes. In another, an end could leave its slice."""
+    views, points = (
+        (logic.GetSliceNode() for logic in slice_logics()),
+        nodes.lps_to_ras(points_lps_mm),
+    )
+    return [
+        view.GetID()
+        for view in views
+        if np.ptp(points @ slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2]) < _FLAT_MM
+    ]

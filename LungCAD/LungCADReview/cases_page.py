@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import qt
+import slicer
 
 from LungCADLib.errors import InputError
 from LungCADLib.results.manifest import revision
@@ -83,7 +84,7 @@ class CasesPage:
         cases = self._in_order
         row = next((at for at, case in enumerate(cases) if case.folder == folder), None)
         if self._shown != (cases, row):
-            self._shown = cases, row
+            self._shown = list(cases), row
             fill_rows(ui.caseTable, [_cells(case) for case in cases], row)
         ui.caseRow.visible = ui.openCaseButton.enabled = bool(cases)
         ui.saveCaseButton.enabled = not is_saved
@@ -185,9 +186,10 @@ class CasesPage:
             elif left:
                 left.close()
 
-        if self._attempt("Opening the case", change_case):
-            self._opened()
-            self._read_ahead()
+        with slicer.util.RenderBlocker():
+            if self._attempt("Opening the case", change_case):
+                self._opened()
+                self._read_ahead()
 
     def _save_now(self) -> bool:
         return self._attempt("Saving the case", self._save, keep_message=True)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, get_args
 
 import qt
+import slicer
 
 from LungCADLib.findings.decisions import Decision, State
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals, trait_words
@@ -102,9 +103,10 @@ class NodulesPage:
             session.select(id)
             session.status.show(f"{id} was not on screen, so nothing was done. Here it is.")
             return
-        is_done = session.do("Rating again", lambda review: step(review, id))
-        if is_done and go_on and session.findings:
-            session.select(listing.next_undecided(session.findings, id, session.order) or id)
+        with slicer.util.RenderBlocker():
+            is_done = session.do("Rating again", lambda review: step(review, id))
+            if is_done and go_on and session.findings:
+                session.select(listing.next_undecided(session.findings, id, session.order) or id)
 
     def _decide(self, state: State) -> None:
         session = self._session

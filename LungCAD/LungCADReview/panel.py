@@ -97,7 +97,8 @@ class ReviewPanel(Panel):
         self.later.stop()
         self._is_refreshing = True
         try:
-            self._refresh()
+            with slicer.util.RenderBlocker():
+                self._refresh()
         finally:
             self._is_refreshing = False
 
@@ -191,11 +192,12 @@ class ReviewPanel(Panel):
 
     def _start_reading(self) -> None:
         session = self.session
-        session.assume_site_defaults()
-        session.sort_again()
-        session.give_keys_back()
-        self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
-        self.state.marks_hidden = False
-        if session.findings and session.rows:
-            session.select(next_undecided(session.findings, None) or session.order[0])
+        with slicer.util.RenderBlocker():
+            session.assume_site_defaults()
+            session.sort_again()
+            session.give_keys_back()
+            self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
+            self.state.marks_hidden = False
+            if session.findings and session.rows:
+                session.select(next_undecided(session.findings, None) or session.order[0])
         self.refresh_later()

@@ -11,6 +11,8 @@ from LungCADLib.results.manifest import add_to_result
 from LungCADLib.scene.review import ReviewLogic
 
 PDF_FILE, PDF_OBJECT_FILE = "report.pdf", "pdf.dcm"
+# The page is laid out this wide, and then scaled to the paper.
+_PAGE_PIXELS, _MARGIN_PIXELS = 1000, 50
 
 
 def add_pdf(review: ReviewLogic, written: Findings, folder: Path) -> None:
@@ -23,6 +25,10 @@ def add_pdf(review: ReviewLogic, written: Findings, folder: Path) -> None:
         printer.setOutputFormat(qt.QPrinter.PdfFormat)
         printer.setOutputFileName(str(pdf))
         document.setHtml(html)
+        paper = printer.paperRect(qt.QPrinter.Point)
+        height = _PAGE_PIXELS * paper.height() / paper.width()
+        document.setPageSize(qt.QSizeF(_PAGE_PIXELS, height))
+        document.setDocumentMargin(_MARGIN_PIXELS)
         document.print(printer)
         if scan.series:
             from LungCADLib.review.pdf_object import write_pdf_object

@@ -54,7 +54,8 @@ class Session:
     @property
     def selected(self) -> Listed | None:
         """The selected nodule or region of dense lung."""
-        return next((row for row in self.rows if row.id == self.state.selected), None)
+        id = self.state and self.state.selected
+        return next((row for row in self.rows if row.id == id), None)
 
     @property
     def nodule(self) -> Nodule | None:
@@ -124,10 +125,11 @@ class Session:
 
     def select(self, id: str | None) -> None:
         """Select a row, and centre the views on it."""
-        if self.state.selected != (id or ""):
-            self.state.selected = id or ""  # This refreshes.
-        if self.selected and self._panel.is_entered:
-            self._look_at(self.selected)
+        with slicer.util.RenderBlocker():
+            if self.state.selected != (id or ""):
+                self.state.selected = id or ""  # This refreshes.
+            if self.selected and self._panel.is_entered:
+                self._look_at(self.selected)
 
     def give_keys_back(self) -> None:
         """Take the focus from a field, which would swallow the review's keys."""

@@ -1,11 +1,11 @@
 """Slicer's DICOM database, and its sender to a PACS."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import ctk
-import qt
 import slicer
 
 from LungCADLib.errors import InputError
@@ -66,14 +66,13 @@ def send(files: Sequence[Path], address: str, ae_title: str) -> None:
     from DICOMLib import DICOMSender
 
     is_web = address.lower().startswith(("http://", "https://"))
-    url = qt.QUrl.fromUserInput(address)
-    if not url.host() or (not is_web and url.port() < 0):
+    if not (is_web or re.fullmatch(r"[^\s/]+:\d+", address)):
         raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
     try:
         names, protocol = [str(file) for file in files], "DICOMweb" if is_web else "DIMSE"
         DICOMSender(names, address, protocol, lambda _progress: True, ae_title or None)
     except (UserWarning, OSError) as error:  # The web client's errors are OSErrors.
         raise InputError(
-            f"The read is saved, but the PACS at {url.host()} did not take it. Check its address "
+            "The read is saved, but the PACS did not take it. Check its address "
             "and AE title under Settings, and then press Send again on the Report tab"
         ) from error

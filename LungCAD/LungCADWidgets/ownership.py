@@ -35,10 +35,10 @@ def enforce(*_: object) -> None:
         for role in [role for role in roles if role.startswith(_ROLE)]:
             node = ct.GetNodeReference(role)
             if node and (node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode")):
-                limit(node, ct.GetNodeReference(_PRIOR) if role == _PRIOR_NODULES else ct)
+                _limit(node, ct.GetNodeReference(_PRIOR) if role == _PRIOR_NODULES else ct)
 
 
-def limit(node: Any, ct: Any) -> None:
+def _limit(node: Any, ct: Any) -> None:
     """Keep a node out of the slice views that show volumes other than `ct`."""
     others = set()
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):

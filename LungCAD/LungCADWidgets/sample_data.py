@@ -26,6 +26,9 @@ def register() -> None:
             thumbnailFileName=str(RESOURCES / "Icons" / "LungCADPhantom.png"),
             customDownloader=partial(_load, name),
         )
+    if widget := getattr(slicer.modules, "SampleDataWidget", None):  # It is the home module.
+        sources = slicer.modules.sampleDataSources
+        widget.setCategoriesFromSampleDataSources(widget.categoryLayout, sources, widget.logic)
 
 
 def _load(name: str, _source: object) -> None:

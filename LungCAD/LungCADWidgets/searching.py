@@ -17,6 +17,7 @@ from LungCADWidgets.status import Status
 STAGE_TITLES = {
     "reading": "Reading the CT",
     "lungs": "Finding the lungs",
+    "lobes": "Finding the lobes",
     "border": "Repairing their border",
     "candidates": "Finding candidates",
     "classifying": "Weighing candidates",
@@ -93,14 +94,18 @@ class Searching:
         if not slicer.mrmlScene.IsNodePresent(search.review.volume):
             self.cancel("The search was cancelled, since its CT was removed.")
         elif search.has_ended():
-            self._show_progress("Showing the result", 0.95)
-            try:
-                found = self._status.attempt("Showing the result", search.finish)
-            finally:
-                self.stop()
-                self._changed()
-            if found:
-                self._then()
+            with slicer.util.RenderBlocker():
+                self._finish(search)
+
+    def _finish(self, search: Search) -> None:
+        self._show_progress("Showing the result", 0.95)
+        try:
+            found = self._status.attempt("Showing the result", search.finish)
+        finally:
+            self.stop()
+            self._changed()
+        if found:
+            self._then()
 
     def _show_progress(self, stage: str, share: float) -> None:
         self._ui.progressBar.format = STAGE_TITLES.get(stage, stage)

@@ -77,7 +77,8 @@ class Status(Notice):
             self.show("")
         slicer.util.showStatusMessage(f"{doing}…")
         try:
-            with slicer.util.WaitCursor():
+            # Slicer would otherwise draw every view after each of a step's many changes.
+            with slicer.util.WaitCursor(), slicer.util.RenderBlocker():
                 step()
         except DeclinedError as error:
             self.show(str(error))

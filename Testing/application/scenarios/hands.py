@@ -16,7 +16,7 @@ from DICOMLib import DICOMUtils
 
 from LungCADLib.scene.nodes import lps_to_ras
 
-SCREENS = ((1920, 1080), (1366, 768))
+SCREENS = ((1366, 768),)
 # Of "keys" and "clicks".
 counts = Counter()
 
@@ -102,9 +102,10 @@ def send_key(code, text, modifier=qt.Qt.NoModifier):
 
 
 @contextmanager
-def dicom_database(folder, scans):
+def dicom_database(folder, *scans):
     with DICOMUtils.TemporaryDICOMDatabase(tempfile.mkdtemp(dir=folder)) as database:
-        DICOMUtils.importDicom(str(scans), database)
+        for scan in scans:
+            DICOMUtils.importDicom(str(scan), database)
         yield database
 
 

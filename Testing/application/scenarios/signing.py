@@ -21,7 +21,8 @@ def stored(http_port):
 
 
 def play(folder, patients, dicom_port, http_port):
-    with hands.dicom_database(folder, Path(patients)) as database:
+    scans = (Path(patients, name) for name in ("scans", "earlier", "ten"))
+    with hands.dicom_database(folder, *scans) as database:
         panel = open_module("LungCAD")
         ui = panel.ui
         ui.settingsBox.collapsed = False
