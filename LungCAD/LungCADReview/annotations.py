@@ -72,10 +72,11 @@ class Annotations(VTKObservationMixin):
         if (widget := _widget(name)) is None:
             return
         title, labels = self._views.get(name, ("", ()))
-        height = widget.mrmlSliceNode().GetDimensions()[1]
         size = round(_FONT_PIXELS * widget.devicePixelRatioF())
-        top_left = np.array([_GAP_PIXELS, height - size - 2 * _GAP_PIXELS])
-        texts: list[tuple[str, np.ndarray, Sequence[float]]] = [(title, top_left, (1, 1, 1))]
+        # The top corners are the Data Probe's, whose text would run through this.
+        texts: list[tuple[str, np.ndarray, Sequence[float]]] = [
+            (title, np.array([_GAP_PIXELS, 1]), (1, 1, 1))
+        ]
         for label in labels:
             if label.text and len(xy := self._visible_xy(name, label.mask)):
                 corner = xy[np.argmax(xy.sum(axis=1))] + _GAP_PIXELS

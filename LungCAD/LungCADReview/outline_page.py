@@ -33,9 +33,11 @@ class OutlinePage(VTKObservationMixin):
             self.editor.close()
             self._selected = None
         elif self._selected != session.state.selected or not ui.outlineEditor.currentSegmentID():
-            self._selected = id = session.state.selected
+            # As it opens, the editor chooses its first segment. That is not the reader's choice.
+            self._selected, id = None, session.state.selected
             self.editor.open(results.segmentation, session.state.volume)
             ui.outlineEditor.setCurrentSegmentID(id if session.nodule else "")
+            self._selected = id
         self._describe()
 
     def stop(self) -> None:

@@ -11,6 +11,7 @@ import slicer
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import SourceFile
 from LungCADLib.review.identity import Identity, read_identity
+from LungCADWidgets.gate import RESOURCES
 
 _MODALITY, _DESCRIPTION = "0008,0060", "0008,103e"
 # Fewer are a localiser, a dose report or key images.
@@ -70,7 +71,9 @@ def send(files: Sequence[Path], address: str, ae_title: str) -> None:
         raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
     try:
         names, protocol = [str(file) for file in files], "DICOMweb" if is_web else "DIMSE"
-        DICOMSender(names, address, protocol, lambda _progress: True, ae_title or None)
+        sender = DICOMSender(names, address, protocol, lambda _: True, ae_title, delayed=True)
+        sender.extended_dicom_config_path = str(RESOURCES / "LungCADStore.cfg")
+        sender.send()
     except (UserWarning, OSError) as error:  # The web client's errors are OSErrors.
         raise InputError(
             "The read is saved, but the PACS did not take it. Check its address "

@@ -32,7 +32,7 @@ from scenarios.hands import (
     until,
 )
 
-SOLID_LPS_MM, AT_THE_WALL_LPS_MM = (-78, -10, 62), (100, 45, -30)
+SOLID_LPS_MM, AT_THE_WALL_LPS_MM = (-76, -14, 50), (121, 54, -30)
 
 
 def open_case(patients):
@@ -144,6 +144,7 @@ def one_undo_covers_every_step(_folder, patients):
     states = [panel.session.findings]
     select_nodule(ui, nodule.id)
     open_tab(ui, "outline")
+    assert panel.state.selected == ui.outlineEditor.currentSegmentID() == nodule.id
     paint(ui.outlineEditor, nodule.center_lps_mm, drag_mm=(6, 0, 0))
     until(lambda: panel.session.nodule.volume_mm3 > nodule.volume_mm3, 30)
     open_tab(ui, "nodules")
