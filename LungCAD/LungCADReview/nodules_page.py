@@ -127,6 +127,7 @@ class NodulesPage:
 
     def _resize(self, steps: int) -> None:
         self._act(lambda review, id: review.resize(id, steps))
+        self._session.select(self._session.state.selected)  # Its widest slice may be another now.
 
     def _correct(self, name: str, value: Any) -> None:
         id = self._session.state.selected

@@ -60,8 +60,9 @@ def click(button):
 
 
 def choose(box, text):
-    """Choose the first entry that starts with this text."""
-    index = box.findText(text, qt.Qt.MatchStartsWith)
+    """Choose the entry with this text, or else the first that starts with it."""
+    index = box.findText(text)
+    index = index if index >= 0 else box.findText(text, qt.Qt.MatchStartsWith)
     assert index >= 0, text
     box.currentIndex = index
     box.activated(index)
