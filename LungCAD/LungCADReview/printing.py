@@ -12,7 +12,7 @@ from LungCADLib.scene.review import ReviewLogic
 
 PDF_FILE, PDF_OBJECT_FILE = "report.pdf", "pdf.dcm"
 # The page is laid out this wide, and then scaled to the paper.
-_PAGE_PIXELS, _MARGIN_PIXELS = 1000, 50
+_PAGE_PIXELS, _MARGIN_PIXELS = 860, 40
 
 
 def add_pdf(review: ReviewLogic, written: Findings, folder: Path) -> None:

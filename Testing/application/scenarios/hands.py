@@ -16,7 +16,7 @@ from DICOMLib import DICOMUtils
 
 from LungCADLib.scene.nodes import lps_to_ras
 
-SCREENS = ((1366, 768),)
+SCREENS = ((1920, 1080), (1366, 768))
 # Of "keys" and "clicks".
 counts = Counter()
 
