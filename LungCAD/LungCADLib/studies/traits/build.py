@@ -24,10 +24,10 @@ FOLDS = 5
 # Fewer readers' ratings are learnt from, but are too noisy to score by.
 SURE_READERS = 3
 _RESCANS, _DRAWN, _DRAWN_TRUST = 2, 300, 0.3
-# The scales' own lines: halfway between part-solid and solid, the readers' line for non-solid, a
-# core of about -450 HU, halfway to "medium" spiculation, and the majority's word on calcium.
-# There are too few part-solid nodules to tune them on.
-_CUTS = {"solid": 4.0, "non_solid": 2.5, "core": 0.44, "spiculation": 2.5, "calcium": 0.5}
+# The scales' own lines: the readers' for non-solid, a core of about -450 HU, halfway to "medium"
+# spiculation, and the majority's word on calcium. Solid starts below 4, since a small solid nodule
+# on thick slices is rated near 4, and would change its type from one scan to the next.
+_CUTS = {"solid": 3.8, "non_solid": 2.5, "core": 0.44, "spiculation": 2.5, "calcium": 0.5}
 
 
 @dataclass(frozen=True)
