@@ -55,7 +55,13 @@ def test_any_format_and_orientation_gives_the_same_scan(
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_paths_need_not_be_ascii(tmp_path, monkeypatch, suffix, as_on_windows):
     (tmp_path / "Félix 肺").mkdir()
-    path = saved(tmp_path / "Félix 肺" / f"é 肺{suffix}")
+    path = tmp_path / "Félix 肺" / f"é 肺{suffix}"
+    if itk_paths.ITK_NEEDS_ASCII:  # On Windows itself, ITK can't write there either.
+        saved(tmp_path / f"ct{suffix}").rename(path)
+        for voxels in tmp_path.glob("ct.*"):
+            voxels.rename(path.with_name(voxels.name))
+    else:
+        saved(path)
     if as_on_windows:
         set_name = sitk.ImageFileReader.SetFileName
         monkeypatch.setattr(itk_paths, "ITK_NEEDS_ASCII", True)
