@@ -77,7 +77,7 @@ def test_tables_as_people_save_them_score_the_same(tmp_path, changes):
         ({"marks": MARKS + "7,0,0,0,0.5\n"}, "spelled alike"),
         ({"marks": FINDINGS}, "no column probability"),
         ({"reference": FINDINGS}, "no nodule"),
-        ({"scans": "\n"}, "lists no scans"),
+        ({"scans": "\n"}, "is empty"),
         ({"scans": "007,A\n008,B\n"}, "several columns"),
         ({"scans": "uid\n007\n008\n"}, "'uid'"),
         ({"scans": "Test set\n1.2.3.4\n1.2.3.5\n"}, "'Test set'"),

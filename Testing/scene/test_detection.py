@@ -118,6 +118,12 @@ def test_the_script_saves_a_scene_that_opens_whole(
     result = logic.results(ct)
     assert result.findings.nodules == read_findings(bundle.parent).nodules
     assert_shows(result, result.findings)
-    count = opened.GetNumberOfNodes()
+
+    def kinds():
+        """The lungs' node is made anew, and gets a storage node only when it is saved."""
+        names = (node.GetClassName() for node in opened.GetNodes())
+        return sorted(name for name in names if "Storage" not in name)
+
+    before = kinds()
     assert_shows(logic.show(ct, phantom_analysis), phantom_analysis.findings)
-    assert opened.GetNumberOfNodes() == count
+    assert kinds() == before

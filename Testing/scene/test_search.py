@@ -31,7 +31,7 @@ def test_a_worker_finds_what_this_process_finds(phantom, phantom_analysis, tmp_p
         one.volume_mm3 for one in phantom_analysis.findings.nodules
     ]
     assert findings.scan.name == "CT"
-    assert ("lungs", 0.18) in stages
+    assert ("lungs", 0.15) in stages
     assert not list(tmp_path.iterdir())
 
 

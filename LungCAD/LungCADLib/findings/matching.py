@@ -34,5 +34,5 @@ def _near_pairs(
             distances_mm = np.linalg.norm(centers - place.center_lps_mm, axis=1)
             limits_mm = np.maximum(diameters_mm, nodule.equivalent_diameter_mm) / 2
             limits_mm += SURE_SLACK_MM if place.sure else UNSURE_SLACK_MM
-            for at in np.flatnonzero(distances_mm <= limits_mm):
+            for at in np.flatnonzero(distances_mm <= limits_mm).tolist():
                 yield float(distances_mm[at]), nodule.id, priors[at].id

@@ -221,7 +221,8 @@ class Reading:
         now = datetime.now().astimezone().replace(microsecond=0)
         signed = SignOff(name=" ".join(name.split()), organization=organization.strip(), at=now)
         after = self.steps.finish(self.analysis.updated(signed=signed, reviewed=True))
-        self._push(Moment(after, self.now.drafts, "signing"))
+        if after.findings != self.findings:
+            self._push(Moment(after, self.now.drafts, "signing"))
         return self.findings
 
     def _take(
