@@ -11,7 +11,7 @@ since Slicer imports this package as it starts.
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Result", "analyze", "features", "from_array", "fuse", "load", "score"]
 
 # onnxruntime reports to its maker unless this is set before it is imported.

@@ -33,9 +33,7 @@ def test_each_kind_of_nodule_is_found_and_measured(phantom, phantom_analysis):
     for truth in phantom.nodules:
         nodule = found_at(findings, truth.center_lps_mm, truth.diameter_mm)
         diameter_mm = np.cbrt(6 / np.pi * truth.mask.volume_mm3)
-        # A known limit: the outline stops about 1 mm short of a halo's edge around a solid core.
-        error_mm = 2.5 if truth.density == "part-solid" else 1.2
-        assert nodule.equivalent_diameter_mm == pytest.approx(diameter_mm, abs=error_mm)
+        assert nodule.equivalent_diameter_mm == pytest.approx(diameter_mm, abs=1.2)
         assert nodule.density == truth.density
         assert nodule.side == ("left" if truth.center_lps_mm[0] > 0 else "right")
     assert len(findings.nodules) <= len(phantom.nodules) + 2

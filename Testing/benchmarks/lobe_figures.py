@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.anatomy.border import repair_border
+from LungCADLib.anatomy.chest import find_chest
 from LungCADLib.anatomy.lobes import find_lobes, locate_lobe
-from LungCADLib.anatomy.lungs import segment_lungs
 from LungCADLib.imaging.image_files import read_volume
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.models.loader import Model
 
 SCANS = ("LIDC-IDRI-0009", "LIDC-IDRI-0010")
 PLACES = 2000
@@ -43,7 +43,7 @@ def main(data):
     for name in SCANS:
         scan = read_scan(data / "scans" / name)
         places = random_places(data / "check" / "lobes" / f"{scan.name}_LobeSegmentation.nrrd")
-        lungs = repair_border(segment_lungs(scan.volume)).by_side
+        lungs = find_chest(scan.volume, Model("chest")).lungs.by_side
         # Slices that are said to be thick get the estimate from position.
         for thickness_mm in (scan.slice_thickness_mm, 5):
             start = time.process_time()

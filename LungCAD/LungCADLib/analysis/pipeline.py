@@ -15,8 +15,7 @@ from LungCADLib.anatomy.lobe_files import read_lobe_file
 from LungCADLib.anatomy.lobes import Anatomy, LobeSource, find_lobes
 from LungCADLib.anatomy.lungs import NoLungsError
 from LungCADLib.anatomy.opacities import find_opacities
-from LungCADLib.anatomy.plausibility import geometry_warnings
-from LungCADLib.anatomy.quality import lung_warnings
+from LungCADLib.anatomy.quality import chest_warnings
 from LungCADLib.detection.imported import read_marks
 from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks, same_nodule
@@ -93,8 +92,7 @@ def _without_nodules(
         warnings.append("No lungs were found, so the side is unknown.")
     if chest:
         lungs = {side: lung for side, lung in chest.lungs.by_side.items() if not lung.is_empty}
-        aerated = chest.aerated
-        warnings += geometry_warnings(scan.volume, aerated.by_side) + lung_warnings(aerated)
+        warnings += chest_warnings(scan.volume, chest)
         with stages("lobes"):
             undivided = {side: lung for side, lung in lungs.items() if side not in sources}
             found = find_lobes(scan.volume, undivided, scan.slice_thickness_mm)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.anatomy.border import repair_border
 from LungCADLib.anatomy.chest_labels import ChestLabels, label_chest
 from LungCADLib.anatomy.lungs import (
     MARGIN_MM,
@@ -31,9 +30,11 @@ MIN_PIECE_MM3, MIN_AIRLESS_PIECE_MM3 = 10_000, 100_000
 # Lung without air reaches at most this far above or below the lung that has some.
 MAX_AIRLESS_REACH_MM = 80
 # With this much lung texture outside the network's lungs, region growing has a say too.
-MAX_OVERLOOKED_MM3 = 30_000
+MAX_OVERLOOKED_MM3, SURE_LUNG_MM3 = 30_000, 2_000_000
 # A scan whose lung is thinner than this is a crop around a nodule.
 MIN_EXTENT_MM = 36
+# Ground glass is this much denser than the median lung, within these limits.
+GROUND_GLASS_EXCESS_HU, GROUND_GLASS_HU = 220, (-650, -450)
 _EMPTY_HU = -950
 
 
@@ -56,12 +57,12 @@ class Chest:
 def find_chest(volume: Volume, model: Model) -> Chest:
     """Raises NoLungsError where there is too little lung to call it a chest."""
     coarse = resample_isotropic(volume.reoriented(), SPACING_MM, "area")
-    labels = _with_overlooked_lung(_without_strays(label_chest(coarse, model)), coarse)
-    lung = labels.lung
-    textured = (lung.voxels > 0.5) & _is_textured(labels.hu.voxels)
-    if np.count_nonzero(textured) * lung.grid.voxel_mm3 < MIN_LUNG_MM3:
+    labels = _with_overlooked_lung(_grown(_without_strays(label_chest(coarse, model))), coarse)
+    found, grid = labels.lung.voxels > 0.5, labels.hu.grid
+    textured = found & _is_textured(labels.hu.voxels)
+    if np.count_nonzero(textured) * grid.voxel_mm3 < MIN_LUNG_MM3:
         raise NoLungsError(NO_LUNGS)
-    extent = lung.grid.cropped(bounding_box(lung.voxels > 0.5))
+    extent = grid.cropped(bounding_box(found))
     if min(extent.shape * extent.spacing_mm) < MIN_EXTENT_MM:
         raise NoLungsError("No lungs were found: the scan is too small a part of a chest")
 
@@ -69,22 +70,41 @@ def find_chest(volume: Volume, model: Model) -> Chest:
     hu = coarse.cropped(box)
     right, left, opaque = (
         resample(part, hu.grid, "linear", 0.0).voxels
-        for part in (labels.right, labels.left, labels.opaque)
+        for part in (labels.right, labels.left, _with_ground_glass(labels))
     )
     # Air shows the lung's edge better than the network does. Dense lung has no such edge.
-    needed = np.where(hu.voxels < AERATED_HU, 0.15, np.where(opaque > 0.25, 0.5, 0.85))
-    inside = right + left > needed.astype(np.float32)
+    lung = right + left
+    outside = _beside_body(coarse.voxels)[box[1:]]
+    inside = ((lung > 0.3) & (hu.voxels < AERATED_HU)) | ((lung > 0.5) & (opaque > 0.25))
+    inside = (inside | (lung > 0.75)) & ~outside
     on_right = right > left
     sides = (Mask(inside & on_right, hu.grid), Mask(inside & ~on_right, hu.grid))
-    outside = np.broadcast_to(_beside_body(coarse.voxels)[box[1:]], inside.shape)
     no_airways = Mask(np.zeros_like(inside), hu.grid)
-    lungs = Lungs(*sides, no_airways, cut_edges(inside, outside))
+    lungs = Lungs(
+        *sides,
+        no_airways,
+        cut_edges(inside & (hu.voxels < AERATED_HU), np.broadcast_to(outside, inside.shape)),
+    )
     return Chest(labels, hu, lungs, Mask(inside & (opaque > 0.5), hu.grid))
 
 
 def _is_textured(hu: np.ndarray) -> np.ndarray:
     """Air with tissue in it, as lung is and bowel gas is not."""
     return (hu < AERATED_HU) & (hu > PARENCHYMA_HU)
+
+
+def _inside_body(labels: ChestLabels) -> np.ndarray:
+    return within_outline(largest_component(erode(labels.hu.voxels > AERATED_HU)))
+
+
+def _with_ground_glass(labels: ChestLabels) -> Volume:
+    """The opaque lung, with any thick patch that is plainly denser than the rest of the lung."""
+    hu, lung = labels.hu.voxels, labels.lung.voxels > 0.5
+    level_hu = np.clip(np.median(hu[lung]) + GROUND_GLASS_EXCESS_HU, *GROUND_GLASS_HU)
+    hazy = lung & (hu > level_hu)
+    # Vessels and dependent haze are too thin to outlast the erosion.
+    hazy &= dilate(erode(hazy, 2), 3)
+    return Volume(np.maximum(labels.opaque.voxels, hazy), labels.hu.grid)
 
 
 def _without_strays(labels: ChestLabels) -> ChestLabels:
@@ -99,8 +119,15 @@ def _without_strays(labels: ChestLabels) -> ChestLabels:
     is_level = (np.arange(len(lung)) >= low) & (np.arange(len(lung)) <= high)
     pieces, sizes = components(lung & is_level[:, None, None])
     aerated_mm3 = np.bincount(pieces[aerated], minlength=len(sizes)) * grid.voxel_mm3
-    is_large = (aerated_mm3 > MIN_PIECE_MM3) | (sizes * grid.voxel_mm3 > MIN_AIRLESS_PIECE_MM3)
-    kept = dilate(is_large[pieces] & (pieces > 0), 3)
+    # A pillow has the texture of lung. A lung that the field of view cuts open is large.
+    is_inside = np.bincount(pieces[_inside_body(labels)], minlength=len(sizes)) > 0.7 * sizes
+    is_lung = (aerated_mm3 > MIN_PIECE_MM3) & (is_inside | (sizes > 0.2 * sizes.max()))
+    for side in (labels.right.voxels > 0.5, labels.left.voxels > 0.5):
+        # A piece without air counts only where it is all that is left of its lung.
+        if np.count_nonzero(aerated & side) < 0.1 * np.count_nonzero(aerated):
+            own_mm3 = np.bincount(pieces[side], minlength=len(sizes)) * grid.voxel_mm3
+            is_lung |= own_mm3 > MIN_AIRLESS_PIECE_MM3
+    kept = dilate(is_lung[pieces] & (pieces > 0), 3)
     names = ("right", "left", "opaque", "mass")
     return replace(
         labels,
@@ -108,21 +135,37 @@ def _without_strays(labels: ChestLabels) -> ChestLabels:
     )
 
 
+def _grown(labels: ChestLabels) -> ChestLabels:
+    """Carry the lungs on through their own texture, as to the edge of a tight field of view."""
+    lung, textured = labels.lung.voxels > 0.5, _is_textured(labels.hu.voxels)
+    pieces, sizes = components(erode(textured))
+    is_lung = np.bincount(pieces[lung], minlength=len(sizes)) > sizes / 2
+    missed = dilate(is_lung[pieces] & (pieces > 0) & ~lung, 2) & textured & ~lung
+    if not missed.any():
+        return labels
+    on_right = ndimage.uniform_filter(labels.right.voxels - labels.left.voxels, 25) > 0
+    right, left = (
+        Volume(np.maximum(side.voxels, missed & own), side.grid)
+        for side, own in ((labels.right, on_right), (labels.left, ~on_right))
+    )
+    return replace(labels, right=right, left=left)
+
+
 def _with_overlooked_lung(labels: ChestLabels, coarse: Volume) -> ChestLabels:
     """Add lung that holds air where the network is unsure, as in a scan unlike any it saw."""
     hu, grid = labels.hu.voxels, labels.hu.grid
     lung = labels.lung.voxels > 0.5
-    inside = within_outline(largest_component(erode(hu > AERATED_HU)))
-    overlooked = erode(_is_textured(hu) & inside) & ~dilate(lung)
-    if np.count_nonzero(overlooked) * grid.voxel_mm3 < min(
-        MAX_OVERLOOKED_MM3, lung.sum() * grid.voxel_mm3
-    ):
+    overlooked = erode(_is_textured(hu) & _inside_body(labels)) & ~dilate(lung)
+    lung_mm3 = np.count_nonzero(lung) * grid.voxel_mm3
+    if lung_mm3 > SURE_LUNG_MM3:  # Then what lies far from it is the bowel or the throat.
+        overlooked &= dilate(lung, round(MARGIN_MM / grid.spacing_mm[0]))
+    if np.count_nonzero(overlooked) * grid.voxel_mm3 < min(MAX_OVERLOOKED_MM3, lung_mm3):
         return labels
     with suppress(NoLungsError):
-        grown = repair_border(segment_lungs(coarse))
         added = {}
-        for side, mask in grown.by_side.items():
-            share = resample(mask, grid, "area", 0.0).voxels * ~lung
+        for side, grown in segment_lungs(coarse).by_side.items():
+            closed = Mask(erode(dilate(grown.voxels, 3), 3), grown.grid)
+            share = resample(closed, grid, "area", 0.0).voxels * ~lung
             added[side] = Volume(np.maximum(getattr(labels, side).voxels, share), grid)
         return replace(labels, **added)
     return labels

@@ -17,7 +17,8 @@ def outline_marks(
 ) -> tuple[list[tuple[Mask, Mark]], list[Mark]]:
     """Each nodule at the threshold with its outline, and the marks below it, surest first.
 
-    Marks on one nodule give one outline, the largest, with the highest confidence.
+    Marks on one nodule give one outline, the largest, with the highest confidence, unless
+    that outline is of a doubtful mark and far larger than a sure one's.
     """
     nodules, weak = _Nodules(), []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
@@ -51,6 +52,9 @@ class _Nodules:
     def add(self, mask: Mask, mark: Mark) -> None:
         """Add a nodule, or merge it with those that it repeats."""
         same = [row for row in self._meeting(_box(mask)) if same_nodule(mask, self.found[row][0])]
+        rivals = [self.found[row] for row in same]
+        if any(_would_swallow(mask, mark, *rival) for rival in rivals):
+            return
         masks, marks = zip(*[self.found.pop(row) for row in same[::-1]], (mask, mark), strict=True)
         mask = max(masks, key=lambda mask: mask.volume_mm3)
         source = next((mark.source for mark in marks if mark.source), None)
@@ -62,6 +66,13 @@ class _Nodules:
     def _meeting(self, box: np.ndarray) -> np.ndarray:
         overlaps = (self._boxes[:, 0] <= box[1]) & (self._boxes[:, 1] >= box[0])
         return np.flatnonzero(overlaps.all(axis=1))
+
+
+def _would_swallow(mask: Mask, mark: Mark, other_mask: Mask, other_mark: Mark) -> bool:
+    """Whether a less sure mark's far larger outline would take a nodule's place and confidence."""
+    is_surer = other_mark.confidence > max(mark.confidence, 0.5)
+    is_doubtful = mark.confidence < max(0.5, 0.9 * other_mark.confidence)
+    return is_surer and is_doubtful and mask.volume_mm3 > 3 * other_mask.volume_mm3
 
 
 def _box(mask: Mask) -> np.ndarray:

@@ -13,7 +13,7 @@ from LungCADLib.geometry.resampling import Interpolation, resample
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.models.loader import Model
 
-LEAST_LOGIT = -5.0
+LEAST_LOGIT = -2.0
 # A lung is searched in bands of at most this height, which keeps the memory small.
 BAND_VOXELS = 128
 # A block reaches this many voxels past the lung, and past its band.

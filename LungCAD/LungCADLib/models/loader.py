@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
@@ -108,4 +109,4 @@ def _open_file(path: Path) -> "InferenceSession":
         raise InputError(f"{path} is damaged or not an ONNX model: {error}") from error
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Callable[..., TypeAdapter] = cache(TypeAdapter)

@@ -10,19 +10,25 @@ from scipy.special import expit
 from LungCADLib.geometry.morphology import dilate
 from LungCADLib.geometry.overlay import shared_mm3
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch, network_input
-from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.resampling import resample, smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 
 FINEST_STEP_MM = 0.55
 COARSEST_STEP_MM = 9.0
 MAX_LOOKS = 6
+# From a known size the view widens only so far, lest it run on along a vessel to the heart.
+MAX_ZOOM_OUT = 1.5
 GUESSES_MM = (10.0, 30.0, 65.0)
 AERATED_HU = -450
 # With less lung around it than the first share, an outline may be part of something larger.
 FREE_SHARE, MIN_AERATED_SHARE = 0.75, 0.15
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
+# From the first fullness to the second, a nodule turns from ground glass to solid.
+HAZY_TO_SOLID = (0.55, 0.95)
+# An outliner may have a network of its own for views with voxels of this size and more.
+WIDE_STEP_MM = 1.5
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 
 
@@ -30,12 +36,14 @@ _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 class OutlinerSettings:
     """The network sees best when a nodule's volume-equivalent diameter spans
     `voxels_across_nodule`. Its votes are raised to `vote_exponent` before they are added up to a
-    volume, which makes up for a network that is timid at a hazy edge.
+    volume, and to `hazy_vote_exponent`, if there is one, for ground glass. Under 1, that
+    makes up for a network that is timid at an edge.
     """
 
     patch_voxels: int = 32
     voxels_across_nodule: float = 12
     vote_exponent: float = 0.85
+    hazy_vote_exponent: float | None = None
 
     def step_mm(self, diameter_mm: float) -> float:
         step_mm = diameter_mm / self.voxels_across_nodule
@@ -58,9 +66,9 @@ def outline_nodule(
     `diameter_mm` is a first guess, where there is one.
     """
     volume, point = volume.reoriented(), np.asarray(point_lps_mm, dtype=float)
-    outline = _outline_from(volume, point, model, diameter_mm or GUESSES_MM[0])
     if diameter_mm:
-        return outline
+        return _outline_from(volume, point, model, diameter_mm, MAX_ZOOM_OUT * diameter_mm)
+    outline = _outline_from(volume, point, model, GUESSES_MM[0])
     # Seen from close by, the inside of a mass is plain tissue and its edge is a wall.
     aerated = _aerated_share(volume, outline.mask)
     for guess_mm in GUESSES_MM[1:]:
@@ -85,8 +93,10 @@ def _aerated_share(volume: Volume, mask: Mask) -> float:
     return float(np.sum(patch.voxels[shell] < AERATED_HU) / max(shell.sum(), 1))
 
 
-def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: float) -> Outline:
-    """The view centres and zooms until it fits the nodule."""
+def _outline_from(
+    volume: Volume, point: np.ndarray, model: Model, diameter_mm: float, most_mm: float = np.inf
+) -> Outline:
+    """The view centres and zooms until it fits the nodule, or one of `most_mm`."""
     settings = model.settings(OutlinerSettings)
     center, step_mm = point, settings.step_mm(diameter_mm)
     for _ in range(MAX_LOOKS):
@@ -96,6 +106,7 @@ def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: 
         new_step_mm = settings.step_mm(np.cbrt(6 / np.pi * votes.voxels.sum()) * step_mm)
         if _reaches_edge(votes.voxels > 0.5):
             new_step_mm = min(max(new_step_mm, 1.3 * step_mm), COARSEST_STEP_MM)
+        new_step_mm = min(new_step_mm, settings.step_mm(most_mm))
         moved = np.linalg.norm(new_center - center) / step_mm
         settled = moved < 1.5 and abs(np.log(new_step_mm / step_mm)) < 0.15
         center, step_mm = new_center, new_step_mm
@@ -103,16 +114,33 @@ def _outline_from(volume: Volume, point: np.ndarray, model: Model, diameter_mm: 
             break
     patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
     votes = _island_at(_predict_votes(patch, model, _FLIPS), point)
-    return Outline(
-        _on_scan(Volume(votes.voxels**settings.vote_exponent, votes.grid), volume),
-        float(votes.voxels.max()),
-    )
+    exponent = settings.vote_exponent
+    if settings.hazy_vote_exponent:
+        fullness = _fullness(patch, votes, volume.grid.spacing_mm)
+        exponent = np.interp(fullness, HAZY_TO_SOLID, (settings.hazy_vote_exponent, exponent))
+    mask = _on_scan(Volume(votes.voxels**exponent, votes.grid), volume)
+    return Outline(mask, float(votes.voxels.max()))
+
+
+def _fullness(patch: Volume, votes: Volume, spacing_mm: np.ndarray) -> float:
+    """How dense an outline is, over what solid tissue of its shape would show at the scan's blur.
+
+    HU alone would mislead: a small solid nodule on thick slices is as faint as ground glass.
+    """
+    inside = votes.voxels >= votes.voxels.max() / 2
+    lung = patch.voxels[~inside & (patch.voxels < -600) & (patch.voxels > UNSEEN_HU)]
+    lung_hu = np.median(lung) if lung.size else -850.0
+    solid = smooth(Mask(inside, patch.grid), np.hypot(0.8, 0.4 * spacing_mm)).voxels
+    filled = inside & (patch.voxels > lung_hu)  # A cavity does not make its wall hazy.
+    excess_hu = np.minimum(patch.voxels[filled], 0) - lung_hu
+    return float(excess_hu.sum() / max(solid[filled].sum() * -lung_hu, 1))
 
 
 def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ...]) -> Volume:
     """The share of readers expected to draw each voxel."""
     views = np.stack([np.flip(network_input(patch.voxels), axes) for axes in flips])
-    logits = model.run("network", views[:, None])[0][:, 0]
+    is_wide = patch.grid.spacing_mm[0] >= WIDE_STEP_MM and "wide" in model.card.files
+    logits = model.run("wide" if is_wide else "network", views[:, None])[0][:, 0]
     votes = np.mean([expit(np.flip(*pair)) for pair in zip(logits, flips, strict=True)], axis=0)
     # The network is not taught what lies beyond the scan's edge.
     seen = patch.voxels > UNSEEN_HU

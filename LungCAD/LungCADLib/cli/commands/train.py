@@ -17,7 +17,6 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("train", help="train a detector, an outliner or a chest network")
     models = parser.add_subparsers(dest="model", required=True)
     detector = _add_model(models, "detector", "finds nodules")
-    detector.add_argument("--folds", type=_count, help="default 3")
     detector.add_argument(
         "--implants-only", action="store_true", help="keep the scans' own nodules for scoring"
     )
@@ -43,8 +42,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
             help="outlined nodules, with a patient column",
         )
     chest = _add_model(models, "chest", "labels the lungs, their dense parts and masses")
-    chest.add_argument("--folds", type=_count, help="default 3")
     chest.add_argument("--unmarked", type=Path, metavar="DIR", help="more scans, without reference")
+    for folded in (detector, chest):
+        folded.add_argument("--folds", type=_count, help="default 3")
+        folded.add_argument(
+            "--first-fold-only", action="store_true", help="train, score and save only that fold"
+        )
     parser.set_defaults(run=run)
 
 

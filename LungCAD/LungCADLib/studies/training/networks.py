@@ -47,7 +47,7 @@ class UNet(nn.Module):
 
     def forward(self, features: Tensor, bias: Tensor | None = None) -> Tensor:
         """`bias` is added to the second level's features."""
-        levels = []
+        levels: list[Tensor] = []
         for stage in self.down:
             features = stage(features)
             if len(levels) == 1 and bias is not None:

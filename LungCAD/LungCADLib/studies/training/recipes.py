@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ChestRecipe:
+    """With `first_fold_only`, that fold's network is the only one trained, and is saved."""
+
     steps: int = 3000
     batch: int = 12
     folds: int = 3
+    first_fold_only: bool = False
     seed: int = 0
 
 
@@ -27,6 +30,7 @@ class DetectorRecipe:
     steps: int = 5000
     batch: int = 24
     folds: int = 3
+    first_fold_only: bool = False
     implants_only: bool = False
     forest: bool = True
     variants: int = 4

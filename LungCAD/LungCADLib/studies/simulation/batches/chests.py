@@ -53,16 +53,17 @@ class Chests:
 
 def simulate_chests(scans: PackedScans, count: int, rng: np.random.Generator) -> Chests:
     cubes = _bodies(scans, count, rng)
-    lungs, seen = cubes.lungs, cubes.hu > -1200
-    lung, positions = lungs.sum(1), offsets(SIZE)
+    seen, positions = cubes.hu > -1200, offsets(SIZE)
+    hu, lungs = _with_wide_aorta(cubes.hu, cubes.lungs, positions)
+    lung = lungs.sum(1)
     # Disease reaches the wall, which lies in the voxels just outside the mask.
     room = (blur(lung, 0.7) * 8).clamp_(max=1)
     side = torch.lerp(*lungs.unbind(1), chance(count, 0.5))
     side_room = (blur(side, 0.7) * 8).clamp_(max=1)
 
-    hu = looks.vary_lung(looks.vary_blood(cubes.hu, STEP_MM), lung, STEP_MM)
+    hu = looks.vary_lung(looks.vary_blood(hu, STEP_MM), lung, STEP_MM)
     hu = _with_bowel_gas(hu, lung)
-    collapse = _lobe(side, positions) * side_room * chance(count, 0.22)
+    collapse = _lobe(side, positions) * side_room * chance(count, 0.32)
     fluid = _effusion(torch.lerp(side, lung, chance(count, 0.35)), positions) * chance(count, 0.2)
     patches = _patches(lung, positions) * chance(count, 0.3)
     fibrosis = _fibrosis(lung, positions) * chance(count, 0.08)
@@ -132,6 +133,33 @@ def _from_point(weights: Tensor, positions: Tensor) -> Tensor:
     return positions - point
 
 
+def _with_wide_aorta(hu: Tensor, lungs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """At random, the wide and winding aorta of old age, which bulges into the left lung.
+
+    Gives the HU, and the lungs without it.
+    """
+    count, left = len(hu), lungs[:, 1]
+
+    def middle(weights: Tensor, axis: int) -> Tensor:
+        total = weights.sum((1, 2, 3), keepdim=True) + 1e-3
+        return (weights * positions[axis]).sum((1, 2, 3), keepdim=True) / total
+
+    height, depth, across = middle(left, 0), middle(left, 1), middle(left, 2)
+    between = (across + middle(lungs[:, 0], 2)) / 2
+    along = (positions[0] - height) / 20
+    wind = torch.cos(along * uniform(count, 0.5, 2) + uniform(count, -1, 1))
+    row = depth + uniform(count, 1, 7) + uniform(count, 0, 2) * wind
+    column = torch.lerp(
+        between, across, uniform(count, 0.25, 0.45) + uniform(count, 0, 0.15) * wind
+    )
+    # At its top it turns forward into the arch.
+    above = (along - uniform(count, 0.5, 0.9)).clamp(min=0) * 20
+    ahead = (row - positions[1] - (row - positions[1]).clamp(0, 12) * ramp((above - 0.5) / 3)).abs()
+    apart = (ahead.square() + (positions[2] - column).square() + above.square()).sqrt()
+    aorta = ramp(uniform(count, 3.3, 5.2) - apart) * chance(count, 0.4)
+    return looks.fill_air(hu, aorta, uniform(count, 25, 60)), lungs * (1 - aorta)[:, None]
+
+
 def _lobe(side: Tensor, positions: Tensor) -> Tensor:
     """A wedge of one lung, bounded by one or two curved planes; at times all of it."""
     count = len(side)
@@ -139,7 +167,10 @@ def _lobe(side: Tensor, positions: Tensor) -> Tensor:
         count, 2, *side.shape[1:]
     )
     heights = heights + (uniform(count, 0.5, 3) * field(SIZE, uniform(count, 8, 20), 8))[:, None]
-    wedge = torch.minimum(heights[:, 0], heights[:, 1] + 100 * chance(count, 0.6))
+    # A segment at the lung's edge leaves a cap of a few centimetres.
+    top = heights[:, 0].masked_fill(side < 0.5, -1e3).amax((1, 2, 3), keepdim=True).clamp(min=0)
+    heights[:, 0] -= (top - uniform(count, 6, 15)) * chance(count, 0.45)
+    wedge = torch.minimum(heights[:, 0], heights[:, 1] + 100 * chance(count, 0.7))
     wedge = ramp((wedge + 200 * chance(count, 0.15)) / log_uniform(count, 0.7, 3))
     bronchi = ramp(field(SIZE, uniform(count, 1, 2), 24) - 1.8) * chance(count, 0.3)
     return wedge * (1 - 0.5 * bronchi)

@@ -93,6 +93,7 @@ class CropSimulator:
     def painted(self, count: int, step_mm: float, sizes_mm: tuple[float, float]) -> Crops:
         """Cubes of scans, with lesions of these diameters painted in."""
         cubes = self._scan_cubes(count, step_mm)
+        cubes = _as_blocks(cubes) if step_mm > 2 else cubes
         lung = cubes.lungs.sum(1)
         seen = cubes.hu > _SEEN_HU
         hu = looks.vary_lung(looks.vary_blood(cubes.hu, step_mm), lung, step_mm)
@@ -159,6 +160,19 @@ class CropSimulator:
     def _own_share(self) -> float:
         """How often a scan is seen at one of its own nodules. A few would be learnt by heart."""
         return min(len(self.scans) / 200, 1)
+
+
+def _as_blocks(cubes: Cubes) -> Cubes:
+    """At random only a block of the scan, so that a mass is also known with little around it."""
+    count, reach = len(cubes.hu), offsets(SIZE).abs().amax(0)
+    half = uniform(count, 18, 28) + SIZE * chance(count, 0.6)
+    beyond = torch.where(reach < half + 5 * chance(count, 0.6), lesions.TISSUE_HU, UNSEEN_HU)
+    is_kept = reach < half
+    findings = cubes.findings.clone()
+    findings[..., 4] = torch.where(
+        half.view(-1, 1) < SIZE, -findings[..., 4].abs(), findings[..., 4]
+    )
+    return Cubes(torch.where(is_kept, cubes.hu, beyond), cubes.lungs * is_kept[:, None], findings)
 
 
 def _crops(
@@ -245,7 +259,7 @@ def _sites(hu: Tensor, lung: Tensor) -> Tensor:
     inside = (lung > 0.5) * (offsets(SIZE // 2).abs().amax(0) < (SIZE - 2 * MARGIN) / 4)
     depth = blur(lung, 2.0)
     kinds = (inside * depth, inside * (depth < 0.85), inside * (hu > -550) * (depth > 0.6))
-    shares = (0.45, 0.33, 0.22)
+    shares = (0.38, 0.42, 0.2)
     weights = sum(
         share * kind / (kind.sum((1, 2, 3), keepdim=True) + 50)
         for share, kind in zip(shares, kinds, strict=True)

@@ -39,7 +39,7 @@ def build_chest(
     out: Path,
 ) -> ModelCard:
     """The `unmarked` scans are further bodies for every fold to learn from, and are not scored."""
-    folds = assign_folds(scans, recipe.folds)
+    folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
     training = asdict(recipe) | describe([*scans, *unmarked], [])
     work = Work(work_folder, training)
 
@@ -69,5 +69,7 @@ def build_chest(
     card = _CARD.model_copy(
         update={"training": training | {"credit": credit}, "figures": chest_figures(trials)}
     )
-    write_model(out, card, trained("all", []))
+    write_model(
+        out, card, trained("fold-1", folds[0]) if recipe.first_fold_only else trained("all", [])
+    )
     return card

@@ -85,6 +85,7 @@ def _found(volume: Volume, model: Model) -> tuple[np.ndarray, list[Mask]]:
 def _region(kind: str, lung: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A ball, a wedge at any angle, or the part that fluid would fill, of a random volume."""
     points = np.argwhere(lung)
+    order: np.ndarray
     if kind == "wedge":
         order = points @ rng.normal(size=3)
     elif kind == "fluid":

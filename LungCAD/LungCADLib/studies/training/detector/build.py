@@ -50,7 +50,7 @@ def build_detector(
     """`chest_work` is the work folder of a chest network that was trained on the same scans and
     folds. Each fold is then scored with the chest network that never saw its scans.
     """
-    folds = assign_folds(scans, recipe.folds)
+    folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
     training = asdict(recipe) | describe(scans, learnt)
     trainer = _Trainer(learnt, held_out, recipe, Work(work_folder, training))
     with_implants = sum(len(scan.nodules) for scan in scans) < ENOUGH_NODULES
@@ -71,7 +71,8 @@ def build_detector(
             trials[scan.key] = trainer.trials(scan, searcher, with_implants)
 
     parts |= trainer.forest(scans, "all")
-    card = _scored_card(_card(parts), scans, [trials[scan.key] for scan in scans])
+    scored = [scan for scan in scans if scan.key in trials]
+    card = _scored_card(_card(parts), scored, [trials[scan.key] for scan in scored])
     card = card.model_copy(update={"training": training | {"credit": credit}})
     write_model(out, card, parts)
     return card

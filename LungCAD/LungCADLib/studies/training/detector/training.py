@@ -29,12 +29,12 @@ _CELLS = SIZE // CELL
 
 
 def train_detector(simulator: CropSimulator, steps: int, batch: int) -> nn.ModuleDict:
-    """The trained `proposer` and `judge`. A step simulates `batch` crops, in sixes."""
+    """The trained `proposer` and `judge`. A step simulates about `batch` crops."""
     networks = nn.ModuleDict({"proposer": Proposer(), "judge": Judge()})
     sixth, (fine_mm, coarse_mm) = max(batch // 6, 1), LAYOUT.steps_mm
     kinds = (
         lambda: simulator.painted(3 * sixth, fine_mm, NODULE_MM),
-        lambda: simulator.painted(sixth, coarse_mm, MASS_MM),
+        lambda: simulator.painted(2 * sixth, coarse_mm, MASS_MM),
         lambda: simulator.in_place(2 * sixth, fine_mm),
     )
     streams = [batches(kind, simulator.rng) for kind in kinds]
@@ -125,8 +125,8 @@ def _places(crops: Crops, cells: _Cells) -> tuple[Tensor, Tensor, Tensor, Tensor
 def _judge_loss(judge: nn.Module, crops: Crops, cells: _Cells) -> Tensor:
     crop, centers, diameters, labels, weights = _places(crops, cells)
     steps = LAYOUT.patch_steps(diameters)
-    shifted = (crops.hu - UNSEEN_HU)[crop, None]
-    hu = cut_patches(shifted, centers, steps, LAYOUT.patch_voxels)[:, 0] + UNSEEN_HU
+    shifted = (crops.hu - UNSEEN_HU)[None]
+    hu = cut_patches(shifted, crop, centers, steps, LAYOUT.patch_voxels)[0] + UNSEEN_HU
     logits = run(judge, network_input(hu), (steps * crops.step_mm[crop]).log()[:, None])
     # Labels just short of 0 and 1 keep the logits in a range that can be calibrated.
     return binary_cross_entropy_with_logits(logits[:, 0], labels.clamp(0.002, 0.995), weights)

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool3d, binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from LungCADLib.geometry.patches import UNSEEN_HU, network_input
 from LungCADLib.nodules.outlining import FINEST_STEP_MM, OutlinerSettings
@@ -13,18 +13,19 @@ from LungCADLib.studies.training.muon import fit_with_muon, run
 from LungCADLib.studies.training.networks import Outliner
 from LungCADLib.studies.training.patches import cut_patches, drawn_rows
 
-SETTINGS = OutlinerSettings(vote_exponent=1.0)
-PATCHES_PER_CROP = 3
+SETTINGS = OutlinerSettings(vote_exponent=0.95, hazy_vote_exponent=0.55)
+# From each batch of crops, this many lesions are drawn for every two crops, and each seen twice.
+LESIONS_PER_PAIR, VIEWS = 3, 2
 
 
 def train_outliner(simulator: CropSimulator, steps: int, batch: int) -> nn.Module:
-    """A step simulates `batch` crops, in sixes."""
+    """The trained network. A step simulates about one and a half times `batch` crops."""
     network, sixth = Outliner(), max(batch // 6, 1)
     kinds = (
         lambda: simulator.painted(sixth, 0.6, (3.5, 14.0)),
-        lambda: simulator.painted(sixth, 1.0, (9.0, 32.0)),
+        lambda: simulator.painted(2 * sixth, 1.0, (9.0, 32.0)),
         lambda: simulator.painted((sixth + 1) // 2, 2.5, (22.0, 92.0)),
-        lambda: simulator.in_place(4 * sixth, 0.7),
+        lambda: simulator.in_place(5 * sixth, 0.7),
     )
     streams = [batches(kind, simulator.rng) for kind in kinds]
 
@@ -47,7 +48,7 @@ def _patches(crops: Crops) -> tuple[Tensor, Tensor, Tensor]:
     """The HU, the votes and where those are known, around lesions of the crops."""
     is_lesion = crops.labels[:, :PAINTED] > 0
     preference = torch.where(is_lesion, 3.0 * crops.is_real[:, None], -1e3)
-    rows = drawn_rows(preference, PATCHES_PER_CROP * len(crops.hu) // 2)
+    rows = drawn_rows(preference, LESIONS_PER_PAIR * len(crops.hu) // 2).repeat(VIEWS)
     crop, slot = rows // PAINTED, rows % PAINTED
     count, diameters = len(rows), crops.diameters[crop, slot]
 
@@ -61,16 +62,11 @@ def _patches(crops: Crops) -> tuple[Tensor, Tensor, Tensor]:
     spread = 0.4 / crops.step_mm[crop] + diameters * (0.04 + 0.13 * is_click)
     centers = crops.centers[crop, slot] + spread[:, None] * torch.randn(count, 3).clamp_(-2, 2)
 
+    stack = torch.stack([crops.hu - UNSEEN_HU, crops.votes, crops.votes * crops.owner, crops.known])
+    shifted, votes, owned, known = cut_patches(stack, crop, centers, steps, SETTINGS.patch_voxels)
+    votes = votes.clamp(max=1) * ((owned / (votes + 1e-6) - slot.view(-1, 1, 1, 1) - 1).abs() < 0.5)
+    known = known > 0.5
     # A real crop often ends with its nodule, and is then shown without its made-up slices.
-    known = crops.known[crop]
     is_cut = chance(count, 0.35) * crops.is_real[crop].view(-1, 1, 1, 1)
-    shifted = (crops.hu[crop] - UNSEEN_HU) * (1 - is_cut * (1 - known))
-    votes = crops.votes[crop] * (crops.owner[crop] == slot.view(-1, 1, 1, 1) + 1)
-    stack = torch.stack([shifted, votes.clamp_(max=1), known], 1)
-    # Averaging twice as many samples stands in for the area resampling of use.
-    shifted, votes, known = avg_pool3d(
-        cut_patches(stack, centers, steps / 2, 2 * SETTINGS.patch_voxels), 2
-    ).unbind(1)
-    seen = cut_patches(stack[:, :1].sign(), centers, steps, SETTINGS.patch_voxels, "nearest")[:, 0]
-    weight = is_lesion[crop, slot].view(-1, 1, 1, 1)
-    return shifted * seen + UNSEEN_HU, votes, (known > 0.5) * seen * weight
+    hu = shifted * (1 - is_cut * ~known) + UNSEEN_HU
+    return hu, votes, (known & is_lesion[crop, slot].view(-1, 1, 1, 1)).float()

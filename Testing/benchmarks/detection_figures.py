@@ -1,0 +1,140 @@
+"""The detector's figures on real lesions, masses, cavities and rescans, through `analyze`.
+
+    python Testing/benchmarks/detection_figures.py DATA lesions masses
+    python Testing/benchmarks/detection_figures.py DATA cavities rescans --scans NAME...
+
+DATA is the assembled data. Name only scans that the models did not learn from.
+"""
+
+import argparse
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+from scipy.stats import binomtest
+
+from LungCADLib.analysis.pipeline import analyze
+from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.errors import InputError
+from LungCADLib.geometry.morphology import erode
+from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.imaging.reading import read_scan
+from LungCADLib.studies.simulation.degradation import add_noise
+
+MASSES = Path(__file__).resolve().parents[3] / "shared" / "data" / "masses.csv"
+FAINT_HU = -450
+
+
+def share(hits):
+    low, high = binomtest(int(np.sum(hits)), len(hits)).proportion_ci(method="wilson")
+    return f"{np.sum(hits)}/{len(hits)}, {np.mean(hits):.1%} ({low:.1%} to {high:.1%})"
+
+
+def near(nodules, center, reach_mm):
+    return [n for n in nodules if np.linalg.norm(np.subtract(n.center_lps_mm, center)) < reach_mm]
+
+
+def lesions(data, _, run):
+    rows = []
+    for row in csv.DictReader((data / "lesions.csv").open()):
+        mask = Mask.from_sitk(sitk.ReadImage(data / row["mask"])).trimmed()
+        points = mask.grid.to_lps(np.argwhere(mask.voxels))
+        try:
+            nodules = run(read_scan(data / row["image"])).findings.nodules
+        except InputError:
+            nodules = ()
+        on = [n for n in nodules if np.linalg.norm(points - n.center_lps_mm, axis=1).min() <= 2]
+        best = max(on, key=lambda nodule: nodule.volume_mm3, default=None)
+        size_mm, hu = float(row["diameter_mm"]), float(row["median_hu"])
+        error_mm = best.equivalent_diameter_mm - size_mm if best else np.nan
+        rows.append((size_mm, hu, len(on), max((n.confidence for n in on), default=0), error_mm))
+        if not on:
+            print(f"missed: {row['id']}, {size_mm} mm, {hu:.0f} HU", flush=True)
+    sizes_mm, hu, marks, confidences, errors_mm = np.array(rows).T
+    for name, chosen in {
+        "all": sizes_mm > 0,
+        "under 10 mm": sizes_mm < 10,
+        "10 mm or more": sizes_mm >= 10,
+        "over 30 mm": sizes_mm > 30,
+        "faint": hu < FAINT_HU,
+        "denser": hu >= FAINT_HU,
+    }.items():
+        errors = errors_mm[chosen & (marks > 0)]
+        print(
+            f"{name}: found {share(marks[chosen] > 0)}; at 0.5 or more "
+            f"{np.mean(confidences[chosen] >= 0.5):.0%}; marked twice {np.sum(marks[chosen] > 1)}; "
+            f"size error {np.median(np.abs(errors)):.2f} mm, bias {np.median(errors):+.2f}"
+        )
+
+
+def masses(data, _, run):
+    for row in csv.DictReader(MASSES.open()):
+        findings = run(read_scan(data / "masses" / row["id"])).findings
+        center, size_mm = [float(row[f"{axis}_lps"]) for axis in "xyz"], float(row["diameter_mm"])
+        found = [
+            (nodule.confidence, nodule.long_axis_mm, nodule.equivalent_diameter_mm)
+            for nodule in near(findings.nodules, center, size_mm / 2)
+        ]
+        print(f"{row['id']}, {size_mm} mm: confidence, long axis and equivalent diameter {found}")
+
+
+def cavities(data, names, run):
+    rng, found = np.random.default_rng(0), []
+    for name in names:
+        scan = read_scan(data / "scans" / name)
+        lungs, ct = run(scan).lungs.values(), scan.volume
+        ct, placed = Volume(ct.voxels.astype(np.float32), ct.grid), []
+        sites = np.concatenate([m.grid.to_lps(np.argwhere(erode(m.voxels, 5))) for m in lungs])
+        for center in rng.choice(sites, 200):
+            if len(placed) < 10 and all(np.linalg.norm(center - c) > 60 for c, _ in placed):
+                placed.append((center, size_mm := rng.uniform(10, 45)))
+                site = ct.cropped(ct.grid.box_around(center, size_mm))
+                voxels = site.grid.to_lps(np.moveaxis(np.indices(site.grid.shape), 0, -1))
+                depth_mm = size_mm / 2 - np.linalg.norm(voxels - center, axis=-1)
+                for wall_mm, hu in ((0, 35), (rng.uniform(2, 0.3 * size_mm), -980)):
+                    fill = np.clip((depth_mm - wall_mm) / 1.5 + 0.5, 0, 1)
+                    site.voxels[...] += fill * (rng.normal(hu, 15, fill.shape) - site.voxels)
+        nodules = run(replace(scan, volume=ct)).findings.nodules
+        found += [bool(near(nodules, center, size_mm / 2)) for center, size_mm in placed]
+    print(f"cavities of 10 to 45 mm: {share(found)}")
+
+
+def rescans(data, names, run):
+    """Each scan again: half a slice higher, turned by 2 degrees, and with new noise."""
+    rng, pairs = np.random.default_rng(0), []
+    turn = Rotation.from_euler("z", 2, degrees=True).as_matrix()
+    for name in names:
+        scan = read_scan(next(data.glob(f"*/{name}")))
+        grid = scan.volume.grid
+        middle = grid.corners_lps_mm().mean(axis=0)
+        origin = middle + turn @ (grid.to_lps([0.5, 0, 0]) - middle)
+        moved = replace(grid, origin_lps_mm=origin, direction=turn @ grid.direction)
+        between = resample(scan.volume, replace(grid, origin_lps_mm=grid.to_lps([0.5, 0, 0])))
+        again = add_noise(resample(between, moved, "linear", -1024), 15, rng)
+        second = run(replace(scan, volume=again)).findings.nodules
+        for nodule in run(scan).findings.nodules:
+            twins = near(second, nodule.center_lps_mm, max(nodule.long_axis_mm / 2, 3))
+            pairs.append((nodule, twins[0] if twins else None))
+    print(f"marks that stay: {share([twin is not None for _, twin in pairs])}")
+    print(f"of those above 0.5: {share([bool(twin) for n, twin in pairs if n.confidence > 0.5])}")
+    print(f"same type: {share([n.density == twin.density for n, twin in pairs if twin])}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lesions, masses, cavities, rescans)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--scans", nargs="+", default=[])
+    parser.add_argument("--detector", type=Path)
+    arguments = parser.parse_args()
+    settings = Settings(detector=arguments.detector)
+    models = Models(settings)
+    for part in arguments.parts:
+        parts[part](
+            arguments.data, arguments.scans, lambda scan: analyze(scan, settings, None, models)
+        )
