@@ -108,7 +108,7 @@ def rescans(data, names, run):
     rng, pairs = np.random.default_rng(0), []
     turn = Rotation.from_euler("z", 2, degrees=True).as_matrix()
     for name in names:
-        scan = read_scan(next(data.glob(f"*/{name}")))
+        scan = read_scan(data / "scans" / name)
         grid = scan.volume.grid
         middle = grid.corners_lps_mm().mean(axis=0)
         origin = middle + turn @ (grid.to_lps([0.5, 0, 0]) - middle)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +28,10 @@ def here(tmp_path, monkeypatch):
 
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, LungCADLib; print({'numpy', 'pydantic', 'typing'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-S", "-c", code], text=True).strip() == "set()"
+    # Without `site`, the package is found only in the working folder.
+    folder = Path(lungcad.__file__).parents[1]
+    printed = subprocess.check_output([sys.executable, "-S", "-c", code], text=True, cwd=folder)
+    assert printed.strip() == "set()"
 
 
 def test_an_image_a_path_and_the_command_agree_and_nothing_is_written(tmp_path):

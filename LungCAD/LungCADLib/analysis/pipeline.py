@@ -166,7 +166,13 @@ def _with_points(
 
 def _finished(analysis: Analysis, chest: Chest | None) -> Analysis:
     """With the dense lung that no nodule accounts for, and with categories and advice."""
-    found = find_opacities(chest, analysis.masks.values()) if chest else []
+    # A large hazy mark may as well be a patch of pneumonia, and so stays dense lung too.
+    nodules = [
+        analysis.masks[nodule.id]
+        for nodule in analysis.findings.nodules
+        if nodule.density == "solid" or nodule.kind != "mass"
+    ]
+    found = find_opacities(chest, nodules) if chest else []
     analysis = analysis.updated(opacities=tuple(opacity for opacity, _ in found))
     masks = {opacity.id: mask for opacity, mask in found}
     return replace(analysis, findings=interpret(analysis.findings), opacity_masks=masks)

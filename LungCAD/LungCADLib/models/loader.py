@@ -87,6 +87,8 @@ def open_session(onnx_model: bytes) -> "InferenceSession":
     options = onnxruntime.SessionOptions()
     if "OMP_NUM_THREADS" in os.environ:
         options.intra_op_num_threads = usable_threads()
+    # An arena would hold on to the largest block's memory for the rest of the analysis.
+    options.enable_cpu_mem_arena = False
     # Spinning threads would take a core from the numpy work between batches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"])
