@@ -110,6 +110,11 @@ def test_some_block_answers_for_every_voxel_of_a_lung(shape, step_mm, random):
         )
 
 
+def test_countless_nodules_are_owned_up_to(phantom_scan, monkeypatch):
+    monkeypatch.setattr(dense, "COUNTLESS", 5)
+    assert OVERFLOW in analyze(phantom_scan).findings.warnings
+
+
 def test_more_nodules_than_can_be_judged_are_owned_up_to(
     phantom_scan, phantom_analysis, monkeypatch
 ):

@@ -25,6 +25,8 @@ FEWEST_JUDGED, MOST_JUDGED, PATIENCE = 32, 1600, 20
 # A proposal whose logit at first sight is within this of the operating point is seen from every
 # side. In a crowded scan, one that is as far above it needs no second look.
 DOUBT_LOGIT, CROWD = 2.0, 20
+# Among this many nodules, close neighbours hide each other from the proposer.
+COUNTLESS = 200
 MIN_MASS_MM = 20
 THIN_TO_THICK_MM = (1.25, 2.5)
 # The axes that each look mirrors.
@@ -76,7 +78,9 @@ class DenseDetector:
                 judged += [proposal for proposal, _ in batch]
         slope, intercept = self._settings.calibration
         marks = one_mark_per_place(judged, expit(slope * np.array(logits) + intercept))
-        return Search(marks, len(judged) >= MOST_JUDGED and self._is_fruitful(logits))
+        is_cut_short = len(judged) >= MOST_JUDGED and self._is_fruitful(logits)
+        shown = sum(value > self._operating_logit for value in logits)
+        return Search(marks, is_cut_short or bool(shown >= COUNTLESS))
 
     def _is_fruitful(self, logits: Sequence[float]) -> bool:
         least = self._operating_logit - DOUBT_LOGIT / 2

@@ -28,7 +28,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Search:
-    """Marks from the most confident down. It `overflowed` if likely candidates went unscored."""
+    """Marks from the most confident down. It `overflowed` if there were too many to find all."""
 
     marks: list[Mark]
     overflowed: bool = False
