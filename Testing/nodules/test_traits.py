@@ -100,7 +100,7 @@ def test_a_core_in_ground_glass_is_a_solid_part(whole_mm, core_mm):
     whole = shape(whole_mm / 2)
     measured, _ = read(whole, (whole, -600), (shape(core_mm / 2), 20))
     assert measured.density == "part-solid"
-    assert measured.solid_part.long_mm == pytest.approx(core_mm, abs=1.1)
+    assert measured.solid_part.long_mm == pytest.approx(core_mm, abs=1)
 
 
 def test_a_real_spiculated_cancer_is_proposed_as_such(assembled_data):

@@ -119,5 +119,5 @@ def test_pictures_hang_as_radiologists_expect_with_the_outline_on_the_nodule():
         assert rgb[middle + down, middle, 0] > 200 > rgb[middle - down, middle, 0]
     outline = np.argwhere(planes[0][..., 0] - planes[0][..., 2] > 70)
     assert np.ptp(outline, axis=0) * 48 / SIDE == pytest.approx([6, 14], abs=0.9)
-    assert outline.mean(axis=0) == pytest.approx([middle, middle], abs=3)
+    assert outline.mean(axis=0) == pytest.approx([middle, middle], abs=1.5)
     assert (tissue[middle, middle, 0], tissue[40, 40, 0]) == pytest.approx((121, 0), abs=8)
