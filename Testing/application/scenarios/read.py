@@ -64,8 +64,9 @@ def detect(panel):
     assert findings.scan.series_uid
     assert all(nodule.image_number for nodule in findings.nodules)
     assert panel.session.nodule.lung_rads == findings.conclusion.likely_lung_rads
+    measured_at = np.mean(panel.session.nodule.axial.long_ends_lps_mm, axis=0)
     for view in ("Red", "Green", "Yellow"):
-        assert np.linalg.norm(middle_of(view) - panel.session.nodule.center_lps_mm) < 6
+        assert np.linalg.norm(middle_of(view) - measured_at) < 2
     assert panel.state.volume.GetDisplayNode().GetLevel() == -600
     assert "Suspicion" in ui.detailsText.plainText
     look("review")
