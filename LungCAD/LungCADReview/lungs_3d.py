@@ -14,10 +14,10 @@ from LungCADLib.scene.surfaces import surface_of
 
 # Colour and opacity.
 _LOOKS = {
-    "lungs": ((0.8, 0.88, 1.0), 0.25),
+    "lungs": ((0.8, 0.88, 1.0), 0.35),
     "nodules": ((1.0, 0.35, 0.25), 1.0),
     "dense lung": (OPACITY_COLOR, 0.5),
-    "selected nodule": ((1.0, 0.9, 0.2), 0.35),
+    "selected nodule": ((1.0, 0.9, 0.2), 0.45),
 }
 _HALO_MM = 10
 _NEARER = 1.35
@@ -66,6 +66,7 @@ class Lungs3D:
             display.SetColor(*color)
             display.SetOpacity(opacity)
             display.SetAmbient(0.2)
+            display.SetBackfaceCulling(True)  # Each translucent layer costs a pass of drawing.
         self._drawn[name] = source
         self._models[name].SetAndObservePolyData(make())
 

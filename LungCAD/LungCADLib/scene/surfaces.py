@@ -7,18 +7,20 @@ import numpy as np
 import vtk
 
 from LungCADLib.geometry.overlay import covering, place
-from LungCADLib.geometry.resampling import smooth
+from LungCADLib.geometry.resampling import resample, smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.scene import images
 
 
 def surface_of(masks: Iterable[Mask], smoothing_mm: float) -> Any:
-    """Polygons in world RAS."""
+    """The masks' smoothed surfaces in world RAS, with no finer polygons than that needs."""
     surface = vtk.vtkAppendPolyData()
     surface.AddInputData(vtk.vtkPolyData())
     for mask in masks:
-        grid = covering(mask.grid, [mask.grid], margin=2)
+        grid = covering(mask.grid, [mask.grid], margin=4)
         share = smooth(Volume(place(mask, grid).voxels.astype(np.float32), grid), smoothing_mm)
+        grid = grid.with_spacing(np.maximum(grid.spacing_mm, 2 * smoothing_mm))
+        share = resample(share, grid, "linear")
         image, edges = vtk.vtkImageData(), vtk.vtkFlyingEdges3D()
         images.set_voxels(image, share.voxels)
         edges.SetInputData(image)
