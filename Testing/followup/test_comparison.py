@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import slicer
 
+import LungCADLib as lungcad
 from drawing import ball
 from drawn_results import drawn_scan
 from LungCADLib.analysis.settings import Models, Settings
@@ -210,3 +211,31 @@ def test_the_stored_ct_keeps_its_place_and_loses_less_than_the_noise(tmp_path):
     error_hu = stored.voxels - volume.voxels
     assert stored.grid.matches(volume.grid)
     assert (abs(error_hu.mean()) < 1, error_hu.std() < 12) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "prior_name", "visits"),
+    [("hidden", "gone", [400, 0]), ("overlooked", "missed", [400, 200, 0])],
+)
+def test_a_timeline_goes_on_after_an_exam_that_missed_the_nodule(
+    name, prior_name, visits, tmp_path
+):
+    """The second CT does not show the "gone" nodule. It shows the "missed" one, unmarked."""
+    (first, centers), (second, _) = visit(1), visit(2)
+    points = [tuple(centers["stable"]), tuple(centers[prior_name])]
+    before = lungcad.analyze(first.to_sitk(), at=points)
+    between = lungcad.analyze(second.to_sitk(), at=points[:1], prior=before, interval_days=200)
+    assert between.findings.prior.not_found == ("N2",)
+    between.save(tmp_path / "between")
+
+    now = lungcad.analyze(first.to_sitk(), at=points, prior=tmp_path / "between", interval_days=200)
+    nodule = now.findings.nodule("N2")
+    assert (nodule.change, [past.days_ago for past in nodule.timeline]) == ("stable", visits)
+    assert nodule.tracking_uid == before.findings.nodule("N2").tracking_uid
+    assert any("check if new: N2" in line for line in now.findings.warnings) == (name == "hidden")
+    now.save(tmp_path / "now")
+    scene = slicer.vtkMRMLScene()
+    logic = ReviewLogic.open_folder(
+        scene, tmp_path / "now", nodes.node_from_volume(scene, first, "CT")
+    )
+    assert logic.update().nodule("N2").timeline == nodule.timeline

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from LungCADLib.findings.doubt import hidden_marks, lost_nodules
+from LungCADLib.findings.history import is_interrupted
 from LungCADLib.findings.proposals import open_proposals
 from LungCADLib.findings.rating import exclusion
 from LungCADLib.findings.types import Findings, Nodule, PriorNodule
@@ -115,6 +116,8 @@ def _prior_warnings(findings: Findings) -> Iterator[str]:
         category = lost.lung_rads and f"Lung-RADS {lost.lung_rads}"
         what = ", ".join(filter(None, (f"{lost.size.mean_mm:.1f} mm", lost.place, category)))
         yield f"The prior's {lost.id} ({what}) was not found. It may be hidden, and not gone."
+    if ids := _ids(nodule for nodule, before in _pairs(findings) if is_interrupted(nodule, before)):
+        yield f"Not found in the prior, so compared with an earlier exam; check if new: {ids}."
     growing = [nodule for nodule in findings.nodules if nodule.change == "growing"]
     if ids := _ids(nodule for nodule in growing if nodule.lung_rads in ("1", "2", "3")):
         yield f"Growing beyond measurement noise, though the category does not show it: {ids}."

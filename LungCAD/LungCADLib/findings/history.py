@@ -1,6 +1,6 @@
 """A nodule beside its prior: how it changed, and the history that the guidelines ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -22,9 +22,10 @@ def with_change(nodule: Nodule, prior: Prior | None, prior_id: str | None) -> No
     compared = grown = None
     change: growth.Change | None = None
     if prior and prior_id:
-        earlier, now = _like_for_like(prior.nodule(prior_id), nodule)
-        compared = growth.compare(earlier, now, prior.interval_days)
-        grown = has_grown(earlier.size.mean_mm, now.size.mean_mm, prior.interval_days)
+        before = prior.nodule(prior_id)
+        earlier, now = _like_for_like(before, nodule)
+        compared = growth.compare(earlier, now, prior.days_since(before))
+        grown = has_grown(earlier.size.mean_mm, now.size.mean_mm, prior.days_since(before))
         change = compared.change
     elif prior and nodule.in_prior and nodule.in_prior.covered:
         change = "new"
@@ -52,8 +53,8 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
     before = prior.nodule(nodule.prior_id)
     category = category or _prior_category(before, prior, findings.exam.prior_category)
     visits = _since_cleared(earlier_visits(nodule, prior))
-    known_days = visits[0].days_ago
-    history = History("seen", None, prior.interval_days, category, growing, known_days=known_days)
+    days, known_days = prior.days_since(before), visits[0].days_ago
+    history = History("seen", None, days, category, growing, known_days=known_days)
     if said == "stable":
         return replace(history, stable_days=known_days)
     earlier, now = _like_for_like(before, nodule)
@@ -65,10 +66,12 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
         past.days_ago: growth.doubling_days(past.volume_mm3, nodule.volume_mm3, past.days_ago)
         for past in visits
     }
-    steady = takewhile(
+    steady: Iterable[Visit] = takewhile(
         lambda past: not doubling_days[past.days_ago] and _rise_mm(past, nodule) <= GROWTH_MM,
         reversed(visits),
     )
+    if is_interrupted(nodule, before):
+        history, steady = replace(history, interrupted=True, known_days=0), []
     return replace(
         history,
         earlier=None if said else size,
@@ -76,6 +79,11 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
         stable_days=0 if growing else max((past.days_ago for past in steady), default=0),
         doubling_days=min(filter(None, doubling_days.values()), default=None),
     )
+
+
+def is_interrupted(nodule: Nodule, before: PriorNodule) -> bool:
+    """Whether it is paired across a prior that did not show it, without a reader's word."""
+    return not (before.measured or nodule.decision.history or nodule.decision.match)
 
 
 def _since_cleared(visits: Sequence[Visit]) -> Sequence[Visit]:
@@ -95,9 +103,9 @@ def _rise_mm(past: Visit, nodule: Nodule) -> float:
 
 def _prior_category(before: PriorNodule, prior: Prior, exam: Category | None) -> Category | None:
     """A nodule's category at the prior: that in the prior's result, unless the exam's is given."""
-    if exam is None or rank(exam) < rank("2") or not before.marked:
+    if exam is None or rank(exam) < rank("2") or not before.marked or before.missed:
         return before.lung_rads
-    marked = [nodule for nodule in prior.nodules if nodule.marked]
+    marked = [nodule for nodule in prior.nodules if nodule.marked and not nodule.missed]
     return _share_of(exam, before, [nodule for nodule in marked if was_likely(nodule)] or marked)
 
 

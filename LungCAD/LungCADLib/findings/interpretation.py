@@ -114,11 +114,15 @@ def _rejected_before(findings: Findings, matches: Mapping[str, str]) -> set[str]
 
 
 def _not_found(findings: Findings, prior: Prior, matches: Mapping[str, str]) -> tuple[str, ...]:
-    """The prior's nodules without a match. Rejecting a mark also settles a doubtful partner."""
+    """The prior's nodules without a match.
+
+    A doubtful one is given up if its partner is rejected, or if the prior missed it too.
+    """
     matched = set(matches.values())
     lost = [before for before in prior.nodules if before.marked and before.id not in matched]
     doubtful = [before for before in lost if not was_likely(before)]
-    dismissed = match_nodules(findings.rejected, doubtful).values()
+    dismissed = {before.id for before in doubtful if before.missed}
+    dismissed.update(match_nodules(findings.rejected, doubtful).values())
     return tuple(before.id for before in lost if before.id not in dismissed)
 
 

@@ -11,14 +11,17 @@ _PLACE_MM = 10
 
 def earlier_visits(nodule: Nodule, prior: Prior | None) -> tuple[Visit, ...]:
     """The visits before this one, the oldest first."""
-    if not (prior and nodule.prior_id):
-        return ()
-    before, days = prior.nodule(nodule.prior_id), prior.interval_days
-    older = (
+    return visits_of(prior.nodule(nodule.prior_id), prior) if prior and nodule.prior_id else ()
+
+
+def visits_of(before: PriorNodule, prior: Prior) -> tuple[Visit, ...]:
+    """The visits at which a nodule of the prior was measured, counted back from this exam."""
+    days = prior.interval_days
+    older = tuple(
         earlier.model_copy(update={"days_ago": earlier.days_ago + days})
         for earlier in before.earlier_visits
     )
-    return (*older, visit(before, days, prior.scan.study_date))
+    return (*older, visit(before, days, prior.scan.study_date)) if before.measured else older
 
 
 def visit(nodule: Nodule | PriorNodule, days_ago: int, study_date: date | None) -> Visit:

@@ -149,9 +149,14 @@ class PriorNodule(Outlined):
 
     `settled` is the clinician's word on one that was not found again. `earlier_visits` are those
     before the prior, counted back from it.
+
+    A `missed` one is from a still earlier exam, and the prior's result lacks it. Its centre is its
+    place in the prior. Unless it could be `measured` there, its sizes are those of its last visit.
     """
 
     marked: bool = True
+    missed: bool = False
+    measured: bool = True
     lung_rads: Category | None = None
     in_current: Place | None = None
     settled: bool = False
@@ -212,6 +217,10 @@ class Prior(Frozen):
 
     def nodule(self, id: str) -> PriorNodule:
         return next(nodule for nodule in self.nodules if nodule.id == id)
+
+    def days_since(self, before: PriorNodule) -> int:
+        """How long ago one of its nodules was last measured."""
+        return self.interval_days + (0 if before.measured else before.earlier_visits[-1].days_ago)
 
 
 class Conclusion(Frozen):

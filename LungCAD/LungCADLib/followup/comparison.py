@@ -1,22 +1,25 @@
 """Comparing an analysis with an earlier one of the same patient."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from LungCADLib.analysis.assessment import Assessor, id_at, next_id
 from LungCADLib.detection.outlines import same_nodule
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
-from LungCADLib.findings.decisions import changed
+from LungCADLib.findings.decisions import Decision, changed
+from LungCADLib.findings.doubt import lost_nodules
 from LungCADLib.findings.matching import match_nodules
-from LungCADLib.findings.timeline import earlier_visits, tracking_uid
+from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visits_of
 from LungCADLib.findings.types import (
     Analysis,
     Findings,
     Nodule,
     Outlined,
+    Place,
     Prior,
     PriorImages,
     PriorNodule,
@@ -91,13 +94,14 @@ def as_earlier(
         remeasured(before, images.volume, edited[before.id]) if before.id in edited else before
         for before in (_as_prior(nodule, findings) for nodule in findings.nodules)
     )
+    missed = tuple(_missed(findings))
     prior = Prior(
         scan=before,
         interval_days=interval_days,
         warnings=tuple(warnings),
-        nodules=nodules,
+        nodules=(*nodules, *missed),
         rejected=tuple(_as_prior(mark, findings) for mark in findings.rejected),
-        last_number=findings.last_number,
+        last_number=max([findings.last_number, *(int(lost.id[1:]) for lost in missed)]),
     )
     return Earlier(prior, images, trust)
 
@@ -116,7 +120,7 @@ def remeasured(before: PriorNodule, volume: Volume, mask: Mask) -> PriorNodule:
     """A prior nodule measured on an edited outline, whose axes replace any that were typed in."""
     decision = changed(before.decision, {"long_axis_mm": None, "short_axis_mm": None})
     measured = measure_nodule(volume, mask, decision.density)
-    return before.model_copy(update=dict(measured) | {"decision": decision})
+    return before.model_copy(update=dict(measured) | {"decision": decision, "measured": True})
 
 
 class Comparison:
@@ -150,17 +154,20 @@ class Comparison:
             analysis = analysis.with_fields(nodule.id, in_prior=place)
         matches = _matches(analysis) if fresh else {}
         for id in [nodule.id for nodule in fresh]:
-            if id not in matches:
-                analysis = self._measure_unmarked(analysis, analysis.findings.nodule(id))
+            analysis = self._measure_in_prior(analysis, id, matches.get(id))
         return analysis
 
     def follow(self, analysis: Analysis) -> Analysis:
         """Look for the prior's nodules that have no match. Given points are not added to."""
         prior, followed = analysis.findings.prior, []
         assert prior is not None
-        matched = set(_matches(analysis).values())
+        partners = {prior_id: id for id, prior_id in _matches(analysis).items()}
         for before in prior.nodules:
-            if before.marked and before.id not in matched:
+            if before.id in partners and not before.in_current:  # A reader may undo the match.
+                center_lps_mm = analysis.findings.nodule(partners[before.id]).center_lps_mm
+                place = Place(center_lps_mm=center_lps_mm, covered=True, sure=True)
+                before = before.model_copy(update={"in_current": place})
+            elif before.marked and before.id not in partners:
                 place = self._registration.to_current(before.center_lps_mm, before.size.mean_mm)
                 before = before.model_copy(update={"in_current": place})
                 if analysis.findings.operating_point is not None and not before.settled:
@@ -168,22 +175,34 @@ class Comparison:
             followed.append(before)
         return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(followed)}))
 
-    def _measure_unmarked(self, analysis: Analysis, nodule: Nodule) -> Analysis:
+    def _measure_in_prior(self, analysis: Analysis, id: str, prior_id: str | None) -> Analysis:
+        """Outline a nodule in the prior's CT, if it shows there and has no outline yet."""
         prior, images = analysis.findings.prior, analysis.prior
+        nodule = analysis.findings.nodule(id)
         assert prior
         assert images
         assert nodule.in_prior
+        if prior_id and prior.nodule(prior_id).measured:
+            return analysis
         mask = look_for(nodule, images.volume, nodule.in_prior, self._assessor.models.outliner)
         if mask is None or any(same_nodule(mask, other) for other in images.masks.values()):
             return analysis
-        before = PriorNodule(
-            id=f"U{sum(not other.marked for other in prior.nodules) + 1}",
-            confidence=0,
-            marked=False,
-            **dict(measure_nodule(images.volume, mask)),
-        )
+        if prior_id:
+            before = prior.nodule(prior_id)
+            # A reader's corrections were of the earlier scan.
+            decision = Decision(state=before.decision.state, airway=before.decision.airway)
+            before = before.model_copy(update={"decision": decision})
+            before = remeasured(before, images.volume, mask)
+        else:
+            before = PriorNodule(
+                id=f"U{sum(not other.marked for other in prior.nodules) + 1}",
+                confidence=0,
+                marked=False,
+                **dict(measure_nodule(images.volume, mask)),
+            )
+        nodules = (*(other for other in prior.nodules if other.id != prior_id), before)
         return replace(
-            analysis.updated(prior=prior.model_copy(update={"nodules": (*prior.nodules, before)})),
+            analysis.updated(prior=prior.model_copy(update={"nodules": nodules})),
             prior=replace(images, masks=images.masks | {before.id: mask}),
         )
 
@@ -207,6 +226,25 @@ class Comparison:
 def _matches(analysis: Analysis) -> dict[str, str]:
     prior = analysis.findings.prior
     return match_nodules(analysis.findings.nodules, prior.nodules if prior else ())
+
+
+def _missed(findings: Findings) -> Iterator[PriorNodule]:
+    """The earlier nodules that this exam did not find, and that no reader has called gone."""
+    taken = {nodule.id for nodule in findings.every_nodule}
+    unused = (f"N{number}" for number in count(findings.last_number + 1))
+    for lost in lost_nodules(findings):
+        assert findings.prior
+        if lost.in_current:
+            yield lost.model_copy(
+                update={
+                    "id": next(unused) if lost.id in taken else lost.id,
+                    "missed": True,
+                    "measured": False,
+                    "earlier_visits": visits_of(lost, findings.prior),
+                    "center_lps_mm": lost.in_current.center_lps_mm,
+                    **dict.fromkeys(("in_current", "series_number", "image_number")),
+                }
+            )
 
 
 def _as_prior(nodule: Nodule, findings: Findings) -> PriorNodule:

@@ -38,6 +38,8 @@ class History:
     stable_days: int = 0
     # The shortest since any visit.
     doubling_days: float | None = None
+    # The prior did not show it, so it may have come back and not stayed.
+    interrupted: bool = False
 
     def lasted(self, days: int) -> bool:
         return self.kind == "seen" and (self.days is None or self.days >= days)

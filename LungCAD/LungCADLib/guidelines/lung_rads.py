@@ -214,6 +214,8 @@ def _stepped_down(history: History, subject: str) -> Rating | None:
     prior = history.category
     if prior is None or prior in ("0", "1"):
         return None
+    if history.interrupted:
+        return Rating(prior, f"{subject}: it stays category {prior}, as the prior did not show it.")
     if prior == "3" and history.lasted(SIX_MONTHS_DAYS):
         return Rating("2", f"{subject}: a 3 that is stable or smaller at 6 months becomes 2.")
     if prior == "4A" and history.lasted(THREE_MONTHS_DAYS):

@@ -89,6 +89,8 @@ def _lost_card(scan: Scan, analysis: Analysis, before: PriorNodule) -> Card:
 def _in_prior(images: PriorImages | None, before: PriorNodule, field: float) -> list[Picture]:
     if images is None:  # In a scene, the user may have deleted them.
         return []
+    if not before.measured:
+        return pictures.place_pictures(images.volume, np.array(before.center_lps_mm), field)
     return pictures.nodule_pictures(images.volume, before, images.masks.get(before.id), field)
 
 

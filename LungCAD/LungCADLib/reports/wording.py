@@ -134,6 +134,8 @@ def lost_line(nodule: PriorNodule) -> str:
         outcome = "lies beyond this scan"
     else:
         outcome = "was not found"
+    if not nodule.measured:
+        outcome += ". The prior did not show it either: that size is from an earlier exam"
     return (
         f"The prior's {nodule.name} ({nodule.density}, {nodule.size.mean_mm:.1f} mm, "
         f"{where(nodule)}) {outcome}."
