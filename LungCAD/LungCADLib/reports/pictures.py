@@ -43,6 +43,7 @@ class _Canvas:
         grey = (rows - window_hu[0]) * (255 / (window_hu[1] - window_hu[0]))
         self._image = Image.fromarray(grey.clip(0, 255).astype(np.uint8)).convert("RGB")
         self.pen, self.side = ImageDraw.Draw(self._image), len(rows)
+        self._font = _font(self.side // 13)
         left, top = _EDGES[plane]
         self.write((3, self.side / 2), left, "lm")
         self.write((self.side / 2, 2), top, "ma")
@@ -52,7 +53,7 @@ class _Canvas:
         return self._hung(np.delete(self._grid.to_index(lps_mm), self._axis, axis=-1))
 
     def write(self, at: tuple[float, float], text: str, anchor: str, color: str = "white") -> None:
-        self.pen.text(at, text, color, _font(), anchor, stroke_width=1, stroke_fill="black")
+        self.pen.text(at, text, color, self._font, anchor, stroke_width=1, stroke_fill="black")
 
     def outline(self, mask: Mask, color: str) -> None:
         around = tuple(slice(-1, size + 1) for size in mask.grid.shape)
@@ -139,7 +140,7 @@ def locator(volume: Volume, analysis: Analysis, nodules: Iterable[Nodule]) -> Pi
     for id, center, radius_mm, color in marks:
         (x, y), radius = canvas.pixels(np.array(center)), radius_mm / grid.spacing_mm[0]
         canvas.pen.ellipse((x - radius, y - radius, x + radius, y + radius), None, color, 2)
-        side = -1 if x > 0.85 * canvas.side else 1
+        side = -1 if x > 0.8 * canvas.side else 1
         canvas.write((x + side * (radius + 3), y), id, "lm" if side > 0 else "rm", color)
     return canvas.finish("from the front")
 
@@ -177,5 +178,5 @@ def _plane_grid(source: Grid, index: np.ndarray, axis: int, field_mm: float, sid
 
 
 @cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(17)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
