@@ -18,7 +18,7 @@ class InputError(ValueError):
 
 
 class NeedsOptionError(InputError):
-    """Its remedy is an option of the command. A window shows `cause`, and asks in its own way."""
+    """An error that an option of the command remedies. A window shows only its `cause`."""
 
     remedy = ""
 

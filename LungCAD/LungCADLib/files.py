@@ -143,7 +143,7 @@ def _hidden_sibling(target: Path, role: str) -> Path:
 
 
 def _new_place_in(partial: Path, make: bool = False) -> Path:
-    """A fresh name, so that a file which an earlier run could not remove is not in the way."""
+    """A new path in `partial`, so that what an earlier run could not remove is not in the way."""
     place = partial / uuid.uuid4().hex[:6]
     (place if make else partial).mkdir(parents=True, exist_ok=True)
     return place

@@ -60,7 +60,7 @@ def warnings(findings: Findings) -> Iterator[str]:
 
 
 def notes(findings: Findings) -> Iterator[str]:
-    """Where the facts came from that nobody gave."""
+    """Say which facts were taken from the DICOM header or from the prior."""
     scan, patient = findings.scan, findings.patient
     recorded = []
     if scan.age_years is not None and patient.age_years is None:
@@ -130,7 +130,7 @@ def _prior_warnings(findings: Findings) -> Iterator[str]:
 
 
 def _unused_facts(findings: Findings) -> Iterator[str]:
-    """A fact that was given is used, or else it is said here that it was not."""
+    """A warning for each fact that was given, and that no rule of the guideline uses."""
     exam, patient, guideline = findings.exam, findings.patient, findings.guideline
     screening = guideline == "Lung-RADS v2022"
     unused: dict[str, object] = {
@@ -147,7 +147,7 @@ def _unused_facts(findings: Findings) -> Iterator[str]:
         yield f"The prior category, {exam.prior_category}, is unused: no nodule is compared."
     for nodule in findings.nodules:
         decision, size = nodule.decision, nodule.size
-        benign_shape = size.density == "solid" and size.mean_mm < 10 and nodule.change != "growing"
+        benign_shape = size.is_small_solid and nodule.change != "growing"
         unused = {
             "its juxtapleural shape": decision.juxtapleural and not benign_shape,
             "its solid part": decision.solid_part_mm and size.density != "part-solid",

@@ -41,7 +41,7 @@ def conclude(findings: Findings, shown: Advised, likely: Advised) -> Conclusion:
 
 
 def _exam_advice(findings: Findings, advised: Advised) -> Advice:
-    """That of the most urgent nodule. Only a reader can say that the lungs hold nothing."""
+    """The advice of the most urgent nodule. With none, there is advice only after a full read."""
     id, worst = next(iter(advised.items()), (None, None))
     screening = findings.guideline == "Lung-RADS v2022"
     if worst and screening and worst.category != "1":
@@ -97,7 +97,7 @@ def _plain(findings: Findings, advice: Advice) -> Conclusion:
 
 
 def _incomplete(findings: Findings, expected: Advice) -> Conclusion:
-    """A clinician called the exam incomplete. That does not put off a suspicious nodule."""
+    """The conclusion of an exam called incomplete. A suspicious nodule keeps its advice."""
     assert findings.exam.incomplete
     rule, text = lung_rads.INCOMPLETE[findings.exam.incomplete]
     if expected.category:
@@ -115,7 +115,7 @@ def _open(
     deciding: Sequence[Nodule],
     left_open: Sequence[Gap],
 ) -> Conclusion:
-    """No advice can be signed yet, so the reader is told where to look."""
+    """The conclusion while doubts remain: it tells the reader where to look."""
     screening = findings.guideline == "Lung-RADS v2022"
     categories = filter(None, (highest.category, *(gap.category for gap in left_open)))
     category = _written(max(categories, key=lung_rads.rank, default=None), findings)

@@ -27,6 +27,7 @@ class Gap:
 
 
 def was_likely(before: PriorNodule) -> bool:
+    """Whether a mark of the prior was accepted or confident."""
     return before.decision.state == "accepted" or before.confidence >= CONFIDENT
 
 

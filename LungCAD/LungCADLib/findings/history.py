@@ -91,7 +91,10 @@ def _since_cleared(visits: Sequence[Visit]) -> Sequence[Visit]:
 
 
 def _rise_mm(past: Visit, nodule: Nodule) -> float:
-    """The rise of the whole or of the solid part. Calipers can jump, so the volume must agree."""
+    """How much the diameter or the solid part rose since a visit, whichever rose more.
+
+    Calipers can jump to another slice, so the diameter counts only if the volume rose too.
+    """
     size, rises_mm = nodule.size, [0.0]
     enlarged = nodule.volume_mm3 >= (1 + growth.DIAMETER_VOLUME_SHARE) * past.volume_mm3
     if enlarged or nodule.decision.corrects_axes:
@@ -106,20 +109,22 @@ def _prior_category(before: PriorNodule, prior: Prior, exam: Category | None) ->
     if exam is None or rank(exam) < rank("2") or not before.marked or before.missed:
         return before.lung_rads
     marked = [nodule for nodule in prior.nodules if nodule.marked and not nodule.missed]
-    return _share_of(exam, before, [nodule for nodule in marked if was_likely(nodule)] or marked)
+    return _category_within(
+        exam, before, [nodule for nodule in marked if was_likely(nodule)] or marked
+    )
 
 
 def _category_without_prior(nodule: Nodule, findings: Findings) -> Category | None:
     """A nodule's category at the prior, where a clinician compared the exams by eye."""
     exam = findings.exam.prior_category
     seen = [other for other in findings.nodules if other.decision.history in ("stable", "growing")]
-    return exam and _share_of(exam, nodule, seen)
+    return exam and _category_within(exam, nodule, seen)
 
 
-def _share_of(
+def _category_within(
     exam: Category, nodule: Nodule | PriorNodule, among: Sequence[Nodule | PriorNodule]
 ) -> Category:
-    """An exam's category was that of its worst nodule, and is a ceiling for the others."""
+    """A nodule's category, given its exam's: the worst nodule has that, and none is higher."""
 
     def own(rated: Nodule | PriorNodule) -> Category:
         return rated.lung_rads or rate_nodule(rated.size).category

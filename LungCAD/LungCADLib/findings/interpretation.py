@@ -23,7 +23,7 @@ _DERIVED_DEFAULTS = {
 
 
 def interpret(findings: Findings) -> Findings:
-    """Work out all that is derived, anew. It reads no image, so it can follow every change."""
+    """Work out changes, categories and advice anew. It reads no image, so it is quick."""
     blank = [nodule.model_copy(update=_DERIVED_DEFAULTS) for nodule in findings.every_nodule]
     findings = _compare(findings.with_nodules(blank))
     histories = {nodule.id: history_of(nodule, findings) for nodule in findings.nodules}

@@ -10,10 +10,12 @@ from LungCADLib.imaging.contours.seg_nrrd import Segment
 _TERMINOLOGY = "Segmentation category and type - DICOM master list"
 _REGIONS = "Anatomic codes - DICOM master list"
 _NONE = "^^"
-_LUNG = "SCT^39607008^Lung"
-_SIDES = {"right": "SCT^24028007^Right", "left": "SCT^7771000^Left", None: _NONE}
+# Codes are written as Slicer does: scheme, value and meaning.
+LUNG = "SCT^39607008^Lung"
+SIDES = {"right": "SCT^24028007^Right", "left": "SCT^7771000^Left", None: _NONE}
+KINDS = {"nodule": "SCT^27925004^Nodule", "mass": "SCT^4147007^Mass"}
 _ABNORMAL = "SCT^49755003^Morphologically Altered Structure"
-_LOBES = {
+LOBES = {
     "upper": "SCT^45653009^Upper lobe of lung",
     "middle": "SCT^72481006^Middle lobe of right lung",
     "lower": "SCT^90572001^Lower lobe of lung",
@@ -80,15 +82,14 @@ def nodule_color(nodule: Outlined) -> tuple[float, float, float]:
 
 
 def _entry(nodule: Outlined) -> str:
-    finding = "SCT^4147007^Mass" if nodule.size.is_mass else "SCT^27925004^Nodule"
-    return _finding_entry(finding, nodule.side)
+    return _finding_entry(KINDS[nodule.kind], nodule.side)
 
 
 def _finding_entry(finding: str, side: Side | None) -> str:
-    return "~".join((_TERMINOLOGY, _ABNORMAL, finding, _NONE, _REGIONS, _LUNG, _SIDES[side]))
+    return "~".join((_TERMINOLOGY, _ABNORMAL, finding, _NONE, _REGIONS, LUNG, SIDES[side]))
 
 
 def _lung_entry(side: Side, lobe: Lobe | None = None) -> str:
-    part, modifier = _LOBES[lobe] if lobe else _LUNG, _NONE if lobe == "middle" else _SIDES[side]
+    part, modifier = LOBES[lobe] if lobe else LUNG, _NONE if lobe == "middle" else SIDES[side]
     codes = ("SCT^123037004^Anatomical Structure", part, modifier, _REGIONS, _NONE, _NONE)
     return "~".join((_TERMINOLOGY, *codes))

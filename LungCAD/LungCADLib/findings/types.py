@@ -95,7 +95,7 @@ class Visit(Frozen):
 
 
 class Opacity(Frozen):
-    """A region of lung without air that is no marked nodule. Ids are O1, O2 and so on."""
+    """A region of lung without air, outside any marked nodule. Ids are O1, O2 and so on."""
 
     id: str
     side: Side

@@ -158,7 +158,7 @@ class Comparison:
         return analysis
 
     def follow(self, analysis: Analysis) -> Analysis:
-        """Look for the prior's nodules that have no match. Given points are not added to."""
+        """Place the prior's nodules in this scan. After a search, add those that it missed."""
         prior, followed = analysis.findings.prior, []
         assert prior is not None
         partners = {prior_id: id for id, prior_id in _matches(analysis).items()}

@@ -33,6 +33,8 @@ _PROBES = 12
 
 
 class Registration:
+    """The alignment of a scan with its prior, which maps a nodule's place either way."""
+
     def __init__(self, current: Volume, lungs: Iterable[Mask], prior: Volume) -> None:
         self._current, self._prior = current.reoriented(), prior.reoriented()
         lungs = list(lungs)
@@ -72,13 +74,11 @@ class Registration:
         deep = np.argwhere(depth >= min(_LEAST_RADIUS_MM / COARSE_MM, 0.7 * depth.max()))
         points = self._lungs.grid.to_lps(np.random.default_rng(0).permutation(deep)[:200])
         probes = [at for at in points if self._prior.grid.contains(self._map(at))][:_PROBES]
-        scores = [
-            _refine(self._current, at, 0, self._prior, self._map(at), self._jacobian(at, 0), True)[
-                1
-            ]
+        found = [
+            _refine(self._current, at, 0, self._prior, self._map(at), self._jacobian(at, 0), True)
             for at in probes
         ]
-        return float(np.median(scores)) if scores else 0.0
+        return float(np.median([score for _, score in found])) if found else 0.0
 
     def _map(self, lps_mm: np.ndarray) -> np.ndarray:
         return np.array(self._transform.TransformPoint(lps_mm.tolist()))

@@ -68,7 +68,11 @@ def group_contours(contours: Sequence[Contour]) -> list[DrawnNodule]:
         _join(groups, pair, always=False)
     position = {part: n for n, part in enumerate(parts)}
     groups = [sorted(group, key=position.__getitem__) for group in groups]
-    return [_noting(nodule, unlike) for group in groups for nodule in _nodules_of(group, links)]
+    return [
+        _with_overlap_note(nodule, unlike)
+        for group in groups
+        for nodule in _nodules_of(group, links)
+    ]
 
 
 def join_nodules(nodules: Sequence[DrawnNodule]) -> DrawnNodule:
@@ -128,7 +132,7 @@ def _links(wholes: dict[Contour, Contour]) -> tuple[_Links, dict[Contour, list[C
             unlike[second].append(first)
 
     def has_better_match(part: Contour, other: Contour) -> bool:
-        """Of a file's nested structures, only the nearest in shape reads another file's."""
+        """Whether a structure nested with `part`, in its file, is closer in shape to `other`."""
         rivals = (rival for rival in unlike[part] if rival.source == part.source != other.source)
         return any(
             dice[frozenset((rival, other))] > dice[frozenset((part, other))] for rival in rivals
@@ -138,7 +142,7 @@ def _links(wholes: dict[Contour, Contour]) -> tuple[_Links, dict[Contour, list[C
     return {pair: links[pair] for pair in kept}, unlike
 
 
-def _noting(nodule: DrawnNodule, unlike: dict[Contour, list[Contour]]) -> DrawnNodule:
+def _with_overlap_note(nodule: DrawnNodule, unlike: dict[Contour, list[Contour]]) -> DrawnNodule:
     others = [other for part in nodule.parts for other in unlike.get(part, [])]
     names = dict.fromkeys(repr(other.name) for other in others if other not in nodule.parts)
     if not names:

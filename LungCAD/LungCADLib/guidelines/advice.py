@@ -36,12 +36,13 @@ class History:
     # How long it has been known, and how long it has gone without growth.
     known_days: int = 0
     stable_days: int = 0
-    # The shortest since any visit.
+    # The shortest doubling time since any visit.
     doubling_days: float | None = None
     # The prior did not show it, so it may have come back and not stayed.
     interrupted: bool = False
 
     def lasted(self, days: int) -> bool:
+        """Whether it was already there at a prior of at least so many days ago."""
         return self.kind == "seen" and (self.days is None or self.days >= days)
 
 
@@ -61,8 +62,7 @@ class Finding:
     @property
     def is_perifissural(self) -> bool:
         """Whether its benign shape counts: it must be solid, under 10 mm and not growing."""
-        small_solid = self.size.density == "solid" and self.size.mean_mm < 10
-        return self.facts.juxtapleural and small_solid and not self.is_growing
+        return self.facts.juxtapleural and self.size.is_small_solid and not self.is_growing
 
 
 class Urgency(IntEnum):

@@ -17,6 +17,7 @@ YOUNGEST_YEARS = 18
 HIGH_RISK = 0.1
 
 _DISCHARGE = "Discharge."
+_WORK_UP = "Work-up: PET/CT, biopsy or resection."
 _SURVEILLANCE = "CT at 3 months and at 1 year."
 
 Bounds = tuple[float, float]
@@ -63,10 +64,10 @@ def _solid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
     doubling_days = None if volume_mm3 is None else history.doubling_days
     if doubling_days and doubling_days <= 400:
         reason = f"it doubles in {doubling_days:.0f} days, which is 400 or less"
-        return "Work-up: PET/CT, biopsy or resection.", reason, Urgency.WORK_UP
+        return _WORK_UP, reason, Urgency.WORK_UP
     if finding.facts.slow_growth or (history.growing and not doubling_days):
         reason = "it is growing, and no doubling time can be measured"
-        return "Work-up: PET/CT, biopsy or resection.", reason, Urgency.WORK_UP
+        return _WORK_UP, reason, Urgency.WORK_UP
     if history.known_days >= years_days(1):
         return _after_a_year(finding, doubling_days)
     long_mm = finding.size.long_mm

@@ -44,6 +44,7 @@ class Growth(Frozen):
 
 
 def doubling_days(earlier_mm3: float, now_mm3: float, days: float) -> float | None:
+    """The volume doubling time, or None unless the volume rose beyond noise."""
     if days <= 0 or round(now_mm3 / earlier_mm3, 9) < 1 + VOLUME_NOISE:
         return None
     return days * math.log(2) / math.log(now_mm3 / earlier_mm3)

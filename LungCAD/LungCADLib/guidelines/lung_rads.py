@@ -62,6 +62,7 @@ class Rating(NamedTuple):
 
 
 def rank(category: Category) -> int:
+    """A number that sorts categories from 0 up to 4X."""
     return get_args(Category).index(category)
 
 
@@ -127,7 +128,7 @@ def _rate_kind(size: Size, history: History, facts: NoduleFacts) -> Rating:
         return Rating("4A", f"{subject} is category 4A.")
     if facts.airway and steady:
         return Rating("2", "A nodule in a subsegmental airway is category 2 unless it grows.")
-    if facts.juxtapleural and size.density == "solid" and size.mean_mm < 10 and steady:
+    if facts.juxtapleural and size.is_small_solid and steady:
         return Rating("2", "A juxtapleural nodule of benign shape, under 10 mm, is category 2.")
     if history.kind == "baseline":
         return _by_size(size, "at baseline")
@@ -181,7 +182,7 @@ def _growing(size: Size, history: History, grown: str) -> Rating:
 
 
 def _enlarged(size: Size, history: History) -> Rating:
-    """Rates a nodule that grew beyond noise, though not by 1.5 mm. It does not step down."""
+    """Rate a nodule that grew beyond noise, though not by 1.5 mm. It does not step down."""
     state = "larger beyond measurement noise, so not stepped down"
     return _at_least_prior(_by_size(size, state), history, _subject(size, state))
 

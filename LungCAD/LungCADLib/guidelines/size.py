@@ -27,6 +27,11 @@ class Size:
         return self.mean_mm > LARGEST_NODULE_MM
 
     @property
+    def is_small_solid(self) -> bool:
+        """Whether it is solid and under 10 mm, so that a benign juxtapleural shape can count."""
+        return self.density == "solid" and self.mean_mm < 10
+
+    @property
     def whole_mm(self) -> int:
         """Fleischner's size. It is rounded once, so axes of 5.5 and 5.4 mm give 5."""
         return int(half_up((half_up(self.long_mm) + half_up(self.short_mm)) / 2, 0))

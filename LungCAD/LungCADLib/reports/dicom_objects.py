@@ -15,7 +15,7 @@ from scipy.spatial import distance
 
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
-from LungCADLib.findings.terminology import nodule_color
+from LungCADLib.findings.terminology import KINDS, LUNG, nodule_color
 from LungCADLib.findings.timeline import derived_uid, tracking_uid
 from LungCADLib.findings.types import Analysis, Findings, Nodule
 from LungCADLib.geometry.grid import Grid
@@ -25,7 +25,7 @@ from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.dicom_sources import dicom_text, source_images
-from LungCADLib.reports.structured_report import KINDS, LUNG, PRODUCT, structured_report
+from LungCADLib.reports.structured_report import PRODUCT, as_code, structured_report
 from LungCADLib.reports.wording import NOTICE
 
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
@@ -88,7 +88,7 @@ def _no_collection() -> Iterator[None]:
 
 
 def _content_digest(series_uid: str, findings: Findings, masks: Sequence[Mask]) -> str:
-    """The source of the UIDs, so that sending the same result again makes no second series."""
+    """A hash of the result. The UIDs are made from it, so that sending again is no duplicate."""
     text = series_uid + findings.model_dump_json(exclude={"seconds", "weak_marks"})
     digest = hashlib.sha256(text.encode())
     for mask in masks:
@@ -161,12 +161,12 @@ def _segment(number: int, nodule: Nodule, findings: Findings) -> hd.seg.SegmentD
         segment_number=number,
         segment_label=dicom_text(nodule.name, 64) or nodule.id,
         segmented_property_category=_ABNORMAL,
-        segmented_property_type=KINDS[nodule.kind],
+        segmented_property_type=as_code(KINDS[nodule.kind]),
         algorithm_type=kind,
         algorithm_identification=None if kind == "MANUAL" else algorithm,
         tracking_id=nodule.id,
         tracking_uid=tracking_uid(nodule, findings),
-        anatomic_regions=[LUNG],
+        anatomic_regions=[as_code(LUNG)],
         display_color=hd.color.CIELabColor.from_rgb(
             *(round(255 * c) for c in nodule_color(nodule))
         ),

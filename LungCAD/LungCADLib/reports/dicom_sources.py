@@ -1,4 +1,4 @@
-"""The CT images that a SEG and an SR refer to, made fit for that.
+"""The CT images that a SEG and an SR refer to, with their headers cleaned.
 
 Anonymisers remove attributes that the standard requires, or fill them with words. Only what
 identifies the patient, the study and the image is taken over, and only if it is valid.

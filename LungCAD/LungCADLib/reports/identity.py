@@ -1,4 +1,4 @@
-"""Whose scan a report is of. Only the page, the text and the DICOM objects say so."""
+"""The patient and the exam, as the heading of the page and of the text."""
 
 from LungCADLib.findings.types import Findings
 from LungCADLib.imaging.scan import Scan

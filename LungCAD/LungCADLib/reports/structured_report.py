@@ -12,19 +12,12 @@ from pydicom.valuerep import DT
 
 from LungCADLib import __version__
 from LungCADLib.findings.measures import Point
+from LungCADLib.findings.terminology import KINDS, LOBES, LUNG, SIDES
 from LungCADLib.findings.types import Findings, Nodule
 from LungCADLib.reports import wording
 from LungCADLib.reports.dicom_sources import SourceImages, dicom_text
 
 PRODUCT = "LungCAD"
-LUNG = Code("39607008", "SCT", "Lung")
-KINDS = {"nodule": Code("27925004", "SCT", "Nodule"), "mass": Code("4147007", "SCT", "Mass")}
-_LOBES = {
-    "upper": Code("45653009", "SCT", "Upper lobe of lung"),
-    "middle": Code("72481006", "SCT", "Middle lobe of right lung"),
-    "lower": Code("90572001", "SCT", "Lower lobe of lung"),
-}
-_SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
 _MM, _MM3 = Code("mm", "UCUM", "millimeter"), Code("mm3", "UCUM", "cubic millimeter")
 _HU, _NO_UNIT = Code("[hnsf'U]", "UCUM", "Hounsfield unit"), Code("1", "UCUM", "no units")
 _LONG, _SHORT = Code("103339001", "SCT", "Long axis"), Code("103340004", "SCT", "Short axis")
@@ -81,8 +74,14 @@ def structured_report(
     return report
 
 
+def as_code(entry: str) -> Code:
+    """One of the codes in `findings.terminology`, as pydicom takes it."""
+    scheme, value, meaning = entry.split("^")
+    return Code(value, scheme, meaning)
+
+
 def _person_name(name: str) -> str:
-    """A name as it was typed, all in the family name's place unless it has DICOM's own parts."""
+    """A typed name as a DICOM person name. Without "^" in it, all of it is the family name."""
     text = dicom_text(name.replace("=", " "), 63)
     return text if 0 < text.count("^") < 5 else f"{text.replace('^', ' ')}^"
 
@@ -115,7 +114,7 @@ def _group(
         "Provisional Lung-RADS" if findings.is_provisional else "Lung-RADS": nodule.lung_rads,
     }
     series = hd.sr.SourceSeriesForSegmentation(seg.ReferencedSeriesSequence[0].SeriesInstanceUID)
-    site = _LOBES[nodule.lobe] if nodule.lobe else LUNG
+    site = as_code(LOBES[nodule.lobe] if nodule.lobe else LUNG)
     measurements = _measurements(nodule)
     texts = [_text("Description", wording.nodule_line(nodule))]
     for name, field, unit in _OPTIONAL:
@@ -128,8 +127,10 @@ def _group(
         referenced_segment=hd.sr.ReferencedSegment(
             seg.SOPClassUID, seg.SOPInstanceUID, number, source_series=series
         ),
-        finding_type=KINDS[nodule.kind],
-        finding_sites=[hd.sr.FindingSite(site, _SIDES[nodule.side] if nodule.side else None)],
+        finding_type=as_code(KINDS[nodule.kind]),
+        finding_sites=[
+            hd.sr.FindingSite(site, as_code(SIDES[nodule.side]) if nodule.side else None)
+        ],
         measurements=measurements,
         qualitative_evaluations=[
             hd.sr.QualitativeEvaluation(_own(name), _own(value))
