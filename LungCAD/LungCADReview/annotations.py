@@ -11,10 +11,13 @@ from slicer.util import VTKObservationMixin
 
 from LungCADLib.geometry.islands import surface_lps_mm
 from LungCADLib.geometry.volume import Mask
+from LungCADLib.review.labels import place_labels
 from LungCADLib.scene.nodes import lps_to_ras
 
 SELECTED_COLOR = (1.0, 1.0, 0.2)
-_FONT_PIXELS, _GAP_PIXELS = 14, 4
+_FONT_PIXELS = 14
+# The top corners are the Data Probe's, whose text would run through the title.
+_TITLE_XY = (4, 1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Annotations(VTKObservationMixin):
         )
 
     def texts(self, name: str) -> dict[str, tuple[float, float]]:
-        """What a view says, and at which pixel."""
+        """What a view says, with the pixel of each text's lower left corner."""
         actors = self._actors.get(name, [])
         return {actor.GetInput(): actor.GetPosition() for actor in actors if actor.GetVisibility()}
 
@@ -73,24 +76,26 @@ class Annotations(VTKObservationMixin):
             return
         title, labels = self._views.get(name, ("", ()))
         size = round(_FONT_PIXELS * widget.devicePixelRatioF())
-        # The top corners are the Data Probe's, whose text would run through this.
-        texts: list[tuple[str, np.ndarray, Sequence[float]]] = [
-            (title, np.array([_GAP_PIXELS, 1]), (1, 1, 1))
-        ]
+        texts: list[tuple[str, Sequence[float]]] = [(title, (1, 1, 1))]
+        edges = []
         for label in labels:
             if label.text and len(xy := self._visible_xy(name, label.mask)):
-                corner = xy[np.argmax(xy.sum(axis=1))] + _GAP_PIXELS
-                texts.append((label.text, corner, label.color))
+                texts.append((label.text, label.color))
+                edges.append(xy)
         actors = self._actors.setdefault(name, [])
         while len(actors) < len(texts):
             actors.append(_text_actor(widget, size))
         for actor in actors:
             actor.SetVisibility(False)
-        for actor, (text, xy, color) in zip(actors, texts, strict=False):
+        for actor, (text, color) in zip(actors, texts, strict=False):
             actor.SetInput(text)
-            actor.SetPosition(*xy)
             actor.GetTextProperty().SetColor(*color)
             actor.SetVisibility(bool(text))
+        names = actors[1 : len(texts)]
+        sizes = [_size_xy(widget, actor) for actor in names]
+        corners = place_labels(edges, sizes, widget.mrmlSliceNode().GetDimensions()[:2])
+        for actor, xy in zip(names, corners, strict=True):
+            actor.SetPosition(*xy)
         widget.sliceView().scheduleRender()
 
     def _visible_xy(self, name: str, mask: Mask) -> np.ndarray:
@@ -111,9 +116,20 @@ def _widget(name: str) -> Any:
 
 def _text_actor(widget: Any, size: int) -> Any:
     actor = vtk.vtkTextActor()
+    actor.SetPosition(*_TITLE_XY)
     font = actor.GetTextProperty()
     font.SetFontSize(size)
     font.SetBackgroundColor(0, 0, 0)
     font.SetBackgroundOpacity(0.55)
-    widget.sliceView().renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(actor)
+    _renderer(widget).AddViewProp(actor)
     return actor
+
+
+def _size_xy(widget: Any, actor: Any) -> list[float]:
+    size = [0.0, 0.0]
+    actor.GetSize(_renderer(widget), size)
+    return size
+
+
+def _renderer(widget: Any) -> Any:
+    return widget.sliceView().renderWindow().GetRenderers().GetFirstRenderer()

@@ -15,6 +15,7 @@ _COLOR = (0.2, 0.9, 1.0)
 # A click on a line moves it by less.
 _LEAST_DRAG_MM = 0.15
 _FLAT_MM = 1.5
+_HANDLE_MM = 3.0
 
 
 class Axes(VTKObservationMixin):
@@ -42,6 +43,8 @@ class Axes(VTKObservationMixin):
             line = self.lines[axis]
             if not self._timer.active and not np.allclose(nodes.points_from_node(line), ends):
                 slicer.util.updateMarkupsControlPointsFromArray(line, nodes.lps_to_ras(ends))
+            # Handles of one size would cover a small nodule.
+            line.GetDisplayNode().SetGlyphSize(min(nodule.long_axis_mm / 5, _HANDLE_MM))
             line.GetDisplayNode().SetViewNodeIDs(view_ids)
             line.SetDisplayVisibility(bool(view_ids))
 
@@ -67,7 +70,7 @@ class Axes(VTKObservationMixin):
         display.SetVisibility3D(False)
         display.SetSelectedColor(*_COLOR)
         display.SetGlyphTypeFromString("Cross2D")
-        display.SetGlyphScale(1.3)
+        display.SetUseGlyphScale(False)
         display.SetLineThickness(0.15)
         display.SetLineColorFadingEnd(1.1)  # It shows only on its own slice.
         self.addObserver(line, line.PointEndInteractionEvent, lambda *_: self._timer.start())
@@ -78,10 +81,10 @@ class Axes(VTKObservationMixin):
         if nodule is None:
             return
         dragged = {axis: nodes.points_from_node(line) for axis, line in self.lines.items()}
-        moved_mm = max(
-            np.abs(dragged[axis] - ends).max() for axis, ends in axis_ends(nodule).items()
-        )
-        if moved_mm < _LEAST_DRAG_MM:
+        moves_mm = [dragged[axis] - ends for axis, ends in axis_ends(nodule).items()]
+        # Panning with the pointer on a line carries the whole line away.
+        if np.sum(np.linalg.norm(moves_mm, axis=-1) > _LEAST_DRAG_MM) != 1:
+            self.refresh()
             return
         # The short axis may have been drawn out beyond the long one.
         by_length = sorted(dragged.values(), key=lambda ends: np.linalg.norm(ends[1] - ends[0]))

@@ -62,7 +62,7 @@ class ReadAhead:
 class CasesPage:
     """The state's `case_volume` is the open case's CT, and `case_folder` its result.
 
-    A case is saved as soon as it is complete, and whenever it is left.
+    A case is saved once it is complete, when it is left, and when the scene or Slicer closes.
     """
 
     def __init__(self, session: Session, opened: Callable[[], None]) -> None:
@@ -98,6 +98,8 @@ class CasesPage:
         ui.caseLabel.text = text
 
     def stop(self) -> None:
+        if self._review:
+            self._session.status.attempt("Saving the case", self._save)
         self._cases = []
         self._timer.stop()
         self.ahead.start(None)

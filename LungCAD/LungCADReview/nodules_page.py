@@ -12,12 +12,14 @@ from LungCADLib.findings.proposals import confirmation, dismissal, open_proposal
 from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.facts import Category, Density
 from LungCADLib.review import listing
+from LungCADLib.review.reading import DeclinedError
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
 from LungCADReview.views import Views
-from LungCADWidgets.panel import fill_rows, on_click, selected_row
+from LungCADWidgets.panel import delayed, fill_rows, on_click, selected_row
 from LungCADWidgets.slices import overlay
+from LungCADWidgets.status import confirm
 
 _CHOICES: Choices = {
     "density": titled(AS_MEASURED, *get_args(Density)),
@@ -36,6 +38,8 @@ class NodulesPage:
     def __init__(self, session: Session, views: Views) -> None:
         self._session, self._views, ui = session, views, session.ui
         self._details = ""
+        # A message that comes or goes changes the table's height, after the refresh.
+        self._scroller = delayed(ui.noduleTable, 50, self._scroll_to_selected)
         self._fields = Fields(ui.correctionsBox, "decision_", _CHOICES, self._correct)
         ui.noduleTable.itemSelectionChanged.connect(self._row_chosen)
         ui.noduleTable.connect("cellClicked(int,int)", lambda *_: self._row_chosen())
@@ -53,6 +57,7 @@ class NodulesPage:
         session, ui = self._session, self._session.ui
         selected, nodule = session.selected, session.nodule
         self._fill_table()
+        self._scroller.start()
         if (details := listing.details(selected) if selected else "") != self._details:
             ui.detailsText.html = self._details = details
         proposals = open_proposals(nodule) if nodule else ()
@@ -62,17 +67,17 @@ class NodulesPage:
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
         self._fields.show(dict(nodule.decision if nodule else Decision()), _as_measured(nodule))
         ui.correctionsBox.title = f"Correct {nodule.name if nodule else 'a nodule'}"
+        is_dense = selected and not nodule
+        ui.acceptButton.text = "Can't read (A)" if is_dense else "Accept (A)"
+        ui.rejectButton.text = "Can read (X)" if is_dense else "Reject (X)"
         ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
         ui.growButton.enabled = ui.shrinkButton.enabled = ui.correctionsBox.enabled = bool(nodule)
         ui.nextButton.enabled = ui.previousButton.enabled = bool(session.rows)
 
     def _fill_table(self) -> None:
         """A rejected row is struck out, and a doubtful one is in italics."""
-        session, table, findings = (
-            self._session,
-            self._session.ui.noduleTable,
-            self._session.findings,
-        )
+        session = self._session
+        table, findings = session.ui.noduleTable, session.findings
         rows = [listing.cells(row, findings) for row in session.rows] if findings else []
         fill_rows(table, rows, session.rows.index(session.selected) if session.selected else None)
         for at, row in enumerate(session.rows):
@@ -86,6 +91,11 @@ class NodulesPage:
                 table.item(at, column).setFont(font)
         for column in map(listing.COLUMNS.index, ("Cat.", "Change")):
             table.setColumnHidden(column, not any(cells[column] for cells in rows))
+
+    def _scroll_to_selected(self) -> None:
+        table = self._session.ui.noduleTable
+        if (row := selected_row(table)) is not None:
+            table.scrollToItem(table.item(row, 0))
 
     def _row_chosen(self) -> None:
         if (row := selected_row(self._session.ui.noduleTable)) is not None:
@@ -106,16 +116,17 @@ class NodulesPage:
         with slicer.util.RenderBlocker():
             is_done = session.do("Rating again", lambda review: step(review, id))
             if is_done and go_on and session.findings:
-                session.select(listing.next_undecided(session.findings, id, session.order) or id)
+                following = listing.next_undecided(session.findings, id, session.order)
+                session.select(following or id)
+                if following is None:
+                    session.status.show(f"No mark is left. {listing.left_to_do(session.findings)}")
 
     def _decide(self, state: State) -> None:
         session = self._session
         if session.nodule:
             self._act(lambda review, id: review.decide(id, state=state), go_on=True)
-        elif state == "accepted":
-            self._act(lambda review, _: review.set_facts(incomplete="unreadable"), go_on=True)
-        else:
-            session.status.show("Dense lung stays listed. If you can read through it, press L.")
+        else:  # Dense lung that can be read needs no step: it stays in the report.
+            self._act(_call_unreadable if state == "accepted" else lambda *_: None, go_on=True)
 
     def _confirm(self) -> None:
         if nodule := self._session.nodule:
@@ -126,8 +137,11 @@ class NodulesPage:
             self._act(lambda review, id: review.decide(id, **dismissal(nodule)))
 
     def _resize(self, steps: int) -> None:
+        session = self._session
         self._act(lambda review, id: review.resize(id, steps))
-        self._session.select(self._session.state.selected)  # Its widest slice may be another now.
+        session.select(session.state.selected)  # Its widest slice may be another now.
+        if session.nodule and session.nodule.decision.corrects_axes and not session.status.text:
+            session.status.show("The axes stay as you set them. Clear them under Correct.")
 
     def _correct(self, name: str, value: Any) -> None:
         id = self._session.state.selected
@@ -138,6 +152,15 @@ class NodulesPage:
     def _show_heat_map(self) -> None:
         id = self._session.state.selected
         self._session.do("Scoring", lambda review: overlay(review.show_heat_map(id)))
+
+
+def _call_unreadable(review: ReviewLogic, id: str) -> None:
+    """This is asked about, since the same key accepts a nodule."""
+    if review.update().exam.incomplete:
+        return
+    if not confirm(f"If {id} can't be read, the whole exam is incomplete.", "Call it incomplete"):
+        raise DeclinedError("Nothing was changed.")
+    review.set_facts(incomplete="unreadable")
 
 
 def _as_measured(nodule: Nodule | None) -> dict[str, str]:

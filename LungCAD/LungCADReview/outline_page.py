@@ -2,7 +2,7 @@
 
 from slicer.util import VTKObservationMixin
 
-from LungCADLib.reports import wording
+from LungCADLib.review.listing import axes_words
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.session import Session
@@ -71,7 +71,7 @@ class OutlinePage(VTKObservationMixin):
         if is_own:
             text = "This segment is not measured or reported until you add it."
         elif nodule:
-            text = f"{nodule.name}: {wording.axes(nodule)}, {nodule.volume_mm3:.0f} mm³"
+            text = f"{nodule.name}: {axes_words(nodule)}, {nodule.volume_mm3:.0f} mm³"
         else:
             text = "Select a nodule to edit it, or add a segment to draw a new one."
         ui.outlineLabel.text = text if session.results else "Find nodules first, or add one."

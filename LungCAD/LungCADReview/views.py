@@ -115,11 +115,16 @@ class Views:
                 )
                 display.SetSegmentVisibility(nodule.id, is_selected or is_kept)
                 display.SetSegmentOverrideColor(nodule.id, *self._color(nodule))
+        for dense in results.findings.opacities if results.anatomy else ():
+            results.anatomy.GetDisplayNode().SetSegmentOverrideColor(dense.id, *self._color(dense))
 
-    def _color(self, nodule: Nodule) -> tuple[float, float, float]:
-        if nodule.id == self._session.state.selected and nodule.decision.state != "rejected":
+    def _color(self, row: Listed) -> tuple[float, float, float]:
+        is_selected = row.id == self._session.state.selected
+        if not isinstance(row, Nodule):
+            return SELECTED_COLOR if is_selected else OPACITY_COLOR
+        if is_selected and row.decision.state != "rejected":
             return SELECTED_COLOR
-        return _DOUBTFUL_COLOR if nodule.doubtful else nodule_color(nodule)
+        return _DOUBTFUL_COLOR if row.doubtful else nodule_color(row)
 
     def _annotate(self) -> None:
         session, state, analysis = self._session, self._session.state, self._session.analysis
@@ -148,17 +153,17 @@ class Views:
         self.annotations.show(views)
 
     def _labels(self, analysis: Analysis) -> list[Label]:
+        """The selected row's comes first, and so gets the best place."""
         state, labels = self._session.state, []
-        for row in self._session.rows:
-            is_selected = row.id == state.selected
+        for row in sorted(self._session.rows, key=lambda row: row.id != state.selected):
+            is_selected, color = row.id == state.selected, self._color(row)
             if not isinstance(row, Nodule):
                 mask, text = analysis.opacity_masks.get(row.id), f"{row.id} dense lung"
-                color = SELECTED_COLOR if is_selected else OPACITY_COLOR
             elif row.decision.state == "rejected":
                 mask = analysis.masks.get(row.id) if is_selected else None
                 text, color = f"{row.name} rejected", (1.0, 1.0, 1.0)
             else:
-                mask, color = analysis.masks.get(row.id), self._color(row)
+                mask = analysis.masks.get(row.id)
                 text = row.name + "?" * row.doubtful + f"  {wording.axes(row)}" * is_selected
             if mask:
                 labels.append(Label(row.id, "" if state.marks_hidden else text, mask, color))

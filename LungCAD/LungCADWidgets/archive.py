@@ -1,7 +1,8 @@
-"""Slicer's DICOM database, and its sender to a PACS."""
+"""Slicer's DICOM database, and sending to a PACS."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +12,12 @@ import slicer
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import SourceFile
 from LungCADLib.review.identity import Identity, read_identity
-from LungCADWidgets.gate import RESOURCES
+from LungCADWidgets.status import wait
 
 _MODALITY, _DESCRIPTION = "0008,0060", "0008,103e"
 # Fewer are a localiser, a dose report or key images.
 _FEWEST_IMAGES = 20
+_PATIENCE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,46 @@ def add_to_database(files: Sequence[Path]) -> bool:
 
 
 def send(files: Sequence[Path], address: str, ae_title: str) -> None:
-    """Send to `host:port` by C-STORE, or to a URL by DICOMweb."""
-    from DICOMLib import DICOMSender
+    """Send to `host:port` by C-STORE, or to a URL by DICOMweb.
 
-    is_web = address.lower().startswith(("http://", "https://"))
-    if not (is_web or re.fullmatch(r"[^\s/]+:\d+", address)):
+    It uses the tools and the settings of Slicer's DICOMSender, but not that class, which fails on
+    some Qt 6 builds, and takes a PACS that is silent for 30 s to have stored the file.
+    """
+    if address.lower().startswith(("http://", "https://")):
+        is_stored = _store_by_web(files, address)
+    elif place := re.fullmatch(r"(\w[\w.-]*):(\d+)", address):
+        is_stored = _store_by_dimse(files, *place.groups(), ae_title or "CTK")
+    else:
         raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
-    try:
-        names, protocol = [str(file) for file in files], "DICOMweb" if is_web else "DIMSE"
-        sender = DICOMSender(names, address, protocol, lambda _: True, ae_title, delayed=True)
-        sender.extended_dicom_config_path = str(RESOURCES / "LungCADStore.cfg")
-        sender.send()
-    except (UserWarning, OSError) as error:  # The web client's errors are OSErrors.
+    if not is_stored:
         raise InputError(
             "The read is saved, but the PACS did not take it. Check its address "
             "and AE title under Settings, and then press Send again on the Report tab"
-        ) from error
+        )
+
+
+def _store_by_dimse(files: Sequence[Path], host: str, port: str, ae_title: str) -> bool:
+    from DICOMLib import DICOMCommand
+
+    tool = DICOMCommand("storescu", [])
+    tool.tlsSettingsKeyPrefix = "Client"
+    line = [tool.executable, *tool.tlsArguments(), "--required", "--call", ae_title]
+    for option in ("--timeout", "--acse-timeout", "--dimse-timeout"):
+        line += [option, str(_PATIENCE_SECONDS)]
+    line += [host, port, *map(str, files)]
+    process = slicer.util.launchConsoleProcess(line, useStartupEnvironment=False)
+    wait(process.communicate)
+    return process.returncode == 0
+
+
+def _store_by_web(files: Sequence[Path], url: str) -> bool:
+    import pydicom
+    from DICOMLib.DICOMUtils import getGlobalDICOMAuth
+    from dicomweb_client import DICOMwebClient
+    from dicomweb_client.session_utils import create_session_from_auth
+
+    client = DICOMwebClient(url, create_session_from_auth(getGlobalDICOMAuth()))
+    with suppress(OSError):  # The client's errors are OSErrors.
+        answer = wait(client.store_instances, list(map(pydicom.dcmread, files)))
+        return not answer.get("FailedSOPSequence")
+    return False

@@ -76,9 +76,11 @@ class Status(Notice):
         if not keep_message:
             self.show("")
         slicer.util.showStatusMessage(f"{doing}…")
+        # Slicer's WaitCursor would run the keys that were typed ahead, and they would be lost.
+        slicer.app.setOverrideCursor(qt.Qt.WaitCursor)
         try:
             # Slicer would otherwise draw every view after each of a step's many changes.
-            with slicer.util.WaitCursor(), slicer.util.RenderBlocker():
+            with slicer.util.RenderBlocker():
                 step()
         except DeclinedError as error:
             self.show(str(error))
@@ -93,5 +95,6 @@ class Status(Notice):
             return True
         finally:
             Status.busy = False
+            slicer.app.restoreOverrideCursor()
             slicer.util.showStatusMessage("")
         return False

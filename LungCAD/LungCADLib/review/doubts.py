@@ -94,7 +94,19 @@ def _odd_outline(
 
 
 def _odd_sizes(nodule: Nodule, was: Nodule) -> Iterator[Doubt]:
-    part = nodule.solid_part
+    """A size that was set by hand and the outline come apart, by a change to either."""
+    kept = {(title, given_mm) for title, (given_mm, _) in _sizes_off_the_outline(was).items()}
+    for title, (given_mm, measured_mm) in _sizes_off_the_outline(nodule).items():
+        if (title, given_mm) not in kept:
+            yield Doubt(
+                f"The {title} of {nodule.name} would be {given_mm:.1f} mm, as set by hand, "
+                f"but its outline measures {measured_mm:.1f} mm."
+            )
+
+
+def _sizes_off_the_outline(nodule: Nodule) -> dict[str, tuple[float, float]]:
+    """The given and the measured mm of each size in which they differ widely."""
+    part, sizes = nodule.solid_part, {}
     outlined_mm = {
         "long_axis_mm": ("long axis", nodule.axial.long_mm),
         "short_axis_mm": ("short axis", nodule.axial.short_mm),
@@ -102,13 +114,11 @@ def _odd_sizes(nodule: Nodule, was: Nodule) -> Iterator[Doubt]:
     }
     for field, (title, measured_mm) in outlined_mm.items():
         given_mm = getattr(nodule.decision, field)
-        if not given_mm or not measured_mm or given_mm == getattr(was.decision, field):
-            continue
-        if abs(given_mm - measured_mm) > max(TYPED_OFF_MM, TYPED_OFF_SHARE * measured_mm):
-            yield Doubt(
-                f"The {title} of {nodule.name} would be {given_mm:.1f} mm, "
-                f"but its outline measures {measured_mm:.1f} mm."
-            )
+        if given_mm and measured_mm:
+            limit_mm = max(TYPED_OFF_MM, TYPED_OFF_SHARE * measured_mm)
+            if abs(given_mm - measured_mm) > limit_mm:
+                sizes[title] = given_mm, measured_mm
+    return sizes
 
 
 def _odd_pair(nodule: Nodule, before: PriorNodule) -> Iterator[Doubt]:

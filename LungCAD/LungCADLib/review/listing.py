@@ -5,9 +5,9 @@ from html import escape
 
 import numpy as np
 
-from LungCADLib.findings.conclusion import doubt_words
+from LungCADLib.findings.conclusion import confidence, doubt_words
 from LungCADLib.findings.doubt import hidden_marks
-from LungCADLib.findings.proposals import open_proposals
+from LungCADLib.findings.proposals import confirmed_traits, open_proposals
 from LungCADLib.findings.types import Findings, Nodule, Opacity, PriorNodule
 from LungCADLib.guidelines.lung_rads import rank
 from LungCADLib.reports import wording
@@ -38,11 +38,16 @@ def is_undecided(row: Listed, findings: Findings) -> bool:
 
 
 def next_undecided(findings: Findings, after: str | None, shown: Sequence[str] = ()) -> str | None:
-    """The next row that waits for a decision, going round to the start."""
+    """The next row that waits for a decision, going round to the start for nodules.
+
+    Dense lung has one decision for all its regions, so from one of them the next is always shown.
+    """
     rows = reading_order(findings, shown)
     at = next((place for place, row in enumerate(rows) if row.id == after), -1)
-    others = [*rows[at + 1 :], *rows[: max(at, 0)]]
-    return next((row.id for row in others if is_undecided(row, findings)), None)
+    later, earlier = rows[at + 1 :], [row for row in rows[: max(at, 0)] if isinstance(row, Nodule)]
+    if at >= 0 and later and isinstance(rows[at], Opacity) and isinstance(later[0], Opacity):
+        return later[0].id
+    return next((row.id for row in (*later, *earlier) if is_undecided(row, findings)), None)
 
 
 def left_to_do(findings: Findings) -> str:
@@ -54,8 +59,11 @@ def left_to_do(findings: Findings) -> str:
         return f"{hidden}; lower it."
     if not findings.exam.lungs_read:
         return "Confirm that you have read the lungs in full."
-    if look_at := findings.conclusion.look_at:
-        return f"Settle {', '.join(look_at)}."
+    look_at = findings.conclusion.look_at
+    if proposed := [nodule.name for nodule in findings.nodules if nodule.id in look_at]:
+        return f"Confirm or turn down what is proposed for {', '.join(proposed)}."
+    if look_at:
+        return f"Pair the {', '.join(look_at)} with a nodule, or confirm that it is gone."
     return ""
 
 
@@ -72,6 +80,11 @@ def axis_ends(nodule: Nodule) -> dict[str, np.ndarray]:
     return ends
 
 
+def axes_words(nodule: Nodule) -> str:
+    """Such as "12.0 x 9.5 mm (set by hand)"."""
+    return wording.axes(nodule) + " (set by hand)" * nodule.decision.corrects_axes
+
+
 def short_place(nodule: Nodule | PriorNodule) -> str:
     """Such as "RUL"."""
     if nodule.side and nodule.lobe:
@@ -84,16 +97,17 @@ def cells(row: Listed, findings: Findings) -> tuple[str, ...]:
     if isinstance(row, Opacity):
         sign = "?" if is_undecided(row, findings) else "✓"
         return sign, row.id, "", "", "", row.side, "", "", f"dense lung, {row.volume_ml:.0f} ml"
+    proposed = (f"{trait}?" for trait in open_proposals(row))
     return (
         _SIGNS[row.decision.state],
         row.name,
         row.lung_rads or "",
-        f"{int(100 * row.confidence + 1e-6)}%" if row.origin in ("detected", "followed") else "",
+        confidence(row) if row.origin in ("detected", "followed") else "",
         f"{row.suspicion:.2f}",
         short_place(row),
         f"{row.size.mean_mm:.1f}",
         row.change or "",
-        ", ".join([row.density, *(f"{trait}?" for trait in open_proposals(row))]),
+        ", ".join([row.density, *confirmed_traits(row.decision), *proposed]),
     )
 
 
@@ -116,13 +130,12 @@ def details(row: Listed) -> str:
     if isinstance(row, Opacity):
         return (
             f"<b>{row.id}:</b> {row.volume_ml:.0f} ml of the {row.side} lung holds no air, and may "
-            "hide or be a tumour. Accept it if that part can't be read. If it can, add what you "
-            "see there, and confirm that you have read the lungs."
+            "hide or be a tumour. If it can't be read, the exam is incomplete. If it can, add what "
+            "you see there, and confirm that you have read the lungs."
         )
     part = f", solid part {row.size.solid_mm:.1f} mm" * (row.density == "part-solid")
-    by_hand = " (set by hand)" * row.decision.corrects_axes
     lines = {
-        row.name: f"{wording.axes(row)}{by_hand}{part}, {row.volume_mm3:.0f} mm³, "
+        row.name: f"{axes_words(row)}{part}, {row.volume_mm3:.0f} mm³, "
         f"{row.mean_hu:.0f} HU; {wording.where(row)}",
         "Doubtful": f"{doubt_words(row)}; it counts once you accept it" if row.doubtful else "",
         "Marked by": row.source or "",

@@ -29,7 +29,7 @@ _LUNG_IDS: dict[Side, str] = {side: f"{side}-lung" for side in get_args(Side)}
 _LOBE_IDS: dict[tuple[Side, Lobe], str] = {
     (side, lobe): f"{side}-{lobe}-lobe" for side in get_args(Side) for lobe in get_args(Lobe)
 }
-_LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY, _DENSE_LUNG_FILL = 0.15, 0.5, 0.25
+_LUNG_OPACITY_3D, _LUNG_OUTLINE_OPACITY = 0.15, 0.5
 _LABEL_RING_MM = 8
 
 
@@ -190,12 +190,12 @@ class ResultStore:
         )
         display = node.GetDisplayNode()
         with nodes.modifying(node), nodes.modifying(display):
+            display.SetVisibility2DFill(False)  # A reader must see into dense lung.
             for part in parts:
                 segments.write_segment(node, part)
-                is_dense = part in dense
                 display.SetSegmentVisibility(part.id, not (analysis.lobes and part in lungs))
-                display.SetSegmentOpacity2DFill(part.id, _DENSE_LUNG_FILL * is_dense)
-                display.SetSegmentOpacity2DOutline(part.id, max(_LUNG_OUTLINE_OPACITY, is_dense))
+                outline = 1 if part in dense else _LUNG_OUTLINE_OPACITY
+                display.SetSegmentOpacity2DOutline(part.id, outline)
                 display.SetSegmentOpacity3D(part.id, _LUNG_OPACITY_3D)
         filed.adopt(_ANATOMY, node, moves_with_ct=False)
 
