@@ -27,7 +27,7 @@ _REJECTED_COLOR = (0.6, 0.6, 0.6)
 _NODULE_COLORS = {
     "solid": (1.0, 0.35, 0.25),
     "part-solid": (1.0, 0.65, 0.1),
-    "non-solid": (1.0, 0.9, 0.2),
+    "non-solid": (0.35, 0.95, 0.45),
 }
 
 
