@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
 from drawing import GRID, ball, same_voxels
 from LungCADLib.errors import InputError
@@ -181,3 +182,17 @@ def test_a_mask_in_its_cts_own_space_gives_no_warning(tmp_path, grid):
         path = save(tmp_path / "mask.nii", stored.voxels, stored.grid)
         read_contours(path, Volume(CT.voxels, grid), warnings.append)
     assert warnings == []
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_itk_reads_a_segmentations_oblique_grid_and_names(tmp_path, layers):
+    direction = Rotation.from_rotvec([0.3, -0.2, 0.5]).as_matrix()
+    grid = Grid((4, 5, 6), (2.5, 0.7, 0.6), (-1e-5, 20.25, -300.1), direction)
+    mask, name = Mask(np.random.default_rng(0).random(grid.shape) > 0.5, grid), "肺 a\\n\nb:=c"
+    segments = [Segment(str(n), name, mask, (1, 0, 0)) for n in range(layers)]
+    write_seg_nrrd(tmp_path / "a.seg.nrrd", segments, grid)
+    image = sitk.ReadImage(tmp_path / "a.seg.nrrd")
+    assert Grid.from_sitk(image).matches(grid, 1e-9)
+    assert image.GetMetaData("Segment0_Name") == name
+    labels = sitk.GetArrayFromImage(image).reshape(*grid.shape, layers)
+    assert np.array_equal(labels, mask.voxels[..., None] * np.arange(1, layers + 1))

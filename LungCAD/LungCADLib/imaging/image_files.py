@@ -86,7 +86,7 @@ def single_volume(image: sitk.Image, source: object) -> sitk.Image:
     return image[:, :, :, 0] if image.GetDimension() > 3 else image
 
 
-def write_image(image: sitk.Image, path: Path) -> None:
+def write_volume(volume: Volume, path: Path) -> None:
     """Write a compressed image, whole or not at all, in the format that the ending names."""
     suffix = image_suffix(path)
     if suffix not in _WRITABLE:
@@ -95,15 +95,11 @@ def write_image(image: sitk.Image, path: Path) -> None:
     with scratch_folder() as folder, whole_file(path) as partial:
         written = folder / f"image{suffix}"
         try:
-            sitk.WriteImage(image, written, useCompression=True, compressionLevel=1)
+            sitk.WriteImage(volume.to_sitk(), written, useCompression=True, compressionLevel=1)
             read_image(written)
         except (RuntimeError, InputError) as error:
             raise OSError(f"{path} could not be written. Is {folder.parent} full?") from error
         shutil.copyfile(written, partial)
-
-
-def write_volume(volume: Volume, path: Path) -> None:
-    write_image(volume.to_sitk(), path)
 
 
 class _Buffer:

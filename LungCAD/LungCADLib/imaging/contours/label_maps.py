@@ -17,18 +17,19 @@ _ROUNDING = 0.1
 
 
 def layers_of(image: sitk.Image, source: str) -> Iterator[Volume]:
-    """The 3D images in a file: itself, its components, or its steps along a fourth axis."""
+    """The 3D images in a file: itself, its components, or its steps along a fourth axis.
+
+    They are views, which last only as long as `image`.
+    """
     components = image.GetNumberOfComponentsPerPixel()
     if image.GetDimension() == 4 and components == 1:
         yield from (Volume.from_sitk(image[:, :, :, step]) for step in range(image.GetSize()[3]))
     elif image.GetDimension() != 3:
         raise InputError(f"{source} has {image.GetDimension()} dimensions; a mask needs three")
-    elif "vector" in image.GetPixelIDTypeAsString():
-        voxels, grid = sitk.GetArrayFromImage(image), Grid.from_sitk(image)
+    else:
+        voxels, grid = sitk.GetArrayViewFromImage(image), Grid.from_sitk(image)
         layers = voxels.reshape(*grid.shape, components)
         yield from (Volume(layers[..., component], grid) for component in range(components))
-    else:
-        yield Volume.from_sitk(image)
 
 
 def label_map_contours(
@@ -38,7 +39,7 @@ def label_map_contours(
     contours = []
     for layer, volume in enumerate(layers_of(image, source)):
         if volume.voxels.dtype.kind == "f":
-            np.nan_to_num(volume.voxels, copy=False)
+            volume = Volume(np.nan_to_num(volume.voxels), volume.grid)
         if not volume.voxels.any():
             continue
         used = volume.cropped(bounding_box(volume.voxels))

@@ -1,5 +1,7 @@
 """Slicer's .seg.nrrd: layers of labels, with the segments described in the header."""
 
+import sys
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -9,12 +11,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
+from LungCADLib.files import whole_file
 from LungCADLib.geometry.grid import Box, Grid
 from LungCADLib.geometry.overlay import place_in_box
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import Contour, compact, empty_mask
 from LungCADLib.imaging.contours.label_maps import label_masks, layers_of
-from LungCADLib.imaging.image_files import write_image
+
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": " ", "\0": ""})
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,42 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:
         if segment.terminology:
             fields["Tags"] = f"TerminologyEntry:{segment.terminology}|"
         header |= {f"Segment{number}_{field}": text for field, text in fields.items()}
-    images = [Volume(labels, grid).to_sitk() for labels in layers]
-    image = images[0] if len(images) == 1 else sitk.Compose(images)
-    for key, text in header.items():
-        image.SetMetaData(key, text)
-    write_image(image, path)
+    with whole_file(path) as partial, partial.open("wb") as file:
+        file.write(_header_text(layers, grid, header).encode(errors="replace"))
+        # Slice by slice: ITK's writer would hold two more copies of a whole scan's empty voxels.
+        gzip = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+        for planes in zip(*layers, strict=True):
+            file.write(gzip.compress(np.stack(planes, axis=-1).data))
+        file.write(gzip.flush())
+
+
+def _header_text(layers: Sequence[np.ndarray], grid: Grid, pairs: dict[str, str]) -> str:
+    """A NRRD header (teem.sourceforge.net/nrrd/format.html). Several layers are its first axis."""
+
+    def vector(lps_mm: np.ndarray) -> str:
+        return "({},{},{})".format(*lps_mm.tolist())
+
+    axes = [
+        (str(size), vector(step), "domain")
+        for size, step in zip(grid.shape, grid.steps_lps_mm.T, strict=True)
+    ]
+    if len(layers) > 1:
+        axes.append((str(len(layers)), "none", "vector"))
+    sizes, directions, kinds = map(" ".join, zip(*reversed(axes), strict=True))
+    lines = [
+        "NRRD0004",
+        f"type: {layers[0].dtype.name}",
+        f"dimension: {len(axes)}",
+        "space: left-posterior-superior",
+        f"sizes: {sizes}",
+        f"space directions: {directions}",
+        f"kinds: {kinds}",
+        f"endian: {sys.byteorder}",
+        "encoding: gzip",
+        f"space origin: {vector(grid.origin_lps_mm)}",
+        *(f"{key}:={text.translate(_ESCAPES)}" for key, text in pairs.items()),
+    ]
+    return "\n".join(lines) + "\n\n"
 
 
 def _extent(box: Box) -> str:
