@@ -20,7 +20,7 @@ PAPER_SECONDS = {
     "classifying": 10.40 + 2.74,
     "whole command": 144.40,
 }
-_PLAIN_READ = (
+PLAIN_READ = (
     "import sys, SimpleITK as sitk; path = sys.argv[1]; "
     "sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(path) or path)"
 )
@@ -57,7 +57,7 @@ def benchmark(scan: Path, repeats: int, classifier: str) -> Benchmark:
             stages = json.loads((out / "findings.json").read_bytes())["seconds"]
             rest = whole - sum(stages.values())
             runs.append(stages | {"start-up and files": rest, "whole command": whole})
-            plain.append(_seconds_for("-c", _PLAIN_READ, scan))
+            plain.append(_seconds_for("-c", PLAIN_READ, scan))
     seconds = {stage: median(run[stage] for run in runs[1:]) for stage in runs[0]}
     return Benchmark(median(plain[1:]), seconds, _peak_mb())
 
