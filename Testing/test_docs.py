@@ -1,7 +1,7 @@
 """The Python examples of the docs, today's and 0.1.0's, on generated files with the names they use.
 
 The blocks of a page run in order and share their names. One that needs the whole application
-imports `LungCAD`, `qt` or `slicer.util`, and is left to Testing/application.
+imports `LungCAD`, `qt` or `slicer.util`, and is left to Testing/application. Links are checked too.
 """
 
 import re
@@ -23,6 +23,29 @@ NEEDS_THE_APPLICATION = re.compile(r"from LungCAD import|import qt|slicer\.(util
 def examples(page):
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
     return [block for block in blocks if not NEEDS_THE_APPLICATION.search(block)]
+
+
+def anchors(page):
+    """The anchors that GitHub makes of a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in found]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    assert set(ROOT.glob("docs/*.md")) <= {target for target, _ in links(ROOT / "README.md")}
 
 
 @pytest.fixture(scope="module")
