@@ -50,8 +50,10 @@ def read_image(path: Path, warn: Callable[[str], None] = _log.warning) -> sitk.I
             reader = sitk.ImageFileReader()
             reader.SetImageIO(image_io)
             reader.SetFileName(str(openable))
-            reader.ReadImageInformation()
-            shape = (*reader.GetSize(), reader.GetNumberOfComponents())
+            # Asking ITK for the size takes as long as reading a nodule's crop.
+            if not (shape := header.nrrd_sizes if header else ()):
+                reader.ReadImageInformation()
+                shape = (*reader.GetSize(), reader.GetNumberOfComponents())
             check_voxel_count(shape, path)
             if header:
                 header.check_size(shape)

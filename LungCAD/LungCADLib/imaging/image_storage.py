@@ -29,6 +29,7 @@ _META_HEADER = re.compile(rb".*?^ElementDataFile[^\n]*\n?", re.DOTALL | re.MULTI
 _META_DIMENSIONS = re.compile(rb"^\s*NDims\s*[=:]\s*[1-9]\s*$", re.MULTILINE)
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *([^\r\n]*)", re.MULTILINE)
 _SPACING = re.compile(rb"^\s*(space directions|spacings|ElementSpacing|ElementSize)", re.M | re.I)
+_NRRD_SIZES = re.compile(rb"^sizes: ([\d \t]+)\r?$", re.MULTILINE)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *[Tt1])", re.MULTILINE)
 
 
@@ -60,6 +61,12 @@ class TextHeader:
     @property
     def has_spacing(self) -> bool:
         return bool(_SPACING.search(self.text))
+
+    @property
+    def nrrd_sizes(self) -> tuple[int, ...]:
+        """The length of each axis, or nothing where only ITK can tell."""
+        field = _NRRD_SIZES.search(self.text) if self.text.startswith(b"NRRD") else None
+        return tuple(map(int, field[1].split())) if field else ()
 
     def with_data_file(self, name: str) -> bytes:
         return _DATA_FILE.sub(
