@@ -10,6 +10,7 @@ since Slicer imports this package as it starts.
 """
 
 import os
+from importlib import import_module
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "Result", "analyze", "features", "from_array", "fuse", "load", "score"]
@@ -20,15 +21,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 TYPE_CHECKING = False  # Type checkers know this name, and `typing` is slow to import.
 if TYPE_CHECKING:
     from LungCADLib.errors import InputError
-    from LungCADLib.library import Result, analyze, features, from_array, fuse, load, score
+    from LungCADLib.library.arrays import from_array
+    from LungCADLib.library.nodules import features, fuse, score
+    from LungCADLib.library.result import Result, analyze, load
+
+_MODULES = {
+    "InputError": "errors",
+    "from_array": "library.arrays",
+    **dict.fromkeys(("features", "fuse", "score"), "library.nodules"),
+    **dict.fromkeys(("Result", "analyze", "load"), "library.result"),
+}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from LungCADLib import library
-
-    return getattr(library, name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

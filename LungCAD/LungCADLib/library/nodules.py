@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -89,7 +90,7 @@ def score(
     model: str | os.PathLike[str] | None = None,
 ) -> Suspicion:
     """The suspicion score of one nodule. `model` is the folder of one that a study saved."""
-    scorer = Scorer(Path(model) if model else None)
+    scorer = Scorer(Path(model)) if model else _shipped_scorer()
     fusion = scorer.preprocessing.fusion
     loading = Loading(fusion.method, fusion.threshold)
     scored = scorer.score(*_nodule(scan, mask, segment, series, loading))
@@ -124,6 +125,12 @@ def fuse(
         segments=segments,
     )
     return FusedLabels(label_map(nodules, grid, warn).voxels, grid)
+
+
+@cache
+def _shipped_scorer() -> Scorer:
+    """Opening a model takes longer than scoring a nodule. A user's own may change between calls."""
+    return Scorer()
 
 
 def _nodule(
