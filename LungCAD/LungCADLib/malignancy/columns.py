@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Frozen
+from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.tables import Row, column_key
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "#n/a"})

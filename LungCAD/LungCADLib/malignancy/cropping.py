@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Frozen
 from LungCADLib.geometry.grid import Box
 from LungCADLib.geometry.overlay import place, place_in_box
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.radiomics.region import moved, widened
 
 # In voxels. Keeps rounding in a file's spacing from adding one.

@@ -1,6 +1,7 @@
 """Why a model gave its score: Shapley values for features, Grad-CAM for networks."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -20,11 +21,17 @@ def shapley_values(score: Callable[[np.ndarray], np.ndarray], scaled: np.ndarray
     to the step exactly, and the same nodule always gets the same ones.
     """
     count = len(scaled)
-    turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (_ORDERS, 1)), axis=1)
-    turns = np.concatenate([turns, count - 1 - turns])
-    is_on = turns[:, None, :] < np.arange(count + 1)[:, None]
+    turns, is_on = _orders(count)
     scores = score((is_on * scaled).reshape(-1, count)).reshape(len(turns), count + 1)
     return np.take_along_axis(np.diff(scores.astype(float), axis=1), turns, axis=1).mean(axis=0)
+
+
+@lru_cache(maxsize=1)
+def _orders(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each order, each feature's turn, and which features are on after each step."""
+    turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (_ORDERS, 1)), axis=1)
+    turns = np.concatenate([turns, count - 1 - turns])
+    return turns, turns[:, None, :] < np.arange(count + 1)[:, None]
 
 
 def patch_heat(activation: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from LungCADLib.findings.types import Frozen
 from LungCADLib.fusion import DEFAULT_METHOD
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.malignancy.columns import Column
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.patches import nodule_patch

@@ -26,6 +26,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from LungCADLib.errors import explain
+from LungCADLib.workflows.startup import start_quickly
 
 RESULT_FILE = "result"
 # What sets our lines apart from those that a job or a library prints.
@@ -35,13 +36,13 @@ _CLEAN_UP_SECONDS = 2
 
 
 def main(first_job: Path | None) -> None:
-    gc.set_threshold(100_000)  # Imports and DICOM headers make many objects, and no garbage.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     jobs: SimpleQueue[Path | None] = SimpleQueue()
     if first_job:
         jobs.put(first_job)
     _listen(jobs)
     report_progress("starting", 0)
+    start_quickly()
     if not first_job:
         with suppress(Exception):  # The job will meet it again, and report it.
             for module in ("LungCADLib.workflows.job", "onnxruntime", "cloudpickle"):

@@ -271,8 +271,6 @@ def _environment(launch: Launch) -> dict[str, str]:
     if launch.python is None:
         paths = [*(str(Path(path).absolute()) for path in sys.path), package]
     return {
-        # The stages have threads of their own, from which BLAS's would take the cores.
-        "OPENBLAS_NUM_THREADS": "1",
         **os.environ,
         **dict.fromkeys(THREAD_SETTINGS if launch.threads else (), str(launch.threads)),
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from pathlib import Path
 
 from LungCADLib.cli.analysis import (
@@ -12,6 +11,7 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
+from LungCADLib.workflows.startup import start_quickly
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -47,8 +47,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # The stages have threads of their own, from which BLAS's would take the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    start_quickly()
     from LungCADLib.workflows.job import run_request
 
     print_summary(run_request(request_from(arguments), show_progress), arguments.out)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from LungCADLib.cli.analysis import add_analysis_options, request_from
+from LungCADLib.workflows.startup import start_quickly
 
 if TYPE_CHECKING:
     from LungCADLib.workflows.batch.running import BatchResult
@@ -46,6 +47,7 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start_quickly()
     return 1 if run_and_report(arguments).failed else 0
 
 

@@ -9,6 +9,7 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
+from LungCADLib.workflows.startup import start_quickly
 
 PHANTOM_FILE = "phantom.nrrd"
 
@@ -21,6 +22,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start_quickly()
     from LungCADLib.imaging.image_files import write_volume
     from LungCADLib.imaging.phantom import chest_phantom
     from LungCADLib.imaging.scan import Scan

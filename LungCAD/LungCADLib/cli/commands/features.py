@@ -7,6 +7,7 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.radiomics.settings import ENGINES, RadiomicsSettings
+from LungCADLib.workflows.startup import start_quickly
 
 _MOST_SHOWN = 20
 
@@ -69,6 +70,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start_quickly()
     from LungCADLib.imaging.image_files import image_suffix
     from LungCADLib.radiomics.parameter_file import read_parameters
     from LungCADLib.workflows.cohort import Loading

@@ -7,6 +7,7 @@ from typing import Any
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion_methods import DEFAULT_METHOD
+from LungCADLib.workflows.startup import start_quickly
 
 
 def register(subparsers: Any) -> None:
@@ -72,6 +73,7 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start_quickly()
     if any(path.suffix.lower() in (".csv", ".tsv", ".txt") for path in arguments.contours):
         return _run_cohort(arguments)
     from LungCADLib.workflows.fuse import fuse_files, table_beside

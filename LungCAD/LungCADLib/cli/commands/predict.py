@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from LungCADLib.workflows.startup import start_quickly
+
 _MOST_SHOWN = 20
 
 
@@ -28,6 +30,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start_quickly()
     from LungCADLib.workflows.predict import write_predictions
     from LungCADLib.workflows.row_notes import notes_path
 
