@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from LungCADLib.fusion.fused import FusedNodule
 from LungCADLib.geometry.axes import axes_in_plane
@@ -39,7 +39,9 @@ class Agreement:
 def compare(first: Mask, second: Mask) -> Agreement:
     stack, grid = overlay([first, second])
     ours, theirs = (surface_lps_mm(Mask(voxels, grid)) for voxels in stack)
-    distances_mm = np.r_[KDTree(ours).query(theirs)[0], KDTree(theirs).query(ours)[0]]
+    distances_mm = np.r_[
+        scipy.spatial.KDTree(ours).query(theirs)[0], scipy.spatial.KDTree(theirs).query(ours)[0]
+    ]
     return Agreement(dice(*stack), float(distances_mm.mean()), float(distances_mm.max()))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, permutations, starmap
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.likeness import SURE_OVERLAP, are_alike
@@ -180,7 +180,7 @@ def _nodules_of(group: list[Contour], links: _Links) -> list[DrawnNodule]:
         return [_nodule(group)]
 
     unions = [unite([part.mask for part in core]) for core in cores]
-    trees = [KDTree(union.grid.to_lps(np.argwhere(union.voxels))) for union in unions]
+    trees = [scipy.spatial.KDTree(union.grid.to_lps(np.argwhere(union.voxels))) for union in unions]
     notes: list[list[str]] = [[] for _ in cores]
     for part in spanning:
         inside = part.mask.grid.to_lps(np.argwhere(part.mask.voxels))

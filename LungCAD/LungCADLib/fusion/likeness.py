@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from LungCADLib.geometry.islands import surface_lps_mm
 from LungCADLib.geometry.volume import Mask
@@ -74,5 +74,5 @@ def _structure(contour: Contour, one_file: bool) -> str:
 
 def _is_grown(larger: Mask, smaller: Mask) -> bool:
     """Whether the larger keeps a margin all around the smaller, as no second reader does."""
-    margins_mm = KDTree(surface_lps_mm(larger)).query(surface_lps_mm(smaller))[0]
+    margins_mm = scipy.spatial.KDTree(surface_lps_mm(larger)).query(surface_lps_mm(smaller))[0]
     return bool(np.quantile(margins_mm, 0.1) >= _GROWN_MARGIN_MM)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import fft, ndimage
+from numpy import fft
+from scipy import ndimage
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.outlines import fuse_outlines

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from contourpy import contour_generator
-from scipy import fft, ndimage
-from scipy.sparse.csgraph import connected_components
+from numpy import fft
+from scipy import ndimage
 
 from LungCADLib.imaging.contours.planes import fill_polygon
 
@@ -58,7 +59,9 @@ def _overlapping(regions: list[_Region]) -> list[list[_Region]]:
     if not regions:
         return []
     pixels = np.array([region.filled.ravel() for region in regions], dtype=np.float32)
-    count, group_of = connected_components(pixels @ pixels.T > 0, directed=False)
+    count, group_of = scipy.sparse.csgraph.connected_components(
+        pixels @ pixels.T > 0, directed=False
+    )
     return [[regions[n] for n in np.flatnonzero(group_of == group)] for group in range(count)]
 
 
