@@ -38,22 +38,22 @@ def grad_cam(network: NoduleNetwork, patches: np.ndarray) -> np.ndarray:
     """By its definition, from the logit's gradient at the last features; before the ReLU."""
     seen = []
 
-    def keep(module: torch.nn.Module, inputs: object, output: torch.Tensor) -> torch.Tensor:
-        seen.append(output.detach().requires_grad_())
+    def keep(module: torch.nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        seen.append(inputs[0].detach().requires_grad_())
         return seen[0]
 
-    with network.norm.register_forward_hook(keep):
+    with network.head.register_forward_pre_hook(keep):
         logits, _ = network.eval()(torch.from_numpy(patches).to(network.bias.device))
     (gradient,) = torch.autograd.grad(logits.sum(), seen)
     weighted = gradient.sum(dim=2, keepdim=True) * seen[0].detach()
     return weighted.sum(dim=1).reshape(-1, *network.map_shape).cpu().numpy()
 
 
-def check_network(name: str) -> str:
+def check_network(name: str, compact: bool = False) -> str:
     """A line of findings. Raises RuntimeError at the first thing that fails."""
     torch.manual_seed(0)
     patches, labels = small_batch()
-    network = NoduleNetwork(NetworkSettings(name=name, weights="random"))
+    network = NoduleNetwork(NetworkSettings(name=name, weights="random", compact=compact))
     recipe = TrainingSettings(highest_rate=0.02, cycle_epochs=4, epochs=_MOST_STEPS)
     first_layer = next(each for each in network.backbone.parameters() if each.ndim >= 4)
     before = first_layer.detach().clone()

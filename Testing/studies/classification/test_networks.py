@@ -34,3 +34,10 @@ def test_a_timm_network_learns_and_exports_its_grad_cam():
     assert "Grad-CAM of 6 x 6" in check_network("resnet10t")
     with pytest.raises(InputError, match=PAPER_NETWORKS[0]):
         build_backbone("resnet-0", "random")
+
+
+def test_a_compact_network_learns_and_has_one_finer_map_for_all_slices():
+    pytest.importorskip("timm")
+    assert "Grad-CAM of 1 x 8 x 8" in check_network("resnet10t", compact=True)
+    with pytest.raises(InputError, match="can't be compact"):
+        build_backbone("test_vit", "random", compact=True)

@@ -84,11 +84,11 @@ def test_traits_learn_from_ratings_and_report_subgroups(run, cohort, tmp_path, c
     assert_scores_as_before_saving(cohort, tmp_path, best.get("model"))
 
 
-@pytest.mark.parametrize("how", ["", "head_only = true"])
-def test_a_network_trains_and_loads(run, cohort, tmp_path, how):
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_network_trains_and_loads(run, cohort, tmp_path, compact):
     pytest.importorskip("timm")
-    network = f"[[network]]\nname = 'test_resnet'\nweights = 'random'\n{how}\n"
-    network += "[training]\nepochs = 3\n"
+    network = f"[[network]]\nname = 'test_resnet'\nweights = 'random'\ncompact = {compact:d}\n"
+    network += f"[training]\nepochs = 3\nearly_stopping = {not compact:d}\n"
     assert run(f"{EXTERNAL}{network}batch_size = 4", "folds = 2") == 0
     assert "test_resnet: Grad-CAM" in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert_scores_as_before_saving(cohort, tmp_path, "test_resnet")
@@ -251,6 +251,7 @@ def test_overlap_is_given_by_voxel_size_beside_chance_and_halves(run, tmp_path):
         (("", ""), "[route_b]\nfeature = 3", "", "route_b.feature: there is no such setting"),
         (("", ""), "", "", "nothing to train"),
         (("", ""), FAST, "save = 'svm'", "none of this study's models"),
+        (("", ""), "[[network]]\nname = 'dinat'\ncompact = true", "", "dinat can't be compact"),
         (("", ""), "[[network]]\nname = 'dinat'", "", "weights for dinat can't be had"),
     ],
 )

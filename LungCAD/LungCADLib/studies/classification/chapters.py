@@ -210,8 +210,10 @@ def _network(setup: Setup, result: RouteResult) -> Chapter:
             pictures.append(Picture(gallery, f"{words}: {ids}."))
     epochs = ", ".join(f"{fit.facts.best_epoch} of {fit.facts.epochs}" for fit in fits)
     trained = f"The best epoch in each fold: {epochs}."
-    if not fits[0].facts.epochs:
-        trained = "Only the head was fitted, on the pretrained features."
+    if not setup.study.training.early_stopping:
+        trained = f"Each fold trained for {fits[0].facts.epochs} epochs."
+    if any(network.compact for network in setup.study.network if network.name == name):
+        trained += " A compact network has one map for all slices, weighted toward the centre."
     return Chapter(
         f"{name}: Grad-CAM",
         "Each mosaic holds nine slices, the lowest first; any black frame is the same for all. "

@@ -43,21 +43,14 @@ def lightgbm_classifier(nodules: int, seed: int) -> Any:
     )
 
 
-def tuned_logistic(
-    values: np.ndarray, labels: np.ndarray, splits: list[Split], inverse_penalties: list[float]
-) -> LogisticRegression:
-    """Logistic regression with the penalty that predicts best over `splits`."""
-    model, grid = LogisticRegression(max_iter=1000), {"C": inverse_penalties}
-    search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=splits)
-    return search.fit(values, labels).best_estimator_
-
-
 def fit_classifier(
     name: str, values: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int
 ) -> Any:
     """`splits` divide the training fold by patient, for what is tuned or calibrated."""
     if name == "logistic":
-        return tuned_logistic(values, labels, splits, [0.01, 0.1, 1, 10])
+        line, penalties = LogisticRegression(max_iter=1000), {"C": [0.01, 0.1, 1, 10]}
+        search = GridSearchCV(line, penalties, scoring="neg_log_loss", cv=splits)
+        return search.fit(values, labels).best_estimator_
     if name == "svm":
         widths = [share / values.shape[1] for share in (0.1, 1)]
         grid = {"C": [0.3, 1, 10], "gamma": widths}

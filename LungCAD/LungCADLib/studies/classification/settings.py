@@ -123,14 +123,14 @@ class Subgroup(Section):
 
 
 class NetworkSettings(Section):
-    """`freeze` names the modules that are not trained; with `head_only`, none is."""
+    """`freeze` names the modules that are not trained. For `compact`, see `NoduleNetwork`."""
 
     name: str
     weights: Literal["imagenet", "random"] | StudyPath = Field(
         default="imagenet", union_mode="left_to_right"
     )
     freeze: tuple[str, ...] = ()
-    head_only: bool = False
+    compact: bool = False
 
 
 class TrainingSettings(Section):
@@ -141,6 +141,7 @@ class TrainingSettings(Section):
     highest_rate: float = Field(default=0.1, gt=0)
     cycle_epochs: int = Field(default=8, ge=1)
     focal_gamma: float = Field(default=2.0, ge=0)
+    early_stopping: bool = True
     patience: int = Field(default=10, ge=0)
     epochs: int = Field(default=100, ge=1)
     batch_size: int = Field(default=16, ge=2)

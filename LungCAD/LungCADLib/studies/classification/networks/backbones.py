@@ -52,12 +52,30 @@ class TimmBackbone(nn.Module):
         return features.permute(0, 3, 1, 2) if channels_last else features
 
 
-def build_backbone(name: str, weights: Weights) -> nn.Module:
-    """It takes a colour image or, if `VOLUMETRIC`, a volume of one channel."""
+class EarlyStages(nn.Module):
+    """A timm model without its last two stages, so that its map has a cell for every 8 pixels."""
+
+    def __init__(self, name: str, weights: Weights) -> None:
+        super().__init__()
+        if name in PAPER_NETWORKS and name not in _TIMM:
+            raise _not_compact(name)
+        timm_name = _TIMM[name][0] if name in _TIMM else name
+        self.model = _timm_model(timm_name, weights, features_only=True, out_indices=(-3,))
+        if self.model.pretrained_cfg.get("fixed_input_size"):
+            raise _not_compact(name)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.model(image)[0]
+
+
+def build_backbone(name: str, weights: Weights, compact: bool = False) -> nn.Module:
+    """The named backbone. It takes a colour image or, if `VOLUMETRIC`, a volume of one channel."""
     if isinstance(weights, Path) and not weights.is_file():
         raise InputError(
             f'The weights for {name} must be "imagenet", "random" or a file: {weights}'
         )
+    if compact:
+        return EarlyStages(name, weights)
     if name == "meta-transformer":
         return _meta_transformer(weights)
     if name == VOLUMETRIC:
@@ -117,6 +135,10 @@ def _loaded(network: nn.Module, name: str, weights: Weights) -> nn.Module:
     except Exception as error:  # As above.
         raise _no_weights(name, weights, error) from error
     return network
+
+
+def _not_compact(name: str) -> InputError:
+    return InputError(f"{name} can't be compact; choose a 2D network such as convnext or resnet101")
 
 
 def _no_weights(name: str, weights: Weights, cause: object) -> InputError:

@@ -1,7 +1,7 @@
 """One network as a route of a study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -10,10 +10,9 @@ import torch
 
 from LungCADLib.malignancy.inputs import PatchInput
 from LungCADLib.studies.cache import file_stamps
-from LungCADLib.studies.classification.networks.head_only import Seen, fit_head
 from LungCADLib.studies.classification.networks.model import NoduleNetwork, export_network
 from LungCADLib.studies.classification.networks.training import infer, train
-from LungCADLib.studies.classification.routes import Facts, Fit, Training
+from LungCADLib.studies.classification.routes import Fit, Training
 from LungCADLib.studies.classification.settings import NetworkSettings, TrainingSettings
 
 _CHECKED_EXAMPLES = 8
@@ -24,7 +23,6 @@ class NetworkRoute:
     settings: NetworkSettings
     recipe: TrainingSettings
     weights_stamp: object = None  # So that the cache notices a changed file.
-    seen: Seen = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def checked(cls, settings: NetworkSettings, recipe: TrainingSettings) -> Self:
@@ -50,10 +48,7 @@ class NetworkRoute:
     def fit(self, training: Training, test: np.ndarray, export: str | None = None) -> Fit:
         torch.manual_seed(training.seed)
         network = NoduleNetwork(self.settings)
-        if self.settings.head_only:
-            facts, (scores, activations) = Facts(), fit_head(network, training, test, self.seen)
-        else:
-            facts = train(network, training, self.recipe)
-            scores, activations = infer(network, test, self.recipe.batch_size)
+        facts = train(network, training, self.recipe)
+        scores, activations = infer(network, test, self.recipe.batch_size)
         onnx_model = export_network(network, training.values[:_CHECKED_EXAMPLES]) if export else b""
         return Fit(scores[None], facts, activations, onnx_model)

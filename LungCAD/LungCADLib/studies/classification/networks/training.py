@@ -1,4 +1,4 @@
-"""Training a network on one fold, stopped early on patients set aside from that same fold."""
+"""Training a network on one fold. Early stopping watches patients set aside from that fold."""
 
 import copy
 import math
@@ -65,9 +65,11 @@ def run_epochs(
 
 
 def train(network: NoduleNetwork, training: Training, recipe: TrainingSettings) -> Facts:
-    """Leaves the network with the weights of its best epoch."""
+    """Train the network, and keep its best epoch's weights; without early stopping, its last."""
     patches, labels, size = training.values, training.labels, recipe.batch_size
-    taught, watched = inner_splits(labels, training.patients, training.seed)[0]
+    taught = watched = np.arange(len(labels))
+    if recipe.early_stopping:
+        taught, watched = inner_splits(labels, training.patients, training.seed)[0]
     rng = np.random.default_rng(training.seed)
     batches = (
         (_turned(patches[rows], rng) if recipe.augment else patches[rows], labels[rows])
@@ -79,6 +81,8 @@ def train(network: NoduleNetwork, training: Training, recipe: TrainingSettings) 
     @torch.no_grad()
     def has_stalled(epoch: int) -> bool:
         nonlocal best_loss, best_state
+        if not recipe.early_stopping and epoch < recipe.epochs:
+            return False  # Only the last epoch is checked, for a loss that is not a number.
         network.eval()
         loss = sum(
             batch_loss(network, (patches[rows], labels[rows]), recipe.focal_gamma).item()
