@@ -32,14 +32,14 @@ class Cache:
 
     @classmethod
     def for_study(cls, out: Path, folder: Path | None) -> "Cache":
-        """In `folder`, or else beside the study's output."""
+        """The cache in `folder`, or else beside the study's output."""
         folder = (folder or Path(f"{out.resolve()}.cache")).resolve()
         if folder.is_relative_to(out.resolve()):
             raise InputError("The output folder is replaced whole, so the cache can't lie in it")
         return cls(folder)
 
     def load(self, key: str) -> Arrays | None:
-        """None if the step is still to do, or its file is damaged."""
+        """A step's stored result; None if there is none, or its file is damaged."""
         try:
             with self._path(key).open("rb") as file, np.load(file) as stored:
                 return dict(stored)
@@ -56,7 +56,7 @@ class Cache:
 
 
 def digest(*parts: object) -> str:
-    """Arrays count by their values, and anything else by its repr."""
+    """A hash of the parts: of an array's values, and of anything else's repr."""
     state = hashlib.sha256(f"{_FORMAT} {__version__}".encode())
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -87,7 +87,7 @@ def library_versions() -> dict[str, str]:
 
 
 def file_stamps(path: Path) -> list[tuple[str, int, int]]:
-    """What changes when a file does, or anything in a folder."""
+    """The path, size and time of change of a file, or of everything in a folder."""
     path = path.resolve()
     if path.is_dir():
         files = sorted(path.rglob("*"))

@@ -207,5 +207,5 @@ class _Ranking:
 
 
 def _read_off(rates: ArrayLike, false_per_scan: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
-    """Linear between points, flat past the last, and the top of a rise that falls on a rate."""
+    """Interpolate the curve at these rates. Where it rises exactly at one, the top counts."""
     return np.interp(np.asarray(rates, dtype=float), false_per_scan, sensitivity)

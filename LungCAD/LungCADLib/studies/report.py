@@ -48,7 +48,7 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Ending:
-    """What heads a study's report, and is printed. It is not `whole` if scans were left out."""
+    """A study's summary and notes, to print and to head its report. `whole`: no scan left out."""
 
     summary: str
     notes: list[str]

@@ -29,7 +29,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Cases:
-    """Nodules. `labels` are 1 for malignant; `votes` count ratings under, at and over 3."""
+    """A cohort's rows. `labels` are 1 for malignant; `votes` count ratings under, at and over 3."""
 
     rows: Sequence[Row]
     labels: np.ndarray
@@ -122,14 +122,14 @@ def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
 
 
 def numbers_in(row: Row, column: str) -> list[float]:
-    """A cell's numbers, such as one for each reader."""
+    """The numbers in a cell that may hold several, such as a rating from each reader."""
     require_column(row, column)
     parts = filter(None, re.split(r",?\s+|[;|/]", row.get(column)))
     return [replace(row, cells={column_key(column): part}).number(column) for part in parts]
 
 
 def assign_folds(labels: np.ndarray, patients: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each nodule's fold. Patients are dealt like cards: the benign, the mixed, the malignant.
+    """Each nodule's fold. Patients are sorted by class, and dealt to the folds in turn.
 
     Unlike scikit-learn's StratifiedGroupKFold, this gives every fold both classes whenever
     each class has `count` patients.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -46,7 +46,7 @@ def lightgbm_classifier(nodules: int, seed: int) -> Any:
 def fit_classifier(
     name: str, values: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int
 ) -> Any:
-    """`splits` divide the training fold by patient, for what is tuned or calibrated."""
+    """Fit the named classifier. It is tuned or calibrated over `splits`, which are by patient."""
     if name == "logistic":
         line, penalties = LogisticRegression(max_iter=1000), {"C": [0.01, 0.1, 1, 10]}
         search = GridSearchCV(line, penalties, scoring="neg_log_loss", cv=splits)
@@ -91,13 +91,31 @@ def scores_of(model: Any, values: np.ndarray) -> np.ndarray:
 
 def export_classifier(name: str, model: Any, examples: np.ndarray) -> bytes:
     """A graph whose one output is the score, checked against the model on `examples`."""
-    exported = _score_only(_converted(name, model, examples)).SerializeToString()
+    if name in ("logistic", "lda"):  # skl2onnx would double a binary LDA's logit.
+        graph = linear_graph(model.coef_[0], model.intercept_[0])
+    else:
+        graph = _score_only(_converted(name, model, examples))
+    exported = graph.SerializeToString()
     check_export(exported, examples, scores_of(model, examples))
     return exported
 
 
+def linear_graph(slopes: np.ndarray, shift: float) -> onnx.ModelProto:
+    """A logistic model as ONNX."""
+    return onnx.parser.parse_model(f"""
+        <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
+        linear (float[N, {len(slopes)}] features) => (float[N] suspicion)
+        <float[{len(slopes)}] slopes = {{{", ".join(f"{slope:.9e}" for slope in slopes)}}},
+         float shift = {{{shift:.9e}}}>
+        {{
+            of_line = MatMul(features, slopes)
+            total = Add(of_line, shift)
+            suspicion = Sigmoid(total)
+        }}""")
+
+
 def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
-    """The last output holds both classes' probabilities."""
+    """The model as its library exports it, with both classes' probabilities as the last output."""
     if name == "catboost":
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(path := str(Path(folder, "model.onnx")), format="onnx")
@@ -111,10 +129,6 @@ def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
 
     from skl2onnx import to_onnx
 
-    if name == "lda":  # skl2onnx doubles a binary LDA's logit, so it goes as the line that it is.
-        line = LogisticRegression()
-        line.coef_, line.intercept_, line.classes_ = model.coef_, model.intercept_, model.classes_
-        model = line
     opsets = {"": OPSET, "ai.onnx.ml": _ML_OPSET}
     options = {id(model): {"zipmap": False}}
     with warnings.catch_warnings():
@@ -123,6 +137,7 @@ def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
 
 
 def _score_only(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Leave the probability of malignancy as the graph's only output."""
     graph = model.graph
     both = graph.output[-1].name
     if graph.node[-1].op_type == "ZipMap":

@@ -4,9 +4,8 @@ The arms of one comparison share their nodules and their folds.
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -14,7 +13,7 @@ from scipy import stats
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.inputs import Fusion, RadiomicsInput
 from LungCADLib.radiomics.names import feature_names
-from LungCADLib.studies.cache import digest
+from LungCADLib.studies.cache import Arrays, digest
 from LungCADLib.studies.classification import plots
 from LungCADLib.studies.classification.cases import Cases
 from LungCADLib.studies.classification.metrics import (
@@ -39,6 +38,8 @@ _ICC_GRADES = {"poor": -np.inf, "moderate": 0.5, "good": 0.75, "excellent": 0.9}
 
 @dataclass(frozen=True)
 class Arm:
+    """One side of a comparison."""
+
     name: str
     outline: Outline
     spacing_mm: float
@@ -47,19 +48,24 @@ class Arm:
 Scores = dict[tuple[str, str], np.ndarray]  # By arm and model.
 
 
+def voxel_sizes(sizes_mm: Sequence[float]) -> dict[str, float]:
+    """The sizes by name, in order, after the 0 that they are compared with."""
+    return {
+        f"{mm:g} mm" if mm else _NO_RESAMPLING: mm for mm in sorted({0.0, *sizes_mm}) if sizes_mm
+    }
+
+
 class Comparisons:
     def __init__(self, setup: Setup) -> None:
-        """Refuses a comparison that the cohort can't give."""
+        """Work out the arms of each comparison. Raises InputError if the cohort can't give one."""
         self.setup, study = setup, setup.study
         wanted, spacing_mm = study.compare, study.spacing_mm
         models = wanted.models or [route.models[0] for route in setup.routes]
         self.routes = [route.only(models) for route in setup.routes if {*route.models} & {*models}]
         self.radiomics = RadiomicsInput(settings=study.radiomics.at(spacing_mm))
 
-        sizes_mm = sorted({0.0, *wanted.voxel_sizes_mm}) if wanted.voxel_sizes_mm else []
-        self.voxel_arms = [
-            Arm(f"{mm:g} mm" if mm else _NO_RESAMPLING, study.fusion, mm) for mm in sizes_mm
-        ]
+        sizes_mm = voxel_sizes(wanted.voxel_sizes_mm)
+        self.voxel_arms = [Arm(name, study.fusion, mm) for name, mm in sizes_mm.items()]
         self.threshold_arms = [
             Arm(f"{level:g}", Fusion(method=PAPER_FUSION.method, threshold=level), spacing_mm)
             for level in sorted(set(wanted.fusion_thresholds))
@@ -79,7 +85,7 @@ class Comparisons:
             ]
 
     def views(self) -> list[InputView]:
-        """All that will be read, so that each image is opened once."""
+        """Every view that the comparisons need, so that each image is opened only once."""
         arms = [*self.voxel_arms, *self.threshold_arms, *self.reader_arms]
         for_icc = [self.setup.view(self.radiomics, arm.outline) for arm in self.reader_arms[2:]]
         return [self._view(route, arm) for route in self.routes for arm in arms] + for_icc
@@ -118,21 +124,17 @@ class Comparisons:
     def _thresholds(self) -> Chapter:
         cases, left_out = self._outlined(self.setup.cohort, self.threshold_arms)
         alike: dict[str, list[Arm]] = {}
-        volumes_mm3 = {}
         for arm in self.threshold_arms:
-            found = self.setup.reader.read(cases.rows, self._view(self.routes[0], arm))
-            alike.setdefault(key := digest(*(arrays["mask_key"] for arrays in found)), []).append(
-                arm
-            )
-            volumes_mm3[key] = round(float(np.median([arrays["volume_mm3"] for arrays in found])))
-        arms = {
-            key: Arm(", ".join(arm.name for arm in same), same[0].outline, same[0].spacing_mm)
-            for key, same in alike.items()
+            masks = digest(*(arrays["mask_key"] for arrays in self._read(cases, arm)))
+            alike.setdefault(masks, []).append(arm)
+        arms = [replace(same[0], name=", ".join(a.name for a in same)) for same in alike.values()]
+        table = self._table(cases, self._scores(cases, arms), "threshold")
+        volumes_mm3: dict[object, int] = {
+            arm.name: round(np.median([arrays["volume_mm3"] for arrays in self._read(cases, arm)]))
+            for arm in arms
         }
-        table = self._table(cases, self._scores(cases, list(arms.values())), "threshold")
-        volume_of = {arm.name: volumes_mm3[key] for key, arm in arms.items()}
         for row in table:
-            row["median_volume_mm3"] = volume_of.get(cast(str, row["threshold"]))
+            row["median_volume_mm3"] = volumes_mm3.get(row["threshold"])
         headers = {"threshold": "Threshold", "model": "Model", **_SHOWN}
         return Chapter(
             "Fusion threshold",
@@ -196,10 +198,12 @@ class Comparisons:
     def _view(self, route: Route, arm: Arm) -> InputView:
         return self.setup.view(route.input(arm.spacing_mm), arm.outline)
 
+    def _read(self, cases: Cases, arm: Arm) -> list[Arrays]:
+        return self.setup.reader.read(cases.rows, self._view(self.routes[0], arm))
+
     def _outlined(self, cases: Cases, arms: list[Arm]) -> tuple[Cases, str]:
         """The nodules that have a mask in every arm, and a sentence about the others."""
-        found = (self.setup.reader.read(cases.rows, self._view(self.routes[0], a)) for a in arms)
-        keep = np.all([["values" in arrays for arrays in each] for each in found], axis=0)
+        keep = np.all([["values" in each for each in self._read(cases, a)] for a in arms], axis=0)
         cases[keep].require_folds(self.setup.study, "Without its empty outlines, the cohort")
         lost = np.count_nonzero(~keep)
         return cases[keep], f" {lost} more are left out, as a vote empties them." if lost else ""

@@ -8,8 +8,6 @@ import numpy as np
 
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.columns import Column, require_column, row_values
-from LungCADLib.radiomics.names import feature_names
-from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.tables import Row, column_key, read_table
 
@@ -28,7 +26,7 @@ class FeatureTable:
 
     @classmethod
     def read(cls, study: Study, cohort_rows: Sequence[Row]) -> Self:
-        """Every column counts as a feature, but for those that the study gives another meaning."""
+        """Read the study's table. Each column is a feature, unless the study uses it otherwise."""
         path = study.radiomics.table
         assert path
         rows: dict[str, Row] = {}
@@ -47,10 +45,9 @@ class FeatureTable:
         taken = [*_NOT_FEATURES, *study.cohort.clinical, study.cohort.fold]
         taken.append(study.external.column if study.external else None)
         skipped = {column_key(name) for name in taken if name}
-        spelled = {column_key(name): name for name in feature_names(RadiomicsSettings())}
         columns = [
-            Column(name=spelled.get(key, key))
-            for key in first.cells
+            Column(name=name)
+            for name, key in zip(first.headers, first.cells, strict=True)
             if key not in skipped and not key.startswith(("diagnostics_", "mask_"))
         ]
         if not columns:

@@ -3,19 +3,20 @@
 That is the paper's Table 1, and its claim that isotropic voxels make two centres agree.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from LungCADLib.errors import InputError
 from LungCADLib.studies.classification.cases import FEWEST_PATIENTS, Cases, assign_folds
+from LungCADLib.studies.classification.comparisons import voxel_sizes
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import ClassificationResults
 from LungCADLib.studies.classification.routes import RadiomicsRoute
+from LungCADLib.studies.classification.selection import filled_in, near_copies
 from LungCADLib.studies.classification.views import InputView
 from LungCADLib.studies.report import Chapter, Listing, Table
 
@@ -47,13 +48,10 @@ class _Features:
     def of(cls, setup: Setup, route: RadiomicsRoute, view: InputView | None) -> Self:
         values = setup.inputs(route, setup.cohort, view)
         usable = route.usable(values)
-        ranks = stats.rankdata(values[:, usable], axis=0, nan_policy="omit")
-        ranks = np.where(np.isnan(ranks), (np.isfinite(ranks).sum(axis=0) + 1) / 2, ranks)
-        alike = np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > _ALIKE
-        return cls(np.array(route.names)[usable], alike)
+        return cls(np.array(route.names)[usable], near_copies(filled_in(values[:, usable]), _ALIKE))
 
     def overlap(self, first: Sequence[str], second: Sequence[str]) -> dict[str, float]:
-        """The columns of `_HEADERS`, and the counts. They are NaN if either selected nothing."""
+        """Compare two selections of features. The shares are NaN if either is empty."""
         fewer, more = sorted((first, second), key=len)
         shared = len({*fewer} & {*more})
         found = {"first_count": len(first), "second_count": len(second), "shared": shared}
@@ -76,10 +74,10 @@ class _Features:
         return int(self.alike[np.ix_(fewer, more)].any(axis=1).sum())
 
 
-def overlap_views(setup: Setup) -> list[InputView]:
-    """The features at each voxel size to compare, and first without resampling."""
-    sizes_mm = setup.study.compare.overlap_sizes_mm
-    return [setup.view(_routes(setup)[0].input(mm)) for mm in sorted({0.0, *sizes_mm}) if sizes_mm]
+def overlap_views(setup: Setup) -> dict[str, InputView]:
+    """The radiomics view at each voxel size to compare, by that size's name."""
+    sizes_mm = voxel_sizes(setup.study.compare.overlap_sizes_mm)
+    return {name: setup.view(_routes(setup)[0].input(mm)) for name, mm in sizes_mm.items()}
 
 
 def overlap_chapters(setup: Setup, results: ClassificationResults) -> Iterator[Chapter]:
@@ -94,7 +92,7 @@ def overlap_chapters(setup: Setup, results: ClassificationResults) -> Iterator[C
     selections = {}
     for result in results.routes:
         if isinstance(route := result.route, RadiomicsRoute) and result.refit:
-            selections[route.title] = _own(route, result.refit.facts.selected)
+            selections[route.title] = _without_clinical(route, result.refit.facts.selected)
             if external:
                 selections[f"{route.title}, external"] = _select(setup, route, external, None)
     if len(selections) > 1:
@@ -135,16 +133,15 @@ def _by_voxel_size(
     setup: Setup,
     routes: Sequence[RadiomicsRoute],
     external: Cases | None,
-    views: Sequence[InputView],
+    views: Mapping[str, InputView],
 ) -> Chapter:
     cohort, seed = setup.cohort, setup.study.seed
     sides = (assign_folds(cohort.labels, cohort.patients, 2, seed + n) for n in range(_HALVINGS))
     splits = {"two cohorts": [(cohort, external)]} if external else {}
     splits["two halves"] = [(cohort[side == 0], cohort[side == 1]) for side in sides]
     rows: Table = []
-    for view in views:
+    for size, view in views.items():
         features = _Features.of(setup, routes[0], view)
-        spacing_mm = view.input.settings.spacing_mm  # type: ignore[union-attr]
         for between, pairs in splits.items():
             chosen = {
                 route.title: [
@@ -158,11 +155,9 @@ def _by_voxel_size(
                     for left, right in zip(chosen[first], chosen[second], strict=True)
                 ]
                 means = {name: float(np.mean([each[name] for each in found])) for name in found[0]}
-                size = f"{spacing_mm:g} mm" if spacing_mm else "none"
-                rows.append(
-                    {"routes": f"{first}, {second}", "between": between, "voxel_size": size}
-                )
-                rows[-1] |= means | {"overlap_range": _spread([each["overlap"] for each in found])}
+                arm = {"routes": f"{first}, {second}", "between": between, "voxel_size": size}
+                overlaps = [each["overlap"] for each in found]
+                rows.append({**arm, **means, "overlap_range": _range_in_words(overlaps)})
     rows.sort(key=lambda row: (row["routes"], row["between"]))
     headers = {"routes": "Routes", "between": "Between", "voxel_size": "Voxel size"}
     headers |= {"overlap": "Overlap", "overlap_range": "Range"} | _HEADERS
@@ -176,7 +171,7 @@ def _by_voxel_size(
     )
 
 
-def _spread(values: Sequence[float]) -> str:
+def _range_in_words(values: Sequence[float]) -> str:
     is_range = len(values) > 1 and not np.isnan(values).any()
     return f"{min(values):.2f} to {max(values):.2f}" if is_range else ""
 
@@ -189,8 +184,8 @@ def _select(setup: Setup, route: RadiomicsRoute, cases: Cases, view: InputView |
     """The features that the route selects on these nodules, the most important first."""
     values = setup.inputs(route, cases, view)
     fit = setup.validator.fit(replace(route, models=()), cases, values, values[:0])
-    return _own(route, fit.facts.selected)
+    return _without_clinical(route, fit.facts.selected)
 
 
-def _own(route: RadiomicsRoute, selected: dict[str, float]) -> list[str]:
+def _without_clinical(route: RadiomicsRoute, selected: dict[str, float]) -> list[str]:
     return [name for name in selected if name not in route.clinical]

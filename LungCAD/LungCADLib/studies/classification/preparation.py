@@ -1,4 +1,4 @@
-"""A study made ready: its routes built, its cohort checked and surveyed, its crop rule fixed."""
+"""Preparing a study: building its routes, checking its cohort, and fixing its crop rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ class Setup:
         return np.array([survey["long_axis_mm"] for survey in self.surveys(cases)])
 
     def baselines(self, cases: Cases, external: Cases | None = None) -> dict[str, np.ndarray]:
-        """The scores to beat, size alone last: out of fold, or else those of `external`."""
+        """The baselines' scores, size alone last: out of fold, or on `external` if it is given."""
         values, unseen = (
             self._with_clinical(self.sizes_mm(part), part) for part in (cases, external or cases)
         )
@@ -144,7 +144,7 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
 def _rated(
     unlabelled: Cases, reader: Reader, view: InputView, notes: list[str]
 ) -> tuple[Cases, np.ndarray] | None:
-    """The unlabelled nodules on which a reader took a side, and their traits."""
+    """The unlabelled nodules that a reader rated benign or malignant, and their traits."""
     cases = unlabelled[unlabelled.has_votes]
     readings: list[Reading] = [view, Survey(cast(Fusion, view.outline))]
     failed = {row.line for row, _ in reader.attempt(cases.rows, readings)}
@@ -191,7 +191,7 @@ def _routes(study: Study, given: Sequence[Column], clinical: Sequence[Column]) -
 def _usable(
     cases: Cases, surveys: Sequence[Arrays], views: Sequence[InputView], notes: list[str]
 ) -> Cases:
-    """The nodules that have a fused outline. Whatever is odd about any is added to `notes`."""
+    """Keep the nodules that have a fused outline, and add any warnings about them to `notes`."""
     has_outline = np.array(["long_axis_mm" in survey for survey in surveys])
     tight = np.array([any(is_tight(survey, view) for view in views) for survey in surveys])
     oddities = {
@@ -207,7 +207,7 @@ def _usable(
 
 
 def _field_notes(view: InputView, surveys: Sequence[Arrays]) -> list[str]:
-    """What a cohort of crops costs the networks."""
+    """Notes for the report, where the images are too small for the networks' full patch."""
     patch = cast(PatchInput, view.input)
     notes = []
     if wider := sum(survey.get("long_axis_mm", 0) > patch.field_mm for survey in surveys):

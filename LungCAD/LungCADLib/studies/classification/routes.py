@@ -1,4 +1,4 @@
-"""A route takes one training fold to fitted models, and scores the nodules that it has not seen."""
+"""Routes: ways of fitting models on a training fold, and scoring the held-out nodules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -40,10 +40,7 @@ class Training:
 
 
 class Facts(BaseModel):
-    """What a fit found. `selected` gives each feature's share of the importance.
-
-    Its order is that of the model's inputs.
-    """
+    """What a fit found. `selected` has each feature's share of the importance, in input order."""
 
     selected: dict[str, float] = {}
     scaling: Scaling | None = None
@@ -155,15 +152,11 @@ class RadiomicsRoute:
     def _select(
         self, training: Training, usable: np.ndarray, splits: list[Split]
     ) -> tuple[np.ndarray, np.ndarray, str]:
-        """The columns and their importance, the largest first; and what to say if there is none."""
+        """Select features: their columns, best first, their importance, and why none may pass."""
         if not len(usable):
             return usable, usable, "no feature varies"
         values, settings = training.values[:, usable], self.selection
-        scaling = Scaling.fit(values)
-        filled, scaled = (
-            np.where(np.isfinite(values), values, scaling.median),
-            scaling.apply(values),
-        )
+        filled, scaled = selection.filled_in(values), Scaling.fit(values).apply(values)
         if isinstance(settings, RouteASettings):
             kept = selection.significant(filled, training.labels, settings)
             if not len(kept):
@@ -183,7 +176,7 @@ class RadiomicsRoute:
 
 
 def _varies(values: np.ndarray) -> np.ndarray:
-    """The columns that most nodules have, and that differ by more than rounding."""
+    """For each column, whether most nodules have a value and it varies by more than rounding."""
     known = np.isfinite(values)
     low = np.where(known, values, np.inf).min(axis=0)
     high = np.where(known, values, -np.inf).max(axis=0)

@@ -23,7 +23,7 @@ def run_study(
     comparisons = None if setup.table else Comparisons(setup)
     if comparisons:
         say(f"Reading {len(setup.cohort)} nodules; finished steps are kept in {store.folder}")
-        views = [*map(setup.main_view, setup.routes), *overlap_views(setup)]
+        views = [*map(setup.main_view, setup.routes), *overlap_views(setup).values()]
         setup.reader.prepare(setup.cohort.rows, [*views, *comparisons.views()])
         if setup.external:
             setup.reader.prepare(setup.external.rows, views)

@@ -7,12 +7,18 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
 
+from LungCADLib.malignancy.inputs import Scaling
 from LungCADLib.studies.classification.cases import Split
 from LungCADLib.studies.classification.classifiers import lightgbm_classifier
 from LungCADLib.studies.classification.settings import RouteASettings
 
 _ASSUMPTION_LEVEL = 0.05
 _PENALTIES = np.geomspace(1, 0.02, 16)  # As shares of the penalty that leaves no feature.
+
+
+def filled_in(values: np.ndarray) -> np.ndarray:
+    """Replace each missing value by its column's median."""
+    return np.where(np.isfinite(values), values, Scaling.fit(values).median)
 
 
 def group_p_values(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -39,7 +45,7 @@ def significant(values: np.ndarray, labels: np.ndarray, settings: RouteASettings
 
 
 def lasso_importance(values: np.ndarray, labels: np.ndarray, splits: list[Split]) -> np.ndarray:
-    """The size of each coefficient, at the penalty that predicts best over `splits`."""
+    """LASSO's absolute coefficients, at the penalty that predicts best over `splits`."""
     values = values.astype(float)
     strongest = np.abs(values.T @ (labels - labels.mean())).max() / len(labels)
     lasso = LassoCV(alphas=_PENALTIES * (strongest or 1), cv=splits, tol=1e-3, precompute=False)
@@ -49,13 +55,18 @@ def lasso_importance(values: np.ndarray, labels: np.ndarray, splits: list[Split]
         return np.abs(lasso.fit(values, labels).coef_)
 
 
-def uncorrelated(values: np.ndarray, limit: float) -> np.ndarray:
-    """The columns left when each that correlates over `limit` with one kept before it is dropped.
-
-    Unfiltered features come first, so of two alike the plainer one stays.
-    """
+def near_copies(values: np.ndarray, limit: float) -> np.ndarray:
+    """For each pair of columns, whether their Spearman correlation is over `limit` either way."""
     ranks = stats.rankdata(values, axis=0)
-    alike = np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > limit
+    return np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > limit
+
+
+def uncorrelated(values: np.ndarray, limit: float) -> np.ndarray:
+    """Drop each column that correlates over `limit` with an earlier kept one; return the rest.
+
+    Unfiltered features come first, so of two near copies the plainer one stays.
+    """
+    alike = near_copies(values, limit)
     kept = np.ones(len(alike), dtype=bool)
     for column in range(len(alike)):
         if kept[column]:

@@ -1,4 +1,4 @@
-"""A classification study's file, checked whole before any work."""
+"""The settings of a classification study's file."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -31,12 +31,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class CohortSettings(Section):
-    """`benign` and `malignant` list what the label column may hold, in any letter case.
-
-    `ratings` names a column of the readers' ratings, from 1 (benign) to 5; `fold`, a column of
-    given folds; `clinical`, columns that routes A and B also learn from. `credit` goes into the
-    model's card.
-    """
+    """The cohort table, how its labels are spelled, and which other columns the study uses."""
 
     table: StudyPath
     benign: tuple[str, ...] = ("benign", "0")
@@ -56,9 +51,7 @@ class CohortSettings(Section):
 
 
 class ExternalSettings(Section):
-    """A second table, or the rows of the first whose `column` holds one of `values`, or a
-    number of `at_least` so much.
-    """
+    """The external cohort: a second table, or the rows of the first that `column` picks."""
 
     table: StudyPath | None = None
     column: str | None = None
@@ -74,7 +67,7 @@ class ExternalSettings(Section):
 
 
 class FeatureSettings(Section):
-    """With a `table` of features no image is opened, and `size_column` gives the long axis."""
+    """How radiomic features are computed, or else the `table` that they are read from."""
 
     table: StudyPath | None = None
     size_column: str | None = None
@@ -88,7 +81,7 @@ class FeatureSettings(Section):
 
 
 class RouteASettings(Section):
-    """A plain cut at `p_value`, where one is given, replaces the false discovery rate."""
+    """Route A's tests. A `p_value` replaces the false discovery rate by a plain cut."""
 
     false_discovery_rate: Share = 0.05
     p_value: Share | None = None
@@ -123,7 +116,7 @@ class Subgroup(Section):
 
 
 class NetworkSettings(Section):
-    """`freeze` names the modules that are not trained. For `compact`, see `NoduleNetwork`."""
+    """A network, and the modules to `freeze` in training. For `compact`, see `NoduleNetwork`."""
 
     name: str
     weights: Literal["imagenet", "random"] | StudyPath = Field(
@@ -134,7 +127,7 @@ class NetworkSettings(Section):
 
 
 class TrainingSettings(Section):
-    """The defaults are the paper's, where it gives one."""
+    """How networks are trained. The defaults are the paper's, where it gives one."""
 
     optimizer: Literal["adadelta", "adamw"] = "adadelta"
     lowest_rate: float = Field(default=1e-5, gt=0)
@@ -161,7 +154,7 @@ class TrainingSettings(Section):
 
 
 class CompareSettings(Section):
-    """Without `models`, the first model of each route is compared."""
+    """The comparisons to run, with `models` or else with each route's first."""
 
     models: tuple[str, ...] = ()
     voxel_sizes_mm: tuple[Spacing, ...] = ()

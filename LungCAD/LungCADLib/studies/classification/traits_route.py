@@ -16,10 +16,11 @@ from LungCADLib.studies.classification.cases import UNLABELLED, inner_splits
 from LungCADLib.studies.classification.classifiers import (
     export_classifier,
     lightgbm_classifier,
+    linear_graph,
     scores_of,
 )
 from LungCADLib.studies.classification.routes import Facts, Fit, Training
-from LungCADLib.studies.training.export import IR_VERSION, OPSET, check_export
+from LungCADLib.studies.training.export import check_export
 
 # The linear model's share of each model's logit. The trees have the rest.
 _LINEAR_SHARE = {"traits-ensemble": 0.5, "traits-linear": 1.0, "traits-trees": 0.0}
@@ -36,7 +37,7 @@ class _Pair:
 
     @classmethod
     def fit(cls, values: np.ndarray, shares: np.ndarray, weights: np.ndarray, seed: int) -> Self:
-        """A nodule counts as malignant by its share, and as benign by the rest."""
+        """Fit both on soft labels: a nodule is malignant by its share, and benign by the rest."""
         weights = np.r_[weights * (1 - shares), weights * shares]
         used = weights > 0
         rows, classes = np.r_[values, values][used], np.repeat([0, 1], len(values))[used]
@@ -52,7 +53,7 @@ class _Pair:
         return cls(*(model.fit(rows, classes, weights[used]) for model in models))
 
     def logits(self, values: np.ndarray) -> np.ndarray:
-        """A column for each of the two."""
+        """The linear model's logits and the trees', as two columns."""
         linear = values @ self.linear.coef_[0] + self.linear.intercept_[0]
         return np.c_[linear, logit(scores_of(self.trees, values).clip(_SUREST, 1 - _SUREST))]
 
@@ -126,23 +127,15 @@ def _calibrated(logits: np.ndarray, labels: np.ndarray, linear_share: float) -> 
 
 
 def _exported(pair: _Pair, line: np.ndarray, examples: np.ndarray) -> bytes:
-    slopes = ", ".join(map(repr, (line[0] * pair.linear.coef_[0]).tolist()))
-    shift = f"{line[0] * pair.linear.intercept_[0] + line[2]:.9e}"
+    """The calibrated pair as ONNX."""
+    slopes, shift = line[0] * pair.linear.coef_[0], line[0] * pair.linear.intercept_[0] + line[2]
     if not line[1]:  # Trees that have no say would still take a third of the time of a score.
-        return onnx.parser.parse_model(f"""
-            <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
-            linear (float[N, {len(TRAITS)}] features) => (float[N] suspicion)
-            <float[{len(TRAITS)}] slopes = {{{slopes}}}, float shift = {{{shift}}}>
-            {{
-                of_line = MatMul(features, slopes)
-                total = Add(of_line, shift)
-                suspicion = Sigmoid(total)
-            }}""").SerializeToString()
+        return linear_graph(slopes, shift).SerializeToString()
     model = onnx.load_from_string(export_classifier("lightgbm", pair.trees, examples))
     head = onnx.parser.parse_graph(f"""
         head (float[N, {len(TRAITS)}] features, float[N] suspicion) => (float[N] calibrated)
-        <float[{len(TRAITS)}] slopes = {{{slopes}}}, float weight = {{{line[1]:.9e}}},
-         float shift = {{{shift}}},
+        <float[{len(TRAITS)}] slopes = {{{", ".join(f"{slope:.9e}" for slope in slopes)}}},
+         float weight = {{{line[1]:.9e}}}, float shift = {{{shift:.9e}}},
          float whole = {{1.0}}, float least = {{{_SUREST}}}>
         {{
             against = Sub(whole, suspicion)

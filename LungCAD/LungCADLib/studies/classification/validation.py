@@ -55,7 +55,7 @@ class Validator:
         return Validated(dict(zip(route.models, scores, strict=True)), fits)
 
     def without(self, tested: Cases) -> "Validator":
-        """This validator, without the unlabelled nodules of the patients who are tested."""
+        """A copy that does not learn from the tested patients' unlabelled nodules."""
         if not self.rated:
             return self
         keep = ~self.rated[0].shares_patient(tested)

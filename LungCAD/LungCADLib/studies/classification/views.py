@@ -1,4 +1,4 @@
-"""Reading a cohort's images into what the models take, once for each way of looking at them."""
+"""Turning a cohort's images into the models' inputs, which are cached."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -35,17 +35,16 @@ Outline = Fusion | int
 
 
 class Reading(Protocol):
-    """Something taken from each nodule. `done` holds the nodule's earlier readings by content."""
+    """Computes arrays from a nodule. `done` holds its earlier results, so none is repeated."""
 
     def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays: ...
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Sizes and margins, which decide the crop rule and the size baseline."""
+    """Measures a nodule's size, for the baseline, and its image's margins, for the crop rule."""
 
     outline: Fusion
-    version: int = 2  # Part of the cache's key.
 
     def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays:
         drawn = unite(nodule.readers)
@@ -65,7 +64,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class InputView:
-    """A model's input. It has no `values` where the outline is empty or the reader is missing."""
+    """Computes a model's input, as `values`; nothing, if the outline is empty or missing."""
 
     outline: Outline
     input: Input
@@ -97,7 +96,7 @@ class SharedRoom:
         return cls(around or _least(surveys, "room_mm"), _least(surveys, "reach_mm"))
 
     def view(self, source: Input, outline: Outline) -> InputView:
-        """What this input may see, so that the end of an image tells it nothing."""
+        """Limit an input to what nearly all images hold, so their extent gives nothing away."""
         if isinstance(source, TraitsInput):
             return InputView(outline, source, _within(self.around, MARGIN_MM, 0))
         if isinstance(source, RadiomicsInput):
@@ -162,13 +161,13 @@ class Reader:
         return failures
 
     def read(self, rows: Sequence[Row], reading: Reading) -> list[Arrays]:
-        found = [self.cache.load(_keys(row, [reading])[0]) for row in rows]
-        if any(each is None for each in found):
+        """This reading of each row, from the cache, which is filled first if need be."""
+        for _ in range(2):
+            stored = (self.cache.load(*_keys(row, [reading])) for row in rows)
+            if len(found := [each for each in stored if each is not None]) == len(rows):
+                return found
             self.prepare(rows, [reading])
-            found = [self.cache.load(_keys(row, [reading])[0]) for row in rows]
-        if any(each is None for each in found):
-            raise InputError("The cohort's files or the cache changed while the study was running")
-        return [each for each in found if each is not None]
+        raise InputError("The cohort's files or the cache changed while the study was running")
 
 
 def _keys(row: Row, readings: Sequence[Reading]) -> list[str]:

@@ -74,7 +74,7 @@ def result_chapters(results: DetectionResults) -> Iterator[Chapter]:
 def ablation_chapters(
     results: DetectionResults, without: Mapping[str, tuple[Cohort, PerScan]]
 ) -> Iterator[Chapter]:
-    """Nothing, unless the study left a stage out."""
+    """The chapter on what each stage adds, if the study left any out."""
     if not without:
         return
     whole = {"nothing": (results.cohort, results.forests[results.chosen].per_scan)}

@@ -46,7 +46,7 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class Rows:
-    """Candidates. One on an excluded finding, or a second one on a nodule, is of no kind."""
+    """A row for each candidate. One on an excluded finding, or a nodule's second, has no flag."""
 
     features: np.ndarray
     is_nodule: np.ndarray
@@ -72,7 +72,7 @@ class Cohort:
 
     @cached_property
     def rows(self) -> Rows:
-        """Each scan's own candidates in turn, then the implants."""
+        """All candidates: each scan's own in turn, then those on implants."""
         parts = [*(scan.table["features"] for scan in self.scans), *self.implants]
         labels = np.concatenate([scan.table["labels"] for scan in self.scans])
         padding = (0, sum(map(len, self.implants)))
@@ -85,7 +85,7 @@ class Cohort:
         )
 
     def by_scan(self, values: np.ndarray) -> list[np.ndarray]:
-        """A value for each of `rows`, split among the scans. The implants' are dropped."""
+        """Split values, one for each of `rows`, by scan. Those of the implants are dropped."""
         return np.split(values, np.cumsum([len(scan.table["labels"]) for scan in self.scans]))[:-1]
 
 
@@ -114,7 +114,7 @@ def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -
 
 
 def searched_again(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
-    """The same scans, nodules, folds and implants, with the candidates of another `study`."""
+    """Search the cohort again with other settings, keeping its folds and its implants."""
     sources = [scan.source for scan in cohort.scans]
     steps = [_survey_step(study, s.source, Reference(s.nodules, s.excluded)) for s in cohort.scans]
     scans = list(map(Surveyed, sources, runner.require(steps, "Searching scans")))
@@ -146,7 +146,7 @@ def _with_implants(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
 def _check_annotated(
     study: Study, sources: Sequence[FoundScan], references: Mapping[str, Reference | XmlReading]
 ) -> list[str]:
-    """Refuses annotations that cannot fill the folds. Returns notes on those that fit in part."""
+    """Check that enough patients have a nodule. Returns notes on unmatched scans or annotations."""
     marked = {
         uid
         for uid, reference in references.items()

@@ -22,7 +22,7 @@ class ForestRecipe:
 def grow_forest(
     nodules: np.ndarray, negatives: np.ndarray, recipe: ForestRecipe
 ) -> tuple[RandomForestClassifier, np.ndarray]:
-    """The forest, and a row of flags for each tree: the features that it was given.
+    """Grow a forest. Also returns, for each tree, flags for the features that it was given.
 
     A tree learns from a bootstrap of the nodules and as many negatives. Under one seed, the
     forests of all methods have the same bootstraps, so they differ by their features alone.
@@ -59,7 +59,7 @@ def grow_forest(
 
 
 def forest_to_onnx(forest: RandomForestClassifier, examples: np.ndarray) -> bytes:
-    """Its one output has both classes' votes. Fails unless they are the forest's on `examples`."""
+    """The forest as ONNX, with both classes' votes as its output, checked on `examples`."""
     from skl2onnx import to_onnx  # Slow to import, and most workers only fit.
 
     model = to_onnx(

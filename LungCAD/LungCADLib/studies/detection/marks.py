@@ -1,4 +1,4 @@
-"""A forest's out-of-fold scores as marks on whole scans, where every false one counts."""
+"""Scoring a forest on whole scans, by LUNA16's rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ LOWEST_THRESHOLD = 0.05
 
 @dataclass(frozen=True)
 class PerScan:
-    """`passed` is the number of ALL_STAGES that each nodule came through."""
+    """A forest's FROC results. `passed` counts the ALL_STAGES that each nodule came through."""
 
     figures: dict[str, float]
     sensitivity: np.ndarray

@@ -35,7 +35,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class XmlReading:
-    """One scan's XML, which becomes a reference once the scan's pixels have a place."""
+    """One scan's XML. It counts in pixels, so it becomes a reference only with the scan."""
 
     uid: str
     readers: int
@@ -57,7 +57,7 @@ class XmlReading:
 
 
 def read_references(data: DataSettings) -> dict[str, Reference] | dict[str, XmlReading]:
-    """By scan. The tables need not name a scan that has no finding."""
+    """The annotations by scan. The tables need not name a scan that has no finding."""
     if data.lidc_xml:
         return _readings(data.lidc_xml, data.readers)
     assert data.reference
@@ -72,7 +72,7 @@ def read_references(data: DataSettings) -> dict[str, Reference] | dict[str, XmlR
 
 
 def as_rows(annotations: Sequence[Annotation]) -> np.ndarray:
-    """x, y, z and diameter."""
+    """The annotations as rows of x, y, z and diameter."""
     return np.reshape(
         [[*annotation.center_lps_mm, annotation.diameter_mm] for annotation in annotations], (-1, 4)
     )

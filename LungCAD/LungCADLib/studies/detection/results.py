@@ -22,7 +22,7 @@ REAL, IMPLANTED = "real", "implanted"
 
 @dataclass(frozen=True)
 class ForestResult:
-    """`balanced` has each fold's figures, on the real nodules and on any implanted ones."""
+    """One forest's results. `balanced` has each fold's figures, on real and implanted nodules."""
 
     validated: ForestScores
     balanced: dict[str, dict[str, np.ndarray]]
@@ -101,7 +101,7 @@ def ablations(results: DetectionResults, runner: StepRunner) -> dict[str, tuple[
 
 
 def save_detector(folder: Path, results: DetectionResults, validator: ForestValidator) -> None:
-    """The chosen forest, grown again on every scan. Its card names no scan and no patient."""
+    """Grow the chosen forest on all scans, and save it. Its card names no scan or patient."""
     study, cohort, result = results.study, results.cohort, results.forests[results.chosen]
     recipe = _recipe(study, results.chosen)
     balanced = {

@@ -37,7 +37,7 @@ class Distances:
         self._own = self._probes // count
 
     def fitness(self, subsets: np.ndarray) -> np.ndarray:
-        """Above 0.5 where a candidate's own class has the nearer neighbour, by these features."""
+        """Each subset's merit: over 0.5 if it puts candidates nearer to their own class."""
         distances = subsets.astype(np.float32) @ self._squares
         distances[:, :: 2 * self._count + 1] = np.inf  # None is its own neighbour.
         nearest = distances.reshape(len(subsets), 2, self._count, -1).min(axis=2) + 1e-9
@@ -74,7 +74,7 @@ class Judge:
         return merits
 
     def scatter_repeats(self, positions: np.ndarray, rng: np.random.Generator) -> None:
-        """Restart all but one of those that stand for the best subset, or a swarm stalls there."""
+        """Move all but one of the positions at the best subset to random ones, to avoid a stall."""
         repeats = np.flatnonzero((highest(positions, self.size) == self.best).all(axis=1))[:-1]
         positions[repeats] = rng.random((len(repeats), positions.shape[1]))
 
@@ -143,7 +143,7 @@ def choose_features(
     search: SearchSettings,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Flags for `size` features. No row may come twice, or it would be its own neighbour."""
+    """Choose `size` features, as flags. A repeated row would be its own neighbour: give none."""
     neighbours = Distances(
         *(rng.permutation(rows)[: search.examples // 2] for rows in (nodules, negatives))
     )

@@ -1,4 +1,4 @@
-"""A detection study's file, checked whole before any work."""
+"""The settings of a detection study's file."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -18,7 +18,7 @@ Split = Annotated[int, Field(ge=2)]
 
 
 class DataSettings(Section):
-    """`listed` limits the study to some scans, and `patients` says whose they are."""
+    """The scans and their annotations. `listed` picks scans, and `patients` says whose they are."""
 
     scans: tuple[StudyPath, ...] = Field(min_length=1)
     reference: StudyPath | None = None
@@ -53,7 +53,7 @@ class ImplantSettings(Section):
 
 
 class Hyperparameters(Section):
-    """The defaults are the paper's Table 2."""
+    """A forest's size. The defaults are the paper's Table 2."""
 
     trees: Trees = 230
     features: Features = 15
@@ -71,7 +71,7 @@ class SearchSettings(Section):
 
 
 class CurveSettings(Section):
-    """The values to try, which span the paper's ranges. An empty list leaves that curve out."""
+    """The values along each validation curve. An empty list leaves that curve out."""
 
     trees: tuple[Trees, ...] = (100, 230, 350, 500)
     features: tuple[Features, ...] = (1, 3, 5, 10, 15, 20, 25)

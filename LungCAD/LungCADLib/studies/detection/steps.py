@@ -1,4 +1,4 @@
-"""Doing a study's steps on all cores. Each is stored as it ends, and fails alone."""
+"""Running a study's steps in parallel. Each result is cached, and a failure stops no other."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from LungCADLib.workflows.runner import map_in_workers
 
 @dataclass(frozen=True)
 class Step:
-    """`key` is a digest of all that the result depends on. `work` must be picklable."""
+    """Picklable `work`, and its cache `key`: a digest of all that the result depends on."""
 
     key: str
     work: Callable[[], Arrays]

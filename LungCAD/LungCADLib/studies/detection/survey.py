@@ -1,4 +1,4 @@
-"""From one scan to a small table: its candidates, their features, and how far each nodule got."""
+"""Searching one scan: its candidates, their features, and the stage that loses each nodule."""
 
 from collections.abc import Sequence
 
@@ -69,9 +69,9 @@ def survey_implants(
     stages: ChainSettings,
     seed: int,
 ) -> Arrays:
-    """The features of the implants that became candidates, as a real nodule must.
+    """Implant nodules into the scan, search it, and return the features of those it finds.
 
-    They go into the scan's own voxels, so that nothing but a nodule tells them from its negatives.
+    The scan keeps its own voxel size and noise, so a forest can't tell the implants by those.
     """
     outcomes = list(map_cohort(_donor, donor_rows, Loading("majority"), workers=1, progress=False))
     refused = [outcome for outcome in outcomes if outcome.value is None]

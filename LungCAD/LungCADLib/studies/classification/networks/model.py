@@ -99,7 +99,7 @@ class _Scoring(nn.Module):
 def _fold(
     graph: Any, columns: Any, size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any
 ) -> Any:
-    """torch's own translation fails on VOLO, whose output size is traced."""
+    """Export `fold` as ONNX's Col2Im. torch's own export fails on VOLO's traced output size."""
     inputs = columns, size, kernel
     return graph.op("Col2Im", *inputs, dilations_i=dilation, pads_i=2 * padding, strides_i=stride)
 

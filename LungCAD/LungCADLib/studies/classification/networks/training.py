@@ -104,7 +104,7 @@ def train(network: NoduleNetwork, training: Training, recipe: TrainingSettings) 
 
 @torch.no_grad()
 def infer(network: NoduleNetwork, patches: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and activation maps in float32, as the saved model gives them."""
+    """The patches' scores and activation maps, computed in float32 like the saved model's."""
     network.eval()
     scores = np.empty(len(patches))
     activations = np.empty((len(patches), *network.map_shape), np.float32)
@@ -116,7 +116,7 @@ def infer(network: NoduleNetwork, patches: np.ndarray, size: int) -> tuple[np.nd
 
 
 def _batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
-    """Of nearly equal sizes, since a last batch of one would upset batch normalisation."""
+    """Split into nearly equal batches, since a batch of one would upset batch normalisation."""
     return np.array_split(indices, max(min(math.ceil(len(indices) / size), len(indices) // 2), 1))
 
 
