@@ -194,6 +194,7 @@ def test_clinical_columns_and_given_folds(run, cohort, tmp_path, capsys):
     assert [row.get("fold") for row in rows(tmp_path, "predictions")] == list("xxyyzz" * 4)
     aucs = {row.get("model"): row.number("auc") for row in rows(tmp_path, "metrics")}
     assert aucs["size and clinical"] > 0.99
+    assert f"clinical columns have {aucs['size and clinical']:.3f}" in capsys.readouterr().out
     used = [row.get("feature") for row in rows(tmp_path, "features_route_b")]
     assert used[-3:] == ["Age", "smoker=former", "smoker=never"]
     assert_scores_as_before_saving(table, tmp_path, "lda")
@@ -225,6 +226,42 @@ def test_a_studys_feature_table_gives_the_same_study_without_images(run, cohort,
     scores = [row.number("suspicion") for row in read_table(tmp_path / "s.csv", ["id"])]
     expected = [row.number("lda") for row in rows(tmp_path, "external_predictions")]
     assert scores[24:] == pytest.approx(expected, abs=1e-5)
+
+
+def from_features(cohort, tmp_path, **columns):
+    """A study's lines for a table of sizes, noise and `columns`, with the benign nodules first."""
+    rng = np.random.default_rng(0)
+    table = [
+        {"id": row.get("id"), "long_axis_mm": rng.uniform(4, 20), "My Noise": rng.normal()}
+        | {name: of(at, row) for name, of in columns.items()}
+        for at, row in enumerate(sorted(read_table(cohort, ["id"]), key=is_malignant))
+    ]
+    write_table(tmp_path / "features.csv", table)
+    return f"{FAST}[radiomics]\ntable = 'features.csv'"
+
+
+def test_a_row_number_is_no_feature(run, cohort, tmp_path):
+    numbers = {"Unnamed: 0": lambda at, _: at ^ 1, "X": lambda at, _: 2 * at + 1}
+    assert run(from_features(cohort, tmp_path, **numbers)) == 0
+    assert [row.get("feature") for row in rows(tmp_path, "features_route_b")] == ["My Noise"]
+
+
+def test_a_copy_of_the_label_is_refused(run, cohort, tmp_path, capsys):
+    assert run(from_features(cohort, tmp_path, Cancer=lambda _, row: 2 - is_malignant(row))) == 2
+    assert "Cancer only repeats the label" in capsys.readouterr().err
+    table = edited(cohort, "copy.csv", outcome=lambda _, row: ("well", "ill")[is_malignant(row)])
+    assert run(f"clinical = ['outcome']\n{FAST}", table=table) == 2
+    assert "outcome=well only repeats the label" in capsys.readouterr().err
+
+
+def test_odd_given_folds_are_named(run, cohort, tmp_path, capsys):
+    text = f"fold = 'split'\n{from_features(cohort, tmp_path)}"
+    table = edited(cohort, "split.csv", split=lambda at, _: "Test" if at % 36 < 12 else "Train")
+    assert run(text, "", table) == 2
+    assert "Name it under [external]" in capsys.readouterr().err
+    table = edited(cohort, "odd.csv", split=lambda at, _: at % 36 // 2 % 3 if at % 36 else "lone")
+    assert run(text, "", table) == 0
+    assert "one class only, such as fold lone" in capsys.readouterr().out
 
 
 def test_overlap_is_given_by_voxel_size_beside_chance_and_halves(run, tmp_path):

@@ -85,6 +85,11 @@ class Cases:
         if not column:
             return
         folds, first = self.given_folds(column), dict[int, int]()
+        if any(fold.startswith("train") for fold in folds):
+            raise InputError(
+                f"The column {column} holds a split, not folds: the test rows would be trained on "
+                "in their turn. Name it under [external] instead, with the test rows' values"
+            )
         for at, patient in enumerate(self.patients.tolist()):
             if folds[other := first.setdefault(patient, at)] != folds[at]:
                 problem = f"line {self.rows[other].line} puts this patient in another fold"

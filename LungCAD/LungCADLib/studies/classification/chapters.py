@@ -19,7 +19,7 @@ from LungCADLib.studies.classification.metrics import (
 )
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import ClassificationResults, RouteResult, Scores
-from LungCADLib.studies.classification.routes import RadiomicsRoute
+from LungCADLib.studies.classification.routes import SIZE_AND_CLINICAL, RadiomicsRoute
 from LungCADLib.studies.report import Chapter, Listing, Picture, settings_listing
 
 _HEADERS = {"model": "Model", **METRICS}
@@ -49,6 +49,12 @@ def summary(setup: Setup, results: ClassificationResults) -> str:
     sentences.append(f"That is {results.chosen}, which is saved, refitted on the main cohort.")
     if not setup.study.save and len(setup.study.models) > 1:
         sentences.append("It was chosen for its cross-validated AUC, which is thus optimistic.")
+    sentences += [
+        f"With no other feature, size and the clinical columns have {row['auc']:.3f} in "
+        "cross-validation."
+        for row in results.table
+        if row["model"] == SIZE_AND_CLINICAL
+    ]
     return " ".join(sentences).strip()
 
 

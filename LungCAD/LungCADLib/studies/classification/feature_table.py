@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from LungCADLib.tables import Row, column_key, read_table
 SIZE_COLUMN = "long_axis_mm"
 _OTHER_SIZE_COLUMN = "original_shape_Maximum2DDiameterSlice"
 _NOT_FEATURES = ("id", "patient", "label", "image", "mask", "segment", SIZE_COLUMN)
+_NOT_FEATURES_START = ("diagnostics_", "mask_", "unnamed:")  # The last is pandas' old index.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class FeatureTable:
         columns = [
             Column(name=name)
             for name, key in zip(first.headers, first.cells, strict=True)
-            if key not in skipped and not key.startswith(("diagnostics_", "mask_"))
+            if key not in skipped
+            and not key.startswith(_NOT_FEATURES_START)
+            and not _counts_rows([row.cells[key] for row in rows.values()])
         ]
         if not columns:
             raise InputError(f"{path.name} has no column of features")
@@ -59,6 +63,11 @@ class FeatureTable:
 
     def of(self, rows: Sequence[Row]) -> np.ndarray:
         return np.array([self.values[row.get("id")] for row in rows])
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    """Whether a column is a row number, which gives the label away in a table sorted by class."""
+    return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in pairwise(cells))
 
 
 def _size_mm(features: Row, cohort: Row, column: str) -> float:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.columns import Column, input_names, require_column, row_values
@@ -114,6 +115,9 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
             require_column(row, column.name)
             column.values(row)
     table = FeatureTable.read(study, rows) if study.radiomics.table else None
+    _refuse_copied_label(cohort, clinical, [row_values(clinical, row) for row in cohort.rows])
+    if table:
+        _refuse_copied_label(cohort, table.columns, table.of(cohort.rows))
     routes = _routes(study, table.columns if table else [], clinical)
     reader, survey = Reader(cache, workers), Survey(study.fusion)
     validator = Validator(cache, study.cohort.fold or study.folds, study.seed)
@@ -139,6 +143,18 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
     rated = _rated(unlabelled, reader, room.view(TraitsInput(), study.fusion), notes)
     validator = replace(validator, rated=rated)
     return Setup(study, routes, cohort, external, reader, validator, notes, clinical, room)
+
+
+def _refuse_copied_label(cases: Cases, columns: Sequence[Column], values: ArrayLike) -> None:
+    """Raise InputError for a column with one value for benign nodules and another for the rest."""
+    for name, own in zip(input_names(columns), np.transpose(values), strict=True):
+        known = np.isfinite(own)
+        benign, malignant = ({*own[known & (cases.labels == label)]} for label in (0, 1))
+        if known.mean() > 0.5 and len(benign) == len(malignant) == 1 and benign != malignant:
+            raise InputError(
+                f"The column {name} only repeats the label, so a model would look perfect; "
+                "leave it out"
+            )
 
 
 def _rated(

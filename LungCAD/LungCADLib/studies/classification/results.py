@@ -63,6 +63,12 @@ def evaluate(setup: Setup) -> ClassificationResults:
         scores |= validated[-1].scores
         setup.notes.extend(validated[-1].problems(route.title))
     scores |= setup.baselines(cohort)
+    folds = setup.validator.folds_of(cohort)
+    if lacking := [fold for fold in np.unique(folds) if not np.ptp(cohort.labels[folds == fold])]:
+        setup.notes.append(
+            f"{len(lacking)} of the given folds hold one class only, such as fold {lacking[0]}. "
+            "Such folds can lower the pooled AUC, and leave the means over folds empty."
+        )
     table = metric_table(cohort, scores, study.seed)
     subgroups = subgroup_table(setup, scores)
 
