@@ -3,7 +3,7 @@
     python Testing/benchmarks/interface_speed.py COHORT.csv SCAN... [--only PART] [--nodules N...]
 
 Each SCAN is a folder of one DICOM series. Each figure is the user and system seconds of a whole
-process with its children, on one thread, so imports count. It takes about four CPU minutes.
+process with its children, on one thread, so imports count. Not for Windows.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 
@@ -50,40 +51,53 @@ for _, image, *masks in list(csv.reader(open("cohort.csv", encoding="utf-8-sig")
 
 
 def python(*arguments):
-    before, environment = sum(os.times()[2:4]), os.environ | dict.fromkeys(THREAD_SETTINGS, "1")
-    line = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(line, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return sum(os.times()[2:4]) - before
+    return [sys.executable, *map(str, arguments)]
 
 
 def command(*arguments):
     return python("-m", "LungCADLib.cli", *arguments)
 
 
-def show(title, seconds):
-    print(f"{title:<28}" + "  ".join(f"{name} {s:.2f}" for name, s in seconds.items()), flush=True)
+def cpu_seconds(lines):
+    """Run command lines one after the other."""
+    seconds = 0
+    for line in lines:
+        with tempfile.TemporaryFile("w+") as output:
+            process = subprocess.Popen(line, stdout=output, stderr=output)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                output.seek(0)
+                sys.exit(output.read())
+        seconds += usage.ru_utime + usage.ru_stime
+    return seconds
+
+
+def race(title, sides):
+    """Run each side's command lines, all sides at once, so that they meet the same load."""
+    with ThreadPoolExecutor(len(sides)) as pool:
+        seconds = zip(sides, pool.map(cpu_seconds, sides.values()), strict=True)
+        print(f"{title:<24}" + "  ".join(f"{name} {s:.2f}" for name, s in seconds), flush=True)
 
 
 def time_scans(options):
     for number, scan in enumerate([options.scans[0], options.scans[-1]]):
-        python("-c", PLAIN_READ, scan)  # This fills the disk's cache.
-        seconds = {
-            "plain read": python("-c", PLAIN_READ, scan),
-            "command": command("analyze", scan, "--out", f"command-{number}"),
-            "library": python("-c", LIBRARY, scan, f"library-{number}"),
-            "Slicer's logic": python("-c", SLICER_LOGIC, scan, f"scene-{number}"),
+        cpu_seconds([python("-c", PLAIN_READ, scan)])  # This fills the disk's cache.
+        sides = {
+            "plain read": [python("-c", PLAIN_READ, scan)],
+            "command": [command("analyze", scan, "--out", f"command-{number}")],
+            "library": [python("-c", LIBRARY, scan, f"library-{number}")],
+            "Slicer's logic": [python("-c", SLICER_LOGIC, scan, f"scene-{number}")],
         }
-        show(f"analyze, {len(list(scan.iterdir()))} files", seconds)
+        race(f"analyze, {len(list(scan.iterdir()))} files", sides)
 
 
 def time_batch(options):
-    scans = options.scans
-    write_table(Path("scans.csv"), [{"scan": scan} for scan in scans])
-    alone = sum(command("analyze", scan, "--out", "alone") for scan in scans)
-    batch = command("batch", "scans.csv", "--out", "batch", "--workers=1")
-    show(f"a scan, of {len(scans)}", {"analyze": alone / len(scans), "batch": batch / len(scans)})
+    write_table(Path("scans.csv"), [{"scan": scan} for scan in options.scans])
+    sides = {
+        "analyze": [command("analyze", scan, "--out", "alone") for scan in options.scans],
+        "batch": [command("batch", "scans.csv", "--out", "batch", "--workers=1")],
+    }
+    race(f"{len(options.scans)} scans", sides)
 
 
 def time_cohort(options):
@@ -99,11 +113,11 @@ def time_cohort(options):
             ("predict", "scores.csv", "score(image, masks)"),
             ("fuse", f"fused-{count}", "fuse(masks, image=image)"),
         ):
-            seconds = {
-                "command": command(name, "cohort.csv", "--out", out, "--workers=1"),
-                "library": python("-c", EACH_ROW.format(call=call)),
+            sides = {
+                "command": [command(name, "cohort.csv", "--out", out, "--workers=1")],
+                "library": [python("-c", EACH_ROW.format(call=call))],
             }
-            show(f"{name}, {len(rows)} nodules", seconds)
+            race(f"{name}, {len(rows)} nodules", sides)
 
 
 def time_nodules(options):
@@ -113,18 +127,19 @@ def time_nodules(options):
     reach = np.ceil(3 / grid.spacing_mm).astype(int)
     ball = np.argwhere(np.ones(2 * reach + 1)) - reach
     ball = ball[np.linalg.norm(ball * grid.spacing_mm, axis=1) <= 3]
+    searches, clicks = {}, {}
     for count in options.nodules:
         hu, indices = volume.voxels.copy(), np.rint(grid.to_index(centers[:count])).astype(int)
         hu[tuple((indices[:, None] + ball).reshape(-1, 3).T)] = 30
-        write_volume(Volume(hu, grid), Path("many.nrrd"))
+        write_volume(Volume(hu, grid), image := Path(f"{count}.nrrd"))
         points = ["--at={},{},{}".format(*point) for point in grid.to_lps(indices)]
-        seconds = {
-            "searched": command("analyze", "many.nrrd", "--out=searched"),
-            "given": command("analyze", "many.nrrd", "--out=given", *points),
-            "loaded": python("-c", "import LungCADLib; LungCADLib.load('given')"),
-        }
-        marked = len(read_findings(Path("searched")).nodules)
-        show(f"{len(points)} nodules, {marked} marked", seconds)
+        searches[f"{count}:"] = [command("analyze", image, f"--out=searched-{count}")]
+        clicks[f"{count}:"] = [command("analyze", image, f"--out=given-{count}", *points)]
+    race("nodules, searched for", searches)
+    print(
+        "  marked:", *(len(read_findings(Path(f"searched-{n}")).nodules) for n in options.nodules)
+    )
+    race("nodules, given", clicks)
 
 
 def _places_in_lungs(scan):
@@ -147,6 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("--nodules", type=int, nargs="+", default=[1, 75, 300])
     options = parser.parse_args()
     options.scans.sort(key=lambda scan: len(list(scan.iterdir())))
+    os.environ |= dict.fromkeys(THREAD_SETTINGS, "1")
     compileall.compile_dir(lungcad.__path__[0], quiet=1)  # As pip does when it installs.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for part in options.only or PARTS:

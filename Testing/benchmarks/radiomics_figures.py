@@ -5,6 +5,7 @@ python Testing/benchmarks/radiomics_figures.py COHORT.csv [--nodules N] [--param
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+import LungCADLib
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.image_files import read_volume
@@ -34,6 +36,7 @@ ZERO = 1e-12
 
 # The engines take turns, so that a change in the machine's load meets both.
 _TURN = 10
+_REPEATS, _MOST_LISTED = 3, 3
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,22 @@ def agreement(comparisons: dict[str, Comparison], names: Sequence[str]) -> list[
         *(
             f"  {nodule} {names[n]}: {each.ours[n]:.7g}, pyradiomics {each.theirs[n]:.7g}"
             for nodule, each in comparisons.items()
-            for n in np.flatnonzero(each.differs).tolist()
+            for n in np.flatnonzero(each.differs)[:_MOST_LISTED].tolist()
         ),
     ]
+
+
+def repeatability(
+    nodule: tuple[Volume, Mask], first: Comparison, settings: RadiomicsSettings | Parameters
+) -> str:
+    """Whether pyradiomics gives the same again, for a nodule on which the engines differ."""
+    runs = [first, *compare([nodule] * _REPEATS, settings)]
+    varies = np.any([replace(run, ours=first.theirs).differs for run in runs], axis=0)
+    return (
+        f"{first.differs.sum()} differ, of which pyradiomics itself changes "
+        f"{(varies & first.differs).sum()} in {_REPEATS} more runs; "
+        f"{sum(not run.differs.any() for run in runs)} of those runs equal ours throughout"
+    )
 
 
 def speed(comparisons: Sequence[Comparison]) -> str:
@@ -113,6 +129,7 @@ def speed(comparisons: Sequence[Comparison]) -> str:
 
 def command_speed(rows: Sequence[Row], options: Sequence[str]) -> str:
     """`lungcad features` with each engine, from its start to its end, in one process."""
+    compileall.compile_dir(LungCADLib.__path__[0], quiet=1)  # As pip does when it installs.
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         cohort, out = Path(folder, "cohort.csv"), Path(folder, "features.csv")
@@ -121,12 +138,12 @@ def command_speed(rows: Sequence[Row], options: Sequence[str]) -> str:
             cohort, [{"id": r.get("id")} | {n: r.path(n).absolute() for n in files} for r in rows]
         )
         command = [sys.executable, "-m", "LungCADLib.cli", "features", cohort, "--out", out]
-        for engine in ENGINES:
+        for engine in ENGINES * _REPEATS:
             start = sum(os.times()[2:4])
             more = [*options, "--engine", engine, "--workers", "1"]
             subprocess.run([*command, *more], check=True, capture_output=True)
             seconds.append(sum(os.times()[2:4]) - start)
-    ours, theirs = seconds
+    ours, theirs = np.median(np.reshape(seconds, (_REPEATS, 2)), axis=0)
     return f"{ours:.2f} CPU s, pyradiomics {theirs:.2f}: {theirs / ours:.1f} times as fast"
 
 
@@ -169,6 +186,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         if not comparisons:  # Imports and first calls are charged to neither.
             compare(list(nodules.values())[:1], settings)
         comparisons.update(zip(nodules, compare(list(nodules.values()), settings), strict=True))
+        for id, nodule in nodules.items():
+            if comparisons[id].differs.any():
+                print(f"{id}: {repeatability(nodule, comparisons[id], settings)}")
     print(*agreement(comparisons, names), speed(list(comparisons.values())), sep="\n")
 
     if arguments.phantom:

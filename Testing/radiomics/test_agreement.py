@@ -27,7 +27,7 @@ needs_lbp_3d = pytest.mark.skipif(
     "sph_harm" not in dir(scipy.special), reason="pyradiomics' LBP-3D needs a SciPy below 1.17"
 )
 
-# pyradiomics' own rounding decides this one; see docs/radiomics.md.
+# pyradiomics' own rounding decides this one; see docs/figures.md.
 TIED = "lbp-3D-m2_firstorder_RobustMeanAbsoluteDeviation"
 PYRADIOMICS = RadiomicsSettings(engine="pyradiomics")
 
