@@ -16,7 +16,7 @@ NODULES = 90
 _SPACINGS_MM = {"A": (1.25, 0.8, 0.8), "B": (2.5, 0.9, 0.9)}
 _FIELD_MM = 48
 _STUDY = f"""\
-# A first study, on generated nodules. docs/studies.md has every setting.
+# A first study, on generated nodules. docs/study-reference.md has every setting.
 kind = "classification"
 name = "Example on generated nodules"
 folds = 5

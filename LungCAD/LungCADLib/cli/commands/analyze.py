@@ -30,7 +30,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         metavar="X,Y,Z",
         help="outline this point (LPS mm) instead of searching; write --at=X,Y,Z; repeatable",
     )
-    parser.add_argument("--lobes", type=Path, metavar="PATH", help="a segmentation of the lobes")
+    parser.add_argument(
+        "--lobes",
+        type=Path,
+        metavar="PATH",
+        help="a segmentation of the lobes, such as TotalSegmentator's or lungmask's",
+    )
     parser.add_argument(
         "--prior", type=Path, metavar="DIR", help="an earlier result to compare with"
     )

@@ -39,7 +39,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--spacing",
         type=float,
         metavar="MM",
-        help=f"resample to cubes of this size; 0 does not resample (default {default.spacing_mm})",
+        help=f"resample to cubes of 0.1 to 10 mm; 0 does not (default {default.spacing_mm})",
     )
     parser.add_argument(
         "--bin-width",
