@@ -3,7 +3,7 @@
     python Testing/benchmarks/interface_speed.py COHORT.csv SCAN... [--only PART] [--nodules N...]
 
 Each SCAN is a folder of one DICOM series. Each figure is the user and system seconds of a whole
-process with its children, on one thread, so imports count. Not for Windows.
+process with its children, so imports count. Not for Windows.
 """
 
 import argparse
@@ -26,7 +26,6 @@ from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import write_table
 from LungCADLib.workflows.benchmark import PLAIN_READ
 from LungCADLib.workflows.cohort import mask_columns, read_cohort
-from LungCADLib.workflows.worker_process import THREAD_SETTINGS
 
 LIBRARY = "import sys, LungCADLib; LungCADLib.analyze(sys.argv[1]).save(sys.argv[2])"
 # The read stands in for Slicer's own load of the series.
@@ -80,7 +79,7 @@ def race(title, sides):
 
 
 def time_scans(options):
-    for number, scan in enumerate([options.scans[0], options.scans[-1]]):
+    for number, scan in enumerate([options.scans[0], options.scans[-1]][: len(options.scans)]):
         cpu_seconds([python("-c", PLAIN_READ, scan)])  # This fills the disk's cache.
         sides = {
             "plain read": [python("-c", PLAIN_READ, scan)],
@@ -162,7 +161,6 @@ if __name__ == "__main__":
     parser.add_argument("--nodules", type=int, nargs="+", default=[1, 75, 300])
     options = parser.parse_args()
     options.scans.sort(key=lambda scan: len(list(scan.iterdir())))
-    os.environ |= dict.fromkeys(THREAD_SETTINGS, "1")
     compileall.compile_dir(lungcad.__path__[0], quiet=1)  # As pip does when it installs.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for part in options.only or PARTS:

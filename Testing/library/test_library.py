@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import LungCADLib as lungcad
 from dicom_files import PATIENT_ID, ct_slices, save
@@ -44,6 +45,18 @@ def test_an_image_a_path_and_the_command_agree_and_nothing_is_written(tmp_path):
     assert result.findings.nodules == from_path.findings.nodules
     assert result.findings.nodules == read_findings(tmp_path / "out").nodules
     assert result.findings.conclusion.guideline == "Fleischner 2017"
+
+
+def test_blas_has_one_thread_during_an_analysis_and_the_users_afterwards():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    analyze, during = lungcad.analyze, set()
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        analyze(CT, at=POINTS[0], progress=lambda *_: during.update(threads()))
+        assert during <= {1}
+        assert threads() == before
 
 
 def test_a_result_is_saved_and_loaded_whole_with_masks_on_the_scans_grid():

@@ -23,7 +23,7 @@ from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import read_table
-from LungCADLib.workflows import cluster
+from LungCADLib.workflows import cluster, runner
 from LungCADLib.workflows.batch.running import Options, run_batch
 from LungCADLib.workflows.job import Request, analyze_scan
 from LungCADLib.workflows.runner import map_in_workers
@@ -102,6 +102,16 @@ def test_a_waiting_worker_takes_a_scan_whole_and_leaves_no_file(tmp_path):
     assert "It is lossy." in there.findings.warnings
     assert np.array_equal(there.masks["N1"].voxels, here.masks["N1"].voxels)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("asked", "threads"), [("", "8"), ("2", "2"), ("64", "8")])
+def test_a_worker_has_its_share_of_the_cores_but_blas_only_one(monkeypatch, asked, threads):
+    monkeypatch.setattr(runner, "usable_cores", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "16")
+    with runner.Runner(2, Launch()) as workers:
+        settings = workers.outcome(workers.submit(lambda: dict(os.environ)))
+    assert (settings["OMP_NUM_THREADS"], settings["OPENBLAS_NUM_THREADS"]) == (threads, "1")
 
 
 def test_workers_are_kept_take_closures_and_pass_on_errors(capsys):

@@ -14,6 +14,7 @@ from LungCADLib.fusion import DEFAULT_METHOD
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.library.threads import one_blas_thread
 from LungCADLib.malignancy.scorer import Score, Scorer
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.parameter_file import read_parameters
@@ -48,6 +49,7 @@ class FusedLabels(Volume):
 
 
 @naming_arguments()
+@one_blas_thread()
 def features(
     scan: Image,
     mask: Masks,

@@ -24,6 +24,7 @@ from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.library.threads import one_blas_thread
 from LungCADLib.reports.page import render_page
 from LungCADLib.reports.wording import plain_text
 from LungCADLib.results import folder as stored
@@ -37,6 +38,7 @@ Source = tuple[Path, str | None]
 
 
 @naming_arguments()
+@one_blas_thread()
 def analyze(
     scan: Image,
     *,

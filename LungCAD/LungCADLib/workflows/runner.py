@@ -72,12 +72,16 @@ class IdleWorkers:
 class Runner:
     """Runs jobs on this computer, `workers` at once. Leaving its block kills those that run.
 
-    The cores are divided among the workers, unless `launch` gives their threads.
+    The cores are divided among the workers, unless `launch` gives their threads. A lower
+    OMP_NUM_THREADS holds too.
     """
 
     def __init__(self, workers: int, launch: Launch) -> None:
         self.workers, self.description = workers, f"{workers} worker(s)"
-        self.launch = replace(launch, threads=launch.threads or max(usable_cores() // workers, 1))
+        share = max(usable_cores() // workers, 1)
+        if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+            share = min(share, int(asked) or share)
+        self.launch = replace(launch, threads=launch.threads or share)
         self._watchers, self._idle = ThreadPoolExecutor(workers), IdleWorkers()
         self._stopped = threading.Event()
 

@@ -5,11 +5,14 @@ import os
 import sys
 from importlib.util import LazyLoader, find_spec, module_from_spec
 
+# BLAS gets one thread: its others would spin between our small products, on the networks' cores.
+BLAS_SETTINGS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
 
 def start_quickly() -> None:
     """Call this before the slow imports."""
-    # The stages have threads of their own, from which BLAS's would take the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in BLAS_SETTINGS:
+        os.environ.setdefault(name, "1")
     gc.set_threshold(1_000_000)  # Imports and DICOM headers make many objects, and no garbage.
     import numpy
 

@@ -24,6 +24,7 @@ import LungCADLib
 from LungCADLib.errors import Cause
 from LungCADLib.files import recover_folder
 from LungCADLib.workflows import worker
+from LungCADLib.workflows.startup import BLAS_SETTINGS
 
 if TYPE_CHECKING:
     from LungCADLib.analysis.progress import Progress
@@ -31,13 +32,7 @@ if TYPE_CHECKING:
     from LungCADLib.imaging.scan import Scan
     from LungCADLib.workflows.job import Request
 
-THREAD_SETTINGS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
-)
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 _POLL_SECONDS = 0.2
 
 
@@ -272,7 +267,8 @@ def _environment(launch: Launch) -> dict[str, str]:
         paths = [*(str(Path(path).absolute()) for path in sys.path), package]
     return {
         **os.environ,
-        **dict.fromkeys(THREAD_SETTINGS if launch.threads else (), str(launch.threads)),
+        **dict.fromkeys(BLAS_SETTINGS, "1"),
+        **dict.fromkeys(_THREAD_SETTINGS if launch.threads else (), str(launch.threads)),
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONUTF8": "1",
     }
