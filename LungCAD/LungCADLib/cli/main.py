@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _keep_fonts_out_of_home() -> None:
-    """matplotlib would leave a cache of fonts there. It makes this folder only if it is used."""
+    """Send matplotlib's cache of fonts to a temporary folder, which it makes only if used."""
     if "MPLCONFIGDIR" not in os.environ:
         folder = Path(tempfile.gettempdir(), f"lungcad-fonts-{os.urandom(8).hex()}")
         os.environ["MPLCONFIGDIR"] = str(folder)

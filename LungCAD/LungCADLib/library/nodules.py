@@ -131,7 +131,7 @@ def fuse(
 
 @cache
 def _shipped_scorer() -> Scorer:
-    """Opening a model takes longer than scoring a nodule. A user's own may change between calls."""
+    """The shipped model, opened once. A user's own may change between calls, so it is not kept."""
     return Scorer()
 
 

@@ -13,7 +13,7 @@ _MOST_LEVELS = 12
 
 
 class Column(Frozen):
-    """Numbers, or else words: each of `levels` but the first is then an input of 0 or 1."""
+    """A table's column as inputs: a number, or a 0 or 1 for each of `levels` but the first."""
 
     name: str
     levels: tuple[str, ...] = ()

@@ -46,7 +46,7 @@ class RadiomicsInput(Frozen):
 
 
 class TraitsInput(Frozen):
-    """`version` changes whenever a trait's definition does."""
+    """The model takes the nodule's traits. `version` changes with any trait's definition."""
 
     kind: Literal["traits"] = "traits"
     version: Literal[1] = 1
@@ -97,7 +97,7 @@ class Scaling(Frozen):
 
     @classmethod
     def fit(cls, values: np.ndarray, logarithmic: Sequence[int] = ()) -> Self:
-        """`values` has a row per nodule. Each column needs at least one finite value."""
+        """The scaling of a table with a row per nodule. Each column needs one finite value."""
         values = np.where(np.isfinite(values), values, np.nan)
         spread = np.nanstd(_stretched(values, logarithmic), axis=0)
         return cls(
@@ -109,7 +109,7 @@ class Scaling(Frozen):
         )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """As float32, with 0 for the training median and for a missing value."""
+        """Scale values to float32, with 0 for the training median and for a missing value."""
         median = _stretched(np.array(self.median), self.logarithmic)
         scaled = (_stretched(values, self.logarithmic) - median) / np.array(self.spread)
         scaled = np.where(np.isfinite(scaled), scaled, 0)
@@ -117,8 +117,10 @@ class Scaling(Frozen):
 
 
 class Preprocessing(Frozen):
-    """`scaling` belongs to feature models. `ranges` holds the least and greatest training value
-    of each of `ranges.plain_facts`. `columns` are the inputs that come from a table.
+    """The steps from a nodule to a model's input.
+
+    `scaling` belongs to feature models. `ranges` holds the least and greatest training value of
+    each of `ranges.plain_facts`. `columns` are the inputs that come from a table.
     """
 
     input: Annotated[

@@ -21,7 +21,7 @@ _ENCLOSED_PERCENT = 90
 
 
 def plain_facts(crop: Volume, mask: Mask) -> dict[str, float]:
-    """`crop` and `mask` share an axial grid."""
+    """The nodule's size and density, and the voxel size. `crop` and `mask` share an axial grid."""
     facts = {
         "diameter_mm": np.cbrt(6 / np.pi * mask.volume_mm3),
         "mean_hu": crop.voxels[mask.voxels].mean(),
@@ -59,7 +59,7 @@ def feature_flags(names: Sequence[str], values: np.ndarray, scaling: Scaling) ->
 
 
 def enclosure_flags(traits: Mapping[str, float]) -> list[str]:
-    """A small piece of a mass would score as low as a small nodule."""
+    """Flag an outline with no lung around it: a piece of a mass scores as low as a small nodule."""
     if traits["wall_percent"] < _ENCLOSED_PERCENT:
         return []
     return ["No lung surrounds the outline; if it is part of a larger mass, the score is too low"]

@@ -38,7 +38,7 @@ _LEAST_SHIFT = 0.005
 
 @dataclass(frozen=True)
 class Reason:
-    """By being `value` and not the training median `typical`, a feature moved the score `shift`.
+    """How far a feature moved the score (`shift`), by being `value` and not the median `typical`.
 
     A trait stands for its group, whose whole shift it carries, and `feature` is in plain words.
     """
@@ -58,9 +58,11 @@ class Reason:
 
 @dataclass(frozen=True)
 class Score:
-    """A feature model gives `reasons`, the strongest first; a network gives `heat_map`, on the
-    scan's voxels. `flags` say how the nodule lies outside what the model was trained on, and
-    first of all if the model does not beat size alone.
+    """A nodule's suspicion, and what explains it.
+
+    A feature model gives `reasons`, the strongest first; a network gives `heat_map`, on the scan's
+    voxels. `flags` say how the nodule lies outside what the model was trained on, and first of all
+    if the model does not beat size alone.
     """
 
     suspicion: float
@@ -103,7 +105,7 @@ class Scorer:
         return not isinstance(self.preprocessing.input, TableInput)
 
     def score(self, volume: Volume, mask: Mask, row: Row | None = None) -> Score:
-        """`volume` is a whole scan or a crop, in HU. `mask` may have any grid in the same space.
+        """Score a nodule. `volume` is a whole scan or a crop, in HU; `mask` may have any grid.
 
         `row` holds the clinical columns of a model that has any.
         """
@@ -123,7 +125,7 @@ class Scorer:
         return self._score_features(steps.input.features(crop, inside) | self._cells(row), flags)
 
     def score_row(self, row: Row) -> Score:
-        """With a model that sees no image."""
+        """Score a table's row, with a model that sees no image."""
         return self._score_features(self._cells(row), [self.caution] if self.caution else [])
 
     def _cells(self, row: Row | None) -> dict[str, float]:

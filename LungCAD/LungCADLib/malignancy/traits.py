@@ -17,7 +17,7 @@ MARGIN_MM = 5.0
 
 
 class Trait(NamedTuple):
-    """The traits of a `group` go together, so they explain a score as one."""
+    """How a trait is named to users. Those of one `group` explain a score together."""
 
     group: str
     words: str
@@ -109,7 +109,7 @@ def _quantile(values: np.ndarray, share: float) -> float:
 def _margin(
     hu: np.ndarray, depth_mm: np.ndarray, weights: np.ndarray, pixel_mm: np.ndarray, core_hu: float
 ) -> dict[str, float]:
-    """`weights` say how much each slice counts."""
+    """The traits of the margin and the surroundings. `weights` say how much each slice counts."""
 
     def ring(near_mm: float, far_mm: float) -> np.ndarray:
         return (depth_mm < -near_mm) & (depth_mm >= -far_mm)
@@ -130,7 +130,7 @@ def _margin(
     slope, inward = _slope(soft_hu, pixel_mm), _slope(_blurred(depth_mm, 0.8, pixel_mm), pixel_mm)
 
     def turned(where: np.ndarray) -> np.ndarray:
-        """Its real part crosses the outline, and the other runs along it."""
+        """The gradient as a complex number: real across the outline, imaginary along it."""
         down, right = (part[where] for part in inward)
         return (slope[0][where] + 1j * slope[1][where]) * np.exp(-1j * np.arctan2(right, down))
 
@@ -157,7 +157,7 @@ def _margin(
 
 
 def _blurred(values: np.ndarray, sigma_mm: float, pixel_mm: np.ndarray) -> np.ndarray:
-    """Within each slice."""
+    """A Gaussian blur within each slice."""
     for axis, sigma in enumerate((sigma_mm / pixel_mm).tolist(), 1):
         values = ndimage.correlate1d(values, _gaussian(sigma), axis, mode="nearest")
     return values

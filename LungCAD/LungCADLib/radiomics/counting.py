@@ -11,7 +11,7 @@ _EPSILON = np.finfo(float).eps
 
 
 class Bins:
-    """The columns of such a row. Each has its `image` and the `value` that it counts."""
+    """The columns of several images' histograms, each with its `image` and its `value`."""
 
     def __init__(self, widths: np.ndarray, value: np.ndarray | None = None) -> None:
         """Without `value`, each image's columns count 0, 1, 2 and so on."""

@@ -28,7 +28,7 @@ def log_fits(region: Region, sigma_mm: float) -> bool:
 
 
 def laplacian_of_gaussian(region: Region, sigma_mm: float) -> np.ndarray:
-    """Normalised across scale, at the nodule's voxels. NaN where the image is too small."""
+    """The scale-normalised filter at the nodule's voxels. NaN where the image is too small."""
     if not log_fits(region, sigma_mm):
         return np.full(len(region.values), np.nan)
     spacing_mm = region.spacing_mm.tolist()
@@ -54,7 +54,7 @@ def laplacian_of_gaussian(region: Region, sigma_mm: float) -> np.ndarray:
 
 
 def gradient_magnitude(region: Region) -> np.ndarray:
-    """From central differences with edges repeated, at the nodule's voxels."""
+    """The gradient's length at the nodule's voxels, by central differences with edges repeated."""
     voxels, position, squares = region.voxels, region.positions, 0
     for axis in (2, 1, 0):
         before, after = list(position), list(position)

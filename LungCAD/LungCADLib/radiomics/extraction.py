@@ -33,7 +33,10 @@ class Features:
 def extract_features(
     volume: Volume, mask: Mask, settings: RadiomicsSettings | Parameters | None = None
 ) -> Features:
-    """`volume` is a whole scan or a crop. `mask` may have any grid in the same space."""
+    """Compute all features of one nodule.
+
+    `volume` is a whole scan or a crop. `mask` may have any grid in the same space.
+    """
     settings = settings or RadiomicsSettings()
     if isinstance(settings, Parameters):
         region, at = preprocess_as_pyradiomics(volume, mask, settings), ""

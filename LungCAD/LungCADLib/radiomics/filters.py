@@ -71,7 +71,7 @@ def _convolve(source: np.ndarray, lags: tuple[int, ...]) -> np.ndarray:
 
 
 def _rescaled(values: np.ndarray, largest: np.float64, curve: str) -> np.ndarray:
-    """Each curve is scaled so that the image's largest magnitude maps to itself."""
+    """The values through one curve, scaled so that the image's largest magnitude maps to itself."""
     match curve:
         case "Square":
             return (values * (1 / np.sqrt(largest))) ** 2

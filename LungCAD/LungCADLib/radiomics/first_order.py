@@ -30,7 +30,7 @@ _QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 def first_order_features(
     values: np.ndarray, levels: Levels, voxel_mm3: float, shift: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """`values` and the energies' `shift` have a row per image, and so has each result."""
+    """Each feature by image. `values` and the energies' `shift` have a row per image."""
     count = values.shape[1]
     values = np.sort(values, axis=1)
     lowest, highest = values[:, 0], values[:, -1]
@@ -71,7 +71,7 @@ def first_order_features(
 
 
 def _quantiles(ordered: np.ndarray) -> np.ndarray:
-    """As `np.quantile` rounds them, which is slow to start and would sort the rows again."""
+    """Each sorted row's quantiles, rounded as by `np.quantile`, which would sort them again."""
     part, index = np.modf((ordered.shape[1] - 1) * _QUANTILES)
     below = index.astype(int)
     low, high = ordered[:, below], ordered[:, below + (part > 0)]

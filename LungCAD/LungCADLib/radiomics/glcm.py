@@ -35,7 +35,7 @@ NAMES = (
 
 
 def glcm_features(levels: Levels, neighbours: Neighbours, with_mcc: bool) -> dict[str, np.ndarray]:
-    """Where no two voxels touch, only a flat image's MCC is set."""
+    """Each feature by image. Where no two voxels touch, only a flat image's MCC is set."""
     bins, images, is_flat = levels.bins, levels.images, levels.bins.widths == 1
     if not len(neighbours.first):
         return {"MCC": np.where(is_flat, 1, np.nan)}
@@ -137,7 +137,7 @@ def _sum_features(bins: Bins, shares: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _information_features(marginal: np.ndarray, joint: np.ndarray) -> dict[str, np.ndarray]:
-    """From the entropies. Haralick's HXY1 and HXY2 both equal twice the marginal one."""
+    """Imc1 and Imc2 from the entropies. HXY1 and HXY2 both equal twice the marginal one."""
     mutual = 2 * marginal - joint
     mutual[mutual < 1e-13] = 0
     return {

@@ -49,7 +49,7 @@ def planned_features(plan: Plan) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 @cache
 def image_names(kind: ImageType, slice_axis: int | None) -> list[str]:
-    """In pyradiomics' order."""
+    """The names of the images that a filter gives, in pyradiomics' order."""
     if kind.filter == "Wavelet":  # The letters stand for x, y and z.
         low, *others = map("".join, product("LH", repeat=3 if slice_axis is None else 2))
         return [f"wavelet-{bands}" for bands in (*others, low)]

@@ -10,7 +10,7 @@ _LEADING_AXES = np.argmax(_DIRECTIONS != 0, axis=1)
 
 
 class Neighbours:
-    """Voxels are numbered in array order. A pair is two voxels one step apart.
+    """All pairs of voxels that are one step apart. Voxels are numbered in array order.
 
     Pairs are listed by `direction`, and then line by line in the order of a walk along it.
     """

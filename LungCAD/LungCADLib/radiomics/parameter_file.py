@@ -116,7 +116,7 @@ _FIXED = {
 
 
 def read_parameters(path: Path | str, engine: str = "lungcad") -> Parameters:
-    """Raises InputError with every setting that is wrong, or that LungCAD lacks."""
+    """Read a pyradiomics parameter file. The error names each wrong or unsupported setting."""
     from ruamel.yaml import YAML, YAMLError  # The reader that pyradiomics has: 1e-3 is a number.
 
     path, problems = Path(path), list[str]()

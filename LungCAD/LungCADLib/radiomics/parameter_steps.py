@@ -44,7 +44,7 @@ def preprocess_as_pyradiomics(volume: Volume, mask: Mask, parameters: Parameters
 
 
 def _normalized(volume: Volume, scale: float, outlier_sds: float | None) -> Volume:
-    """By the mean and the spread of the whole image."""
+    """The image in standard deviations from its own mean, times `scale`."""
     check_numbers(volume.voxels)
     if volume.voxels.min() == volume.voxels.max():
         raise InputError("The image has one value throughout, so it can't be normalised")
@@ -116,7 +116,7 @@ def _cubic(source: np.ndarray, lattice: list[np.ndarray], covered: np.ndarray) -
 
 
 def _resegmented(region: Region, parameters: Parameters) -> Region:
-    """Without the voxels whose values lie outside the range."""
+    """The region without the voxels whose values lie outside the range."""
     values, limits = region.values, np.array(parameters.resegment_range)
     if parameters.resegment_mode == "relative":
         limits = values.max() * limits

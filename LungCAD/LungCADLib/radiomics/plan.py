@@ -32,7 +32,7 @@ class ImageType:
 
 @dataclass(frozen=True)
 class Plan:
-    """`features` are such as "glcm_Contrast"; without any, the usual ones are taken.
+    """The features, such as "glcm_Contrast", to take from each image; by default the usual ones.
 
     With a `slice_axis`, textures and wavelets stay within the slices across that array axis.
     """

@@ -88,7 +88,7 @@ def check_mask_size(inside: np.ndarray) -> None:
 def _resample(
     voxels: np.ndarray, box: Box, inside: np.ndarray, steps: list[float]
 ) -> tuple[np.ndarray, Box, np.ndarray]:
-    """`steps` is the new voxel size in old voxels.
+    """Resample the crop and its mask. `steps` is the new voxel size in old voxels.
 
     It works in indices and float64, so that where the nodule lies cannot change a rounding.
     The mask becomes the voxels that it fills most, as many as keep its volume: by nearest

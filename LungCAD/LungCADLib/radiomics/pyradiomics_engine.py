@@ -52,7 +52,7 @@ def compute(region: Region, plan: Plan) -> np.ndarray:
 def compute_by_file(
     volume: Volume, mask: Mask, region: Region, parameters: Parameters
 ) -> np.ndarray:
-    """pyradiomics does its own preprocessing; `region` only tells what it must leave out."""
+    """Run pyradiomics with its own preprocessing. `region` tells which LoG scales it skips."""
     extractor = _extractor(parameters.document)
     return _execute(extractor, volume, *locate(mask, volume.grid), region, parameters.plan)
 
@@ -78,7 +78,7 @@ def _execute(
 
 @cache
 def _extractor(document: str) -> Any:
-    """For the content of a parameter file, as JSON."""
+    """pyradiomics' extractor for the content of a parameter file, given as JSON."""
     check_installed()
     from radiomics.featureextractor import RadiomicsFeatureExtractor
 

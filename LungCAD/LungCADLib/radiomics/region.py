@@ -11,7 +11,7 @@ from LungCADLib.geometry.volume import bounding_box
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """`inside` marks the nodule within `box`, its bounding box in `voxels`.
+    """An image and its nodule: `inside` marks the nodule within `box`, its bounding box.
 
     Shape is measured on `outline`, which differs where a range of values has taken voxels out.
     """
@@ -24,7 +24,7 @@ class Region:
 
     @classmethod
     def of(cls, voxels: np.ndarray, spacing_mm: np.ndarray, mask: np.ndarray) -> "Region":
-        """`mask` is as large as `voxels`, and not empty."""
+        """The region of a mask that is as large as `voxels`, and not empty."""
         box = bounding_box(mask)
         return cls(voxels, spacing_mm, box, mask[box], mask[box])
 

@@ -26,7 +26,7 @@ _CHUNK_POINTS = 256
 
 
 def shape_features(inside: np.ndarray, spacing_mm: np.ndarray) -> dict[str, float]:
-    """`inside` is cropped to its bounding box."""
+    """The shape features of a mask that is cropped to its bounding box."""
     padded = np.zeros([size + 2 for size in inside.shape], dtype=bool)
     padded[1:-1, 1:-1, 1:-1] = inside
     area_mm2, volume_mm3 = _area_and_volume(padded, spacing_mm)

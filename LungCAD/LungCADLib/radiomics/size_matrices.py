@@ -77,7 +77,7 @@ class EqualPairs:
 
 
 def glrlm_features(pairs: EqualPairs) -> dict[str, np.ndarray]:
-    """Averaged over directions. There are no features if no line holds two voxels."""
+    """Run-length features, averaged over directions. None if no line holds two voxels."""
     levels, direction = pairs.levels, pairs.direction
     if not pairs.directions:
         return {}
@@ -133,7 +133,7 @@ def _zones(lower: np.ndarray, higher: np.ndarray, voxels: int) -> np.ndarray:
 def _features(
     names: dict[str, str], counts: np.ndarray, sizes: np.ndarray, levels: Levels
 ) -> dict[str, np.ndarray]:
-    """`counts` is by direction, size and column of `levels`. Directions are averaged."""
+    """The named formulas, averaged over directions. `counts` is by direction, size and level."""
     directions, bins = len(counts), levels.bins
     by_column = (sizes ** np.array([[0.0], [1], [2], [-2]])) @ counts
     # By the power of the size, the power of the level, direction and image.

@@ -17,20 +17,20 @@ def cubic_b_spline(offsets: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=128)
 def coefficient_weights(size: int) -> np.ndarray:
-    """From a line of voxels to its spline's coefficients, with two more at each end."""
+    """The matrix from a line of voxels to its spline's coefficients, two more at each end."""
     mirrored = np.abs((np.arange(-2, size + 2) + size - 1) % max(2 * size - 2, 1) - (size - 1))
     spread = np.eye(size)[mirrored]
     return (spread @ np.linalg.inv((spread[1:-3] + 4 * spread[2:-2] + spread[3:-1]) / 6)).T
 
 
 def spline_weights(size: int, positions: np.ndarray) -> np.ndarray:
-    """From a line of voxels to its values at `positions`."""
+    """The matrix from a line of voxels to its values at `positions`."""
     knots = np.arange(-2, size + 2)[:, None]
     return coefficient_weights(size) @ cubic_b_spline(knots - positions)
 
 
 def along_each_axis(voxels: np.ndarray, matrices: Iterable[np.ndarray]) -> np.ndarray:
-    """Each matrix has a row per old voxel and a column per new one."""
+    """Apply a matrix along each axis, with a row per old voxel and a column per new one."""
     voxels = voxels.astype(float)
     for matrix in matrices:  # The first axis is used up, and comes back last.
         voxels = (voxels.reshape(len(voxels), -1).T @ matrix).reshape(*voxels.shape[1:], -1)

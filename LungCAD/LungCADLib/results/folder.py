@@ -86,7 +86,7 @@ def best_marks(findings: Findings) -> list[dict[str, object]]:
 
 
 def import_dicom_writer_meanwhile() -> None:
-    """Import highdicom on another core during the analysis. That takes as long as its work."""
+    """Import highdicom in a thread during the analysis, as it is slow to import."""
 
     def preload() -> None:
         with suppress(Exception):  # The run may be ending; if not, the writer will report it.

@@ -20,7 +20,7 @@ _LOST = "The connection to the Dask scheduler was lost; run the command again"
 
 
 class ClusterRunner(Runner):
-    """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote.
+    """Runs jobs on Dask. `scheduler` is an address, or the file of `--scheduler-file`.
 
     Leaving its block drops the jobs that are left, and leaves the cluster running.
     """

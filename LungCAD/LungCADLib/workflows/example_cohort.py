@@ -36,7 +36,10 @@ classifiers = ["logistic", "lightgbm"]
 
 
 def write_example_cohort(folder: Path) -> None:
-    """Two centres and two readers. Malignant nodules tend to be larger, rougher and hazier."""
+    """Write a generated cohort and a study file for it.
+
+    Two centres and two readers. Malignant nodules tend to be larger, rougher and hazier.
+    """
     rng, rows = np.random.default_rng(0), []
     for number in range(NODULES):
         is_malignant, centre = number % 2, "AAB"[number % 3]

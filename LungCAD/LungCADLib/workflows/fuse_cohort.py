@@ -54,7 +54,7 @@ def _fuse_row(folder: Path, method: str, nodule: CohortNodule) -> list[dict[str,
 
 
 def _mask_name(row: Row) -> str:
-    """The line number keeps apart ids that differ only in letter case or punctuation."""
+    """A mask's file name. The line number keeps apart ids that differ only in case or symbols."""
     return f"masks/{row.line:04}-{re.sub('[^A-Za-z0-9_-]+', '_', row.get('id'))[-60:]}.nrrd"
 
 

@@ -98,7 +98,7 @@ def model_versions(settings: Settings) -> dict[str, str]:
 
 
 def _check_request(request: Request, reads_scan: bool) -> None:
-    """The output folder is replaced whole, so it must hold no input."""
+    """Refuse options that conflict, and an input in the output folder, which is replaced whole."""
     out = request.out.resolve()
     if request.interval_days is not None and not request.prior:
         raise InputError("--interval-days is the time since a prior; give that with --prior")

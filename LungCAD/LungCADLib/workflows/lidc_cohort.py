@@ -76,7 +76,7 @@ def _attempt(folder: Path, job: tuple[FoundScan, list[Path], int]) -> list[_Row]
 
 
 def _scan_rows(folder: Path, found: FoundScan, readings: Sequence[Path], number: int) -> list[_Row]:
-    """`number` counts the patient's scans."""
+    """Write one scan's nodules, and give their rows. `number` counts the patient's scans."""
     if not readings:
         raise InputError("no XML file reads it")
     scan = found.read()
@@ -104,7 +104,7 @@ def _scan_rows(folder: Path, found: FoundScan, readings: Sequence[Path], number:
 
 
 def _write_files(folder: Path, name: str, scan: Scan, nodule: DrawnNodule) -> _Row:
-    """The crop, and each reader's mask on its voxels, which is how pyradiomics takes them too."""
+    """Write the crop, and each reader's mask on its voxels, as pyradiomics needs them."""
     crop, _ = _CROP.apply(scan.volume, unite(nodule.masks))
     images = {"image": crop}
     images |= {f"mask_{own.layer + 1}": place(own.mask, crop.grid) for own in nodule.readers}
@@ -116,7 +116,7 @@ def _write_files(folder: Path, name: str, scan: Scan, nodule: DrawnNodule) -> _R
 
 
 def _label(ratings: Sequence[str]) -> str:
-    """Empty where too few readers rated it, or their median is undecided. LIDC's 0 is no rating."""
+    """Benign or malignant; empty with too few ratings or an undecided median. 0 is no rating."""
     numbers = [int(rating) for rating in ratings if int(rating)]
     if len(numbers) < _FEWEST_RATINGS or (median := statistics.median(numbers)) == _UNDECIDED:
         return ""
@@ -124,6 +124,6 @@ def _label(ratings: Sequence[str]) -> str:
 
 
 def _patient_id(found: FoundScan) -> str:
-    """As the archive spells it, so that its other tables can be joined to this one."""
+    """The patient's ID as the archive spells it, so that its other tables can be joined."""
     headers = read_source_datasets(found.files[:1]) if found.patient else []
     return str(headers[0].get("PatientID") or found.patient) if headers else found.uid

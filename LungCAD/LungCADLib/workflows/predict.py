@@ -69,7 +69,7 @@ def _score_row(scorer: Scorer, row: Row) -> Outcome[Score]:
 
 @lru_cache(maxsize=1)
 def _scorer(folder: Path, version: str) -> Scorer:
-    """A worker opens the model once. `version` tells a retrained model from the one before."""
+    """The model, opened once in each worker. `version` tells a retrained one from the last."""
     return Scorer(folder, has_table=True)
 
 

@@ -10,7 +10,7 @@ from LungCADLib.tables import write_table
 
 @dataclass(frozen=True)
 class RowNote:
-    """`status` is ok, failed, or a word for a row that has values and a `message` on them."""
+    """What became of a row. `status` is ok, failed, or a word for values with a `message`."""
 
     id: str
     status: str

@@ -10,7 +10,7 @@ BLAS_SETTINGS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THRE
 
 
 def start_quickly() -> None:
-    """Call this before the slow imports."""
+    """Set threads and garbage collection, and put off unused imports. Call it before any others."""
     for name in BLAS_SETTINGS:
         os.environ.setdefault(name, "1")
     gc.set_threshold(1_000_000)  # Imports and DICOM headers make many objects, and no garbage.

@@ -84,7 +84,7 @@ class WorkerProcess:
         self.cancel()
 
     def start(self, work: Callable[[], object], progress: "Progress | None" = None) -> None:
-        """`work` may be a closure, or come from a notebook."""
+        """Start a job. `work` may be a closure, or come from a notebook."""
         self.failure, self.result, self._progress = None, None, progress
         self._stage, self._last_words, self._started = "starting", "", time.monotonic()
         with ExitStack() as stack:
@@ -195,7 +195,7 @@ class WorkerProcess:
         self._reader.start()
 
     def _stop_process(self) -> None:
-        """PythonSlicer is only a launcher: killing it alone would leave the interpreter running."""
+        """Kill the worker and its children, since PythonSlicer is only a launcher."""
         process = self._process
         if process is None or process.stdin is None or process.stdin.closed:
             return

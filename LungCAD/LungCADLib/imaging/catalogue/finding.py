@@ -83,7 +83,7 @@ def files_of(keys: Iterable[str], store: Store) -> list[SourceFile]:
 
 
 def _is_settled(survey: Survey | None) -> bool:
-    """Whether a stored survey can be kept. Damage may have been a network's hiccup."""
+    """Whether a stored survey can be kept. Not with damage, which the network may have caused."""
     return (
         survey is not None
         and not any(rest["damaged"] for rest in survey["remainders"])

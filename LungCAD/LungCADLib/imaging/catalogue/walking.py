@@ -19,7 +19,7 @@ BATCH_FOLDER = ".lungcad-batch"
 
 @dataclass(frozen=True)
 class Folder:
-    """`groups` may be DICOM: each is one zip archive, or some of the other files.
+    """A folder's files. `groups` may be DICOM: each is one zip archive, or some other files.
 
     `images` has the files that make up each image. `unreadable` has what could be a scan but
     cannot be opened, and `skipped` what is not looked into.

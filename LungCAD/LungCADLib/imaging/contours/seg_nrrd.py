@@ -23,7 +23,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": " ", "\0": ""})
 
 @dataclass(frozen=True)
 class Segment:
-    """`color` is red, green and blue from 0 to 1; `terminology` a Slicer terminology entry."""
+    """A mask to write. `color` is RGB from 0 to 1, and `terminology` a Slicer terminology entry."""
 
     id: str
     name: str

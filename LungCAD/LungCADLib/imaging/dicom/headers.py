@@ -234,7 +234,7 @@ def _date(dataset: Dataset, keyword: str) -> date | None:
 
 
 def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
-    """None also for what anonymisers write: an age of 0, or a birth in 1900."""
+    """The patient's age. None also for what anonymisers write: 0 years, or a birth in 1900."""
     years = 0.0
     if stated := re.fullmatch(r"(\d{1,3})([YMWD]?)", text(dataset, "PatientAge").upper()):
         years = int(stated[1]) * _YEARS_PER_UNIT[stated[2] or "Y"]

@@ -113,7 +113,7 @@ def _pydicom_decodes(syntax: uid.UID) -> bool:
 
 
 def _decoded_by_itk(dataset: Dataset) -> np.ndarray:
-    """ITK gets the pixels without their rescale, since it would apply one frame's to all."""
+    """Decode with ITK. It gets no rescale, since it would apply one frame's to all."""
     bare = Dataset(dataset["SamplesPerPixel":"SmallestImagePixelValue"])
     bare.add(dataset["PixelData"])
     bare.PhotometricInterpretation = "MONOCHROME2"

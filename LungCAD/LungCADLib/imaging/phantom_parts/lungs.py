@@ -17,7 +17,7 @@ _CARINA = (-2.0, 10.0, 38.0, 8.0)
 
 @dataclass(frozen=True)
 class LungTrees:
-    """`bronchi` and `central_airways` (the trachea and main bronchi) are lumens."""
+    """The vessels and airways. `bronchi` and `central_airways` (with the trachea) are lumens."""
 
     vessels: Tubes
     bronchi: Tubes
@@ -66,7 +66,7 @@ def _targets(lungs_mm: Volume, side: int, random: np.random.Generator) -> np.nda
 
 
 def _beside(arteries: np.ndarray) -> np.ndarray:
-    """A bronchus runs behind its artery, and narrows to nothing where CT would lose it."""
+    """The bronchi: each runs behind its artery, and narrows to nothing where CT would lose it."""
     rows, radii = arteries.copy(), arteries[:, 3]
     rows[:, 1] += 2.1 * radii
     rows[:, 3] = 0.8 * radii * np.clip((radii - _SMALLEST_BRONCHUS_MM) / 0.3, 0, 1)

@@ -34,7 +34,7 @@ class BatchInput:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """A "kept" result is an earlier run's. `no_prior` says why the scan was given no prior."""
+    """What became of a scan. "kept" is an earlier run's result; `no_prior` says why it has none."""
 
     state: Literal["analysed", "kept", "failed"]
     message: str = ""

@@ -9,7 +9,7 @@ from LungCADLib.workflows.batch.entries import Item, Outcome
 
 
 class Histories:
-    """A scan waits until all its patient's scans of earlier days have an outcome."""
+    """Each patient's scans by date. A scan waits until those of earlier days have an outcome."""
 
     def __init__(self, items: Iterable[Item], outcomes: Mapping[str, Outcome]) -> None:
         self._outcomes = outcomes

@@ -34,7 +34,7 @@ _BYTES_PER_WORKER = 2 * 2**30
 
 @dataclass(frozen=True)
 class Options:
-    """`workers` is how many scans run at once. `python` is for Slicer, to name PythonSlicer."""
+    """How a batch runs. `workers` counts scans at once; in Slicer, `python` is PythonSlicer."""
 
     workers: int | None = None
     scheduler: str | None = None
@@ -49,7 +49,7 @@ class Options:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """`folders` are those of the scans that are ok. `kept` of them were up to date already."""
+    """A batch's counts, and the `folders` that are ok, of which `kept` were up to date already."""
 
     folders: list[Path]
     kept: int

@@ -48,7 +48,7 @@ def refresh_tables(result: Path) -> None:
 
 @dataclass(frozen=True)
 class Tables:
-    """In the `final` writing, a table that can't be replaced is put beside the old one."""
+    """Writes a batch's tables. In the `final` writing, one that can't be replaced is put beside."""
 
     ledger: Ledger
     report: Callable[[str], None] = lambda line: None
@@ -100,7 +100,7 @@ class Tables:
         }, findings
 
     def _marks(self, scans: Sequence[Cells]) -> Iterator[Cells]:
-        """A scan whose name is taken, as by another ct.nii.gz, goes by its place in the input."""
+        """All scans' marks. A scan whose name is taken, as ct.nii.gz may be, goes by its place."""
         taken: set[str] = set()
         for scan in scans:
             if findings := self._completed(scan)[1]:
@@ -127,7 +127,7 @@ class Tables:
                 self.report(f"{name} is open in another program, so the new one is {kept.name}")
 
     def _replace(self, new: Path, target: Path) -> None:
-        """A table that somebody has edited is kept under another name."""
+        """Put a table in place. One that somebody has edited is kept under another name."""
         key = f"table/{target.name}"
         present = file_digest(target) if target.exists() else None
         if present and present not in (self.ledger.get(key) or ()):

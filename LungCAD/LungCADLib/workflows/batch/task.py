@@ -31,7 +31,7 @@ class Receipt(BaseModel):
 
 @dataclass(frozen=True)
 class Task:
-    """With `versions`, the worker checks that it has the same models, as it must on a cluster."""
+    """One scan's job. With `versions`, the worker checks that it has the same models."""
 
     request: Request
     receipt: Receipt
