@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Side
 from LungCADLib.findings.types import Analysis, Findings, ScanFacts, WeakMark
+from LungCADLib.geometry.islands import nearby_pairs
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.nodules.outlining import outline_nodule
@@ -148,20 +148,26 @@ def _with_points(
     """Add the nodule at each of the user's points."""
     volume, outliner = assessor.scan.volume, assessor.models.outliner
     with stages("outlining"):
-        outlines = {
-            f"N{number}": outline_nodule(volume, point, outliner)
-            for number, point in enumerate(points_lps_mm, 1)
-        }
+        outlines = [outline_nodule(volume, point, outliner) for point in points_lps_mm]
     with stages("scoring"):
-        for id, outline in outlines.items():
-            analysis = assessor.put(analysis, outline.mask, id, "given", 1.0)
-            analysis = analysis.with_fields(id, clear=is_clear(outline, volume))
+        nodules = [
+            assessor.assess(outline.mask, f"N{number}", "given", 1.0, Decision()).model_copy(
+                update={"clear": is_clear(outline, volume)}
+            )
+            for number, outline in enumerate(outlines, 1)
+        ]
+    masks = [outline.mask for outline in outlines]
     repeats = [
-        f"{first} and {second} are the same nodule."
-        for first, second in combinations(outlines, 2)
-        if same_nodule(outlines[first].mask, outlines[second].mask)
+        f"{nodules[first].id} and {nodules[second].id} are the same nodule."
+        for first, second in (nearby_pairs(masks, 0) if masks else ())
+        if same_nodule(masks[first], masks[second])
     ]
-    return analysis.updated(scan_warnings=(*analysis.findings.scan_warnings, *repeats))
+    by_id = {nodule.id: mask for nodule, mask in zip(nodules, masks, strict=True)}
+    return (
+        replace(analysis, masks=by_id)
+        .with_nodules(nodules)
+        .updated(scan_warnings=(*analysis.findings.scan_warnings, *repeats))
+    )
 
 
 def _finished(analysis: Analysis, chest: Chest | None) -> Analysis:

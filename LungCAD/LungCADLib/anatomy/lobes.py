@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from LungCADLib.imaging.thickness import THICK_SLICE_MM
 
 Lobes = Mapping[tuple[Side, Lobe], Mask]
 LobeSource = Literal["fissures", "position", "segmentation"]
+_Key = TypeVar("_Key")
 
 # In a lung's box, with depth from the apex and reach from the back both running from 0 to 1, the
 # oblique fissure lies at depth = start + slope × reach, and the horizontal one at one depth.
@@ -78,9 +79,7 @@ def locate_lobe(lobes: Lobes, lps_mm: Sequence[float]) -> tuple[Side, Lobe] | No
     for key, mask in lobes.items():
         if mask.covers(np.asarray(lps_mm)):
             return key
-    distances_mm = {key: _distance_mm(mask, lps_mm, MAX_OFF_LOBE_MM) for key, mask in lobes.items()}
-    nearest = min(distances_mm, key=distances_mm.__getitem__, default=None)
-    return nearest if nearest and distances_mm[nearest] <= MAX_OFF_LOBE_MM else None
+    return _nearest(lobes, lps_mm, MAX_OFF_LOBE_MM)
 
 
 def _cut_ends(lung: Mask, scan: Grid) -> tuple[bool, bool]:
@@ -150,9 +149,7 @@ class Anatomy:
 
     def locate(self, lps_mm: Sequence[float]) -> tuple[Side | None, Lobe | None, LobeSource | None]:
         """The side, the lobe, and what the lobe rests on."""
-        side = min(
-            self.lungs, key=lambda side: _distance_mm(self.lungs[side], lps_mm), default=None
-        )
+        side = _nearest(self.lungs, lps_mm)
         place = locate_lobe(self.lobes, lps_mm)
         # A lung without lobes must not borrow one from the other lung.
         if place and (side in (None, place[0]) or side in self.sources):
@@ -172,11 +169,17 @@ def lobe_by_position(side: Side, lung: Mask, lps_mm: Sequence[float]) -> Lobe:
     return "middle" if side == "right" and depth > _HORIZONTAL_DEPTH else "upper"
 
 
-def _distance_mm(mask: Mask, lps_mm: Sequence[float], within_mm: float = 1000) -> float:
-    """Exact when the mask is near, which is when it matters."""
+def _nearest(
+    masks: Mapping[_Key, Mask], lps_mm: Sequence[float], within_mm: float = 1000
+) -> _Key | None:
+    """The mask nearest to a point. It looks close by first, so far masks cost nothing."""
     for reach_mm in (3, min(30, within_mm), within_mm):
-        near = mask.cropped(mask.grid.box_around(lps_mm, reach_mm))
-        if not near.is_empty:
-            points = near.grid.to_lps(np.argwhere(near.voxels))
-            return float(np.linalg.norm(points - lps_mm, axis=1).min())
-    return np.inf
+        apart_mm = {}
+        for key, mask in masks.items():
+            near = mask.cropped(mask.grid.box_around(lps_mm, reach_mm))
+            if not near.is_empty:
+                points = near.grid.to_lps(np.argwhere(near.voxels))
+                apart_mm[key] = np.linalg.norm(points - lps_mm, axis=1).min()
+        if min(apart_mm.values(), default=np.inf) <= reach_mm:
+            return min(apart_mm, key=apart_mm.__getitem__)
+    return None
