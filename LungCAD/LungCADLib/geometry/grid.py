@@ -41,7 +41,7 @@ class Grid:
         direction = np.reshape(image.GetDirection(), (3, 3))[:, ::-1]
         return cls(image.GetSize()[::-1], image.GetSpacing()[::-1], image.GetOrigin(), direction)
 
-    @property
+    @cached_property
     def voxel_mm3(self) -> float:
         return float(np.prod(self.spacing_mm))
 

@@ -1,9 +1,8 @@
 """Telling one nodule in several pieces from several nodules in one mask."""
 
 import numpy as np
+import scipy  # It imports each subpackage on first use, and most masks need only ndimage.
 from scipy import ndimage
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Box
@@ -34,7 +33,7 @@ def split_far_islands(mask: Mask, within_mm: float = ISLAND_GAP_MM) -> list[Mask
     near = np.zeros((count, count), dtype=bool)
     for first, second in nearby_pairs(islands, within_mm):
         near[first, second] = gap_mm(islands[first], islands[second]) <= within_mm
-    cluster_count, cluster_of = connected_components(near, directed=False)
+    cluster_count, cluster_of = scipy.sparse.csgraph.connected_components(near, directed=False)
     clusters = []
     for cluster in range(cluster_count):
         members = np.flatnonzero(cluster_of == cluster)
@@ -58,7 +57,7 @@ def nearby_pairs(masks: list[Mask], within_mm: float) -> list[tuple[int, int]]:
 def gap_mm(first: Mask, second: Mask) -> float:
     """The clear space between the nearest surface voxels of two masks; 0 if they touch."""
     ours, theirs = surface_lps_mm(first), surface_lps_mm(second)
-    _, nearest = KDTree(theirs).query(ours)
+    _, nearest = scipy.spatial.KDTree(theirs).query(ours)
     along_axes_mm = np.abs((theirs[nearest] - ours) @ first.grid.direction)
     clear_mm = np.maximum(along_axes_mm - first.grid.spacing_mm, 0)
     return round(float(np.linalg.norm(clear_mm, axis=1).min()), 2)
