@@ -67,6 +67,14 @@ def test_dense_lung_is_lung_and_is_reported(ct, lungs, side, kind):
     assert dice(resample_mask(mask, ct.grid).voxels, region) > 0.6
 
 
+def test_a_layer_of_dense_lung_along_the_spine_is_not_taken_for_the_wall(ct, lungs):
+    x, y, _ = positions(ct)
+    depth = (y + 0.8 * x)[lungs["right"]]
+    region = lungs["right"] & (y + 0.8 * x > np.sort(depth)[-7000])
+    (_, mask), *_ = find_opacities(find_chest(filled(ct, region), MODEL), [])
+    assert dice(resample_mask(mask, ct.grid).voxels, region) > 0.6
+
+
 def test_a_tumour_under_fluid_gets_no_routine_advice(ct, lungs):
     sick = filled(ct, lungs["left"] & (positions(ct)[1] > 50))
     findings = analyze(Scan(sick, "fluid", 2), Settings(threshold=1)).findings
