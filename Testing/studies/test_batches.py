@@ -12,14 +12,17 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.studies.data.outlined import OutlinedNodule
 from LungCADLib.studies.data.packing import pack_nodules, pack_scan
 from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.simulation.batches import closeups
 from LungCADLib.studies.simulation.batches.chests import simulate_chests
 from LungCADLib.studies.simulation.batches.crops import PAINTED, SIZE, CropSimulator
+from LungCADLib.studies.simulation.batches.fields import blur
 from LungCADLib.studies.simulation.batches.sources import (
     PackedNodules,
     PackedScan,
     PackedScans,
     random_poses,
 )
+from LungCADLib.studies.training.detector.mistakes import scan_mistakes
 
 
 @dataclass
@@ -96,3 +99,42 @@ def test_opaque_lung_is_dense_and_the_right_lung_is_on_the_right(packed):
         right, left, opaque, _ = shown.labels.transpose(0, 1) > 0.9
         assert shown.hu[opaque].median() > -500 > shown.hu[(right | left) & ~opaque].median()
         assert right.nonzero()[:, 3].float().mean() < left.nonzero()[:, 3].float().mean()
+
+
+def middles_hu(shown):
+    return shown.hu[:, 14:18, 14:18, 14:18].flatten(1).mean(1)
+
+
+def test_a_painted_closeup_is_centred_on_its_lesion(simulator):
+    scan = simulator.scans.draw()
+    shown = closeups.painted([scan] * 4, simulator.nodules, 12, False, simulator.rng)
+    lesions = shown.hu[shown.labels > 0]
+    assert len(lesions) > 20
+    # On average the walls cancel out, and the lesions remain.
+    mean = blur(lesions.mean(0)[None], 2.0)[0]
+    assert np.unravel_index(int(mean.argmax()), mean.shape) == pytest.approx([15.5] * 3, abs=2)
+
+
+def test_a_place_beside_a_real_nodule_is_shown_in_its_stead(simulator):
+    beside_mm = np.array([[0.0, 0, 0], [0, 0, 3], [0, 12, 0], [0, -9, 9]])
+    rows, steps_mm = np.zeros(4, dtype=int), np.ones(4)
+    shown = closeups.of_slabs(simulator.nodules, rows, beside_mm, steps_mm, rows, simulator.rng)
+    assert (middles_hu(shown) > -400).tolist() == [True, True, False, False]
+
+
+class Brightness(torch.nn.Module):
+    """Proposes every cell that is denser than lung and than its neighbours."""
+
+    def forward(self, block, log_step):
+        cells = torch.nn.functional.avg_pool3d(block.float(), 4)
+        return torch.cat([10 * cells, 0 * cells, 0 * cells, 0 * cells, 0 * cells + 2], 1)
+
+
+def test_a_mistake_is_where_the_proposer_answered_and_never_on_a_nodule(simulator):
+    scan = simulator.scans.draw()
+    mistakes = scan_mistakes(Brightness(), scan, simulator.rng)
+    for *center_mm, diameter_mm, _ in scan.findings:
+        assert np.linalg.norm(mistakes.places_mm - center_mm, axis=1).min() > diameter_mm / 2
+    believed = mistakes.places_mm[mistakes.beliefs > 0.9][::20]
+    cubes = scan.cubes(believed, np.tile(np.eye(3), (len(believed), 1, 1)), 2)
+    assert (cubes.hu.mean((1, 2, 3)) > -300).float().mean() > 0.9

@@ -18,8 +18,10 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.catalogue import FoundScan
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.models.loader import Model
+from LungCADLib.studies.data.packing import pack_nodules
 from LungCADLib.studies.data.training_data import AnnotatedScan, annotated_scans, outlined_nodules
 from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.training import preparation
 from LungCADLib.studies.training.chest import scoring as chest_scoring
 from LungCADLib.studies.training.detector import scoring
 from LungCADLib.studies.training.detector.examples import IGNORED, NEGATIVE, label_candidates
@@ -96,8 +98,18 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "CONDITIONS", {"plain": scoring.CONDITIONS["plain"]})
     monkeypatch.setattr(chain, "PEAKS", 60)
     monkeypatch.setattr(masses, "DIAMETERS_MM", {32.0: 3})
-    out = tmp_path / "detector"
+    out, learnt = tmp_path / "detector", []
+    monkeypatch.setattr(
+        preparation,
+        "pack_nodules",
+        lambda nodules, path: (
+            learnt.append({n.patient for n in nodules}),
+            pack_nodules(nodules, path),
+        ),
+    )
     assert train(data, "detector", out, "--steps=2", "--folds=2", "--variants=1") == 0
+    # Each fold learns from the outlines on the other's scan, and never from those on its own.
+    assert [patients & {"p0", "p1"} for patients in learnt] == [{"p1"}, {"p0"}]
     scan, result = data / "scans" / "p0.nrrd", tmp_path / "result"
     assert (
         main(["analyze", str(scan), f"--out={result}", f"--detector={out}", "--threshold=1"]) == 0

@@ -42,8 +42,13 @@ def register(subparsers: argparse._SubParsersAction) -> None:
             help="outlined nodules, with a patient column",
         )
     chest = _add_model(models, "chest", "labels the lungs, their dense parts and masses")
-    chest.add_argument("--unmarked", type=Path, metavar="DIR", help="more scans, without reference")
     for folded in (detector, chest):
+        folded.add_argument(
+            "--unmarked",
+            type=Path,
+            metavar="DIR",
+            help="more scans, never scored; list their lesions in --excluded",
+        )
         folded.add_argument("--folds", type=_count, help="default 3")
         folded.add_argument(
             "--first-fold-only", action="store_true", help="train, score and save only that fold"
@@ -84,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace, folder: Path) -> "ModelCard":
-    from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
+    from LungCADLib.studies.data.training_data import annotated_scans
     from LungCADLib.studies.training import recipes
     from LungCADLib.studies.training.chest.build import build_chest
     from LungCADLib.studies.training.detector.build import build_detector
@@ -96,14 +101,14 @@ def _build(arguments: argparse.Namespace, folder: Path) -> "ModelCard":
         return recipe(**given), arguments.credit, arguments.work, folder
 
     scans = annotated_scans(arguments.scans, arguments.reference, arguments.excluded)
+    more = getattr(arguments, "unmarked", None)
+    unmarked = annotated_scans(more, None, arguments.excluded) if more else []
     if arguments.model == "chest":
-        unmarked = annotated_scans(arguments.unmarked) if arguments.unmarked else []
         return build_chest(scans, unmarked, *told(recipes.ChestRecipe))
-    learnt, held_out = outlined_nodules(arguments.nodules, scans)
     if arguments.model == "outliner":
-        return build_outliner(scans, learnt, held_out, *told(recipes.OutlinerRecipe))
+        return build_outliner(scans, arguments.nodules, *told(recipes.OutlinerRecipe))
     return build_detector(
-        scans, learnt, held_out, *told(recipes.DetectorRecipe), arguments.chest_work
+        scans, unmarked, arguments.nodules, *told(recipes.DetectorRecipe), arguments.chest_work
     )
 
 

@@ -19,7 +19,7 @@ from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.studies.data.outlined import OutlinedNodule
 from LungCADLib.studies.data.training_data import AnnotatedScan
 
-BODY_SPACING_MM, BODY_MARGIN_MM = 3.0, 60
+BODY_SPACING_MM, BODY_MARGIN_MM, LUNG_MARGIN_MM = 3.0, 60, 16
 SLAB_PIXEL_MM, SLAB_PIXELS = 0.75, 112
 NEIGHBOURS = 4
 POINT_FINDING_MM = 4.0
@@ -34,8 +34,8 @@ def pack_scan(scan: AnnotatedScan, path: Path, whole_body: bool = False) -> None
     """
     volume = scan.read().reoriented()
     lungs = segment_lungs(volume)
-    box = volume.grid.box_around(lungs.grid.corners_lps_mm(), BODY_MARGIN_MM * whole_body)
-    grid = volume.grid.cropped(box)
+    margin_mm = BODY_MARGIN_MM if whole_body else LUNG_MARGIN_MM
+    grid = volume.grid.cropped(volume.grid.box_around(lungs.grid.corners_lps_mm(), margin_mm))
     grid = grid.with_spacing(
         BODY_SPACING_MM if whole_body else [max(grid.spacing_mm[0], 1.0), 1.0, 1.0]
     )

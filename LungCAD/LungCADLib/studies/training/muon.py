@@ -41,9 +41,14 @@ def fit_with_muon(
 
 
 def run(network: nn.Module, inputs: Tensor, *others: Tensor) -> Tensor:
-    """The network's output for a batch of cubes, which get their one channel here."""
+    """The network's output for a batch of cubes."""
     with mixed_precision(inputs.device):
-        return network(inputs[:, None].to(memory_format=torch.channels_last_3d), *others).float()
+        return network(as_input(inputs), *others).float()
+
+
+def as_input(cubes: Tensor) -> Tensor:
+    """The cubes with their one channel, laid out as the convolutions run fastest."""
+    return cubes[:, None].to(memory_format=torch.channels_last_3d)
 
 
 def _as_matrix(filters: Tensor) -> Tensor:

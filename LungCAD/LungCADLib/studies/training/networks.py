@@ -8,25 +8,34 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 
-def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+def _layer(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, flat: bool = False
+) -> nn.Sequential:
+    """A `flat` layer treats each slice by itself."""
+    sizes = (kernel, 1), (stride, 1), ((kernel - 1) // 2, 0)
+    kernels, strides, padding = ((across if flat else size, size, size) for size, across in sizes)
+    convolution = nn.Conv3d(inputs, outputs, kernels, strides, padding, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
 class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, flat: bool = False) -> None:
         super().__init__()
-        self.layer = _layer(width, width)
+        self.layer = _layer(width, width, flat=flat)
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.layer(features)
 
 
-def _stage(inputs: int, outputs: int, kernel: int, depth: int) -> nn.Sequential:
+def _stage(inputs: int, outputs: int, kernel: int, depth: int, flat: bool = False) -> nn.Sequential:
     """Halves the size, and then runs `depth` layers."""
     return nn.Sequential(
-        _layer(inputs, outputs, kernel, 2), *(_Residual(outputs) for _ in range(depth))
+        _layer(inputs, outputs, kernel, 2, flat), *(_Residual(outputs, flat) for _ in range(depth))
     )
+
+
+def _per_channel(bias: Tensor, features: Tensor) -> Tensor:
+    return bias.to(features.dtype)[..., None, None, None]
 
 
 class UNet(nn.Module):
@@ -51,7 +60,7 @@ class UNet(nn.Module):
         for stage in self.down:
             features = stage(features)
             if len(levels) == 1 and bias is not None:
-                features = features + bias.to(features.dtype)[..., None, None, None]
+                features = features + _per_channel(bias, features)
             levels.append(features)
         levels.pop()
         for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
@@ -106,8 +115,8 @@ class Proposer(nn.Module):
         return self.head(self.body(block, self.scale(log_step)))
 
 
-class Judge(nn.Module):
-    """A 32-voxel patch to one logit: is there a nodule at its centre?"""
+class _SolidJudge(nn.Module):
+    """A patch to one logit, from all of it at half size."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -125,9 +134,46 @@ class Judge(nn.Module):
 
     def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
         features = self.fine(patch)
-        return self.coarse(
-            features + self.scale(log_step).to(features.dtype)[..., None, None, None]
+        return self.coarse(features + _per_channel(self.scale(log_step), features))
+
+
+class _PlaneJudge(nn.Module):
+    """A patch to a logit for each of its three middle planes, the axial one first.
+
+    It learns from real nodules of which only a few slices are known.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = nn.Linear(1, 48)
+        self.fine = nn.Sequential(_layer(2, 24, 3, flat=True), _stage(24, 48, 2, 1, flat=True))
+        self.coarse = nn.Sequential(
+            _stage(48, 64, 2, 2, flat=True),
+            _stage(64, 64, 2, 1, flat=True),
+            nn.Dropout(0.1),
+            nn.Conv3d(64, 1, (1, 4, 4)),
         )
+
+    def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
+        planes = torch.stack([patch.narrow(axis, 15, 2).mean(axis) for axis in (2, 3, 4)], 2)
+        # Faint ground glass differs by little from the lung in the window that shows the wall.
+        features = self.fine(torch.cat([planes, (3 * planes + 2.2).clamp(-1.5, 1.5)], 1))
+        return self.coarse(features + _per_channel(self.scale(log_step), features)).flatten(1)
+
+
+class Judge(nn.Module):
+    """A 32-voxel patch to one logit, of two opinions: is there a nodule at its centre?"""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.solid, self.planes = _SolidJudge(), _PlaneJudge()
+
+    def opinions(self, patch: Tensor, log_step: Tensor) -> tuple[Tensor, Tensor]:
+        return self.solid(patch, log_step), self.planes(patch, log_step)
+
+    def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
+        solid, planes = self.opinions(patch, log_step)
+        return solid + 0.5 * planes.mean(1, keepdim=True)
 
 
 class Outliner(nn.Module):

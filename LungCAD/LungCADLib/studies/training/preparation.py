@@ -53,10 +53,11 @@ def crop_simulator(
     scans: Sequence[AnnotatedScan],
     nodules: Sequence[OutlinedNodule],
     work: Work,
+    name: str,
     rng: np.random.Generator,
     learns_scan_nodules: bool = True,
 ) -> CropSimulator:
-    if not (path := work.folder / "nodules.npz").exists():
+    if not (path := work.folder / f"{name}-nodules.npz").exists():
         pack_nodules(nodules, path)
     return CropSimulator(
         packed_scans(scans, work, rng), PackedNodules(path), rng, learns_scan_nodules

@@ -8,7 +8,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 import torch
 
-ECHOES, REMEMBERED = 4, 24
+REMEMBERED = 24
 
 
 class Batch(Protocol):
@@ -18,13 +18,15 @@ class Batch(Protocol):
 _Batch = TypeVar("_Batch", bound=Batch)
 
 
-def batches(simulate: Callable[[], _Batch], rng: np.random.Generator) -> Iterator[_Batch]:
-    """Fresh batches on a GPU. On a CPU, most are recent ones, mirrored."""
+def batches(
+    simulate: Callable[[], _Batch], rng: np.random.Generator, echoes: int = 4
+) -> Iterator[_Batch]:
+    """Fresh batches on a GPU. On a CPU one in `echoes` is, and the rest are mirrored ones."""
     recent: deque[_Batch] = deque(maxlen=REMEMBERED)
     while torch.get_default_device().type != "cpu":
         yield simulate()
     for step in count():
-        if step % ECHOES == 0 or step < REMEMBERED // 2:
+        if step % echoes == 0 or step < REMEMBERED // 2:
             recent.append(simulate())
             yield recent[-1]
         else:

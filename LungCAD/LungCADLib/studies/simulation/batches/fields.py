@@ -1,9 +1,20 @@
 """Random numbers, random fields and blurs, with other settings for each sample of a batch."""
 
 import math
+from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+_Batch = TypeVar("_Batch")
+
+
+def joined(parts: Sequence[_Batch]) -> _Batch:
+    """Batches of one dataclass of tensors, as one batch."""
+    return type(parts[0])(
+        *map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True))
+    )
 
 
 def uniform(count: int, low: float, high: float) -> Tensor:

@@ -19,9 +19,8 @@ from LungCADLib.studies.simulation.batches.fields import (
 )
 from LungCADLib.studies.simulation.batches.sources import PackedNodules, tensor
 
-SIZE = 48
 TISSUE_HU = 40.0
-DISTRACTOR_SHARE = 0.2
+DISTRACTOR_SHARE = 0.12
 # The share of its air that ground glass takes from the lung.
 GROUND_GLASS = (0.09, 0.55)
 
@@ -39,21 +38,29 @@ class Stamps:
     votes: Tensor
     is_lesion: Tensor
 
+    @classmethod
+    def dealt(cls, kinds: list["Stamps"], cubes: int) -> "Stamps":
+        """The stamps in an order that gives each of so many cubes its share of every kind."""
+        columns = zip(*(vars(kind).values() for kind in kinds), strict=True)
+        shares = ([part.unflatten(0, (cubes, -1)) for part in column] for column in columns)
+        return cls(*(torch.cat(share, 1).flatten(0, 1) for share in shares))
 
-def drawn_stamps(diameter_mm: Tensor, step_mm: float) -> Stamps:
+
+def drawn_stamps(diameter_mm: Tensor, step_mm: Tensor | float, size: int) -> Stamps:
     """Solid, part-solid and ground-glass lesions: lobulated, long, spiculated, hollow or with
-    air bronchograms. Some are instead the strands, bands and specks of a scarred lung.
+    air bronchograms. Some are instead the strands and bands of a scarred lung.
     """
     count, radius = len(diameter_mm), diameter_mm / (2 * step_mm)
     is_lesion = 1 - chance(count, DISTRACTOR_SHARE)
-    radii = torch.lerp(_distractor_radii_mm(count) / step_mm, _lesion_radii(radius), is_lesion)
+    radii = _lesion_radii(radius).clamp_(max=0.42 * size)
+    radii = torch.lerp(_distractor_radii_mm(count) / step_mm, radii, is_lesion)
     radius = torch.lerp(radii.amax(1, keepdim=True) / 2, radius, is_lesion)
 
-    bends = field(SIZE, (radius * uniform(count, 0.7, 1.5)).repeat_interleave(3), 8)
-    bends = bends.view(count, 3, SIZE, SIZE, SIZE)
-    turned = (rotations(count) @ offsets(SIZE).flatten(1)).view_as(bends)
+    bends = field(size, (radius * uniform(count, 0.7, 1.5)).repeat_interleave(3), 8)
+    bends = bends.view(count, 3, size, size, size)
+    turned = (rotations(count) @ offsets(size).flatten(1)).view_as(bends)
     bent = turned + bends * (radius * uniform(count, 0.03, 0.42))[:, None]
-    grain = field(SIZE, (0.35 * radius).clamp(min=1.2), 20)
+    grain = field(size, (0.35 * radius).clamp(min=1.2), 20)
     # 1 on the surface, and 0 in the middle.
     reach = (bent / radii[..., None]).square().sum(1).sqrt()
     reach *= (uniform(count, 0.05, 0.48).square() * grain).exp()
@@ -91,30 +98,27 @@ def drawn_stamps(diameter_mm: Tensor, step_mm: float) -> Stamps:
 
 def real_stamps(
     nodules: PackedNodules,
-    count: int,
-    step_mm: float,
-    mass_mm: tuple[float, float] | None,
+    diameters_mm: np.ndarray,
+    step_mm: np.ndarray | float,
+    size: int,
     rng: np.random.Generator,
 ) -> Stamps:
-    """Outlined nodules with a little of what surrounds them, such as spicules and feeding vessels.
-
-    Some are faded to ground glass. With `mass_mm`, they are enlarged to that range of diameters.
+    """Outlined nodules of about these diameters, scaled to them, with a little of what surrounds
+    them, such as spicules and feeding vessels. Some are faded to ground glass.
     """
-    rows = nodules.draw(count, 3 if mass_mm else 0.7, rng)
+    count, rows = len(diameters_mm), nodules.draw_near(diameters_mm, rng)
     own_mm = nodules.table["diameter_mm"][rows]
-    diameters_mm = np.maximum(own_mm * np.exp(rng.normal(0.1, 0.2, count)), 4)
-    if mass_mm:
-        diameters_mm = np.exp(rng.uniform(np.log(mass_mm[0]), np.log(mass_mm[1]), count))
-    steps_mm = own_mm / np.minimum(diameters_mm / step_mm, 0.65 * SIZE)
-    hu, votes, *_ = nodules.cubes(rows, steps_mm, np.zeros((count, 3)), SIZE, rng)
+    steps_mm = own_mm / np.minimum(diameters_mm / step_mm, 0.65 * size)
+    hu, votes, *_ = nodules.cubes(rows, steps_mm, np.zeros((count, 3)), size, rng)
 
     lung_hu = tensor(nodules.table["lung_hu"][rows]).view(-1, 1, 1, 1)
     fill = ((hu - lung_hu) / (TISSUE_HU - lung_hu)).clamp_(-0.1, 1.5)
     wall = ((blur((hu > -200) * (1 - votes), 2.0) - 0.15) * 6).clamp_(0, 1)
     around = (3 * blur(votes, uniform(count, 0.5, 2.5))).clamp_(max=1) * (1 - wall)
     fill *= torch.maximum(around, (2 * votes).clamp(max=1))
-    if mass_mm:  # Enlarging spreads a thin edge into a haze.
-        fill = (fill * uniform(count, 1, 1.6)).clamp_(max=1)
+    # Enlarging spreads a thin edge into a haze.
+    is_enlarged = tensor(diameters_mm > 1.5 * own_mm).view_as(lung_hu)
+    fill = torch.lerp(fill, (fill * uniform(count, 1, 1.6)).clamp_(max=1), is_enlarged)
     typical = (fill * votes).sum((1, 2, 3), keepdim=True) / votes.sum((1, 2, 3), keepdim=True)
     faded = (log_uniform(count, *GROUND_GLASS) / typical.clamp(min=0.01)).clamp_(max=1)
     is_faded = chance(count, 0.25) * tensor(diameters_mm > 5.5).view_as(faded)
@@ -127,14 +131,14 @@ def _lesion_radii(radius: Tensor) -> Tensor:
     count = len(radius)
     spread = uniform(count, 0.03, 0.2) + 0.22 * chance(count, 0.25) * (radius > 3.5)
     stretch = torch.randn(count, 3, 1, 1).clamp_(-1.6, 1.6) * spread
-    return (radius * (stretch - stretch.mean(1, keepdim=True)).exp()).clamp_(max=0.42 * SIZE)
+    return radius * (stretch - stretch.mean(1, keepdim=True)).exp()
 
 
 def _distractor_radii_mm(count: int) -> Tensor:
+    """No specks: once blurred they look like faint ground glass, and would teach to miss it."""
     thin = uniform(count, 0.4, 1.2)
     wide = torch.lerp(thin, uniform(count, 4, 16), chance(count, 0.5))
-    radii = torch.cat([thin, wide, uniform(count, 10, 20)], 1)
-    return torch.lerp(radii, 0.8 * thin, chance(count, 0.25))
+    return torch.cat([thin, wide, uniform(count, 10, 20)], 1)
 
 
 def _spicules(positions: Tensor, reach: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def fill_air(hu: Tensor, share: Tensor, tissue_hu: Tensor | float = 40.0) -> Ten
     return hu + share * (tissue_hu - hu).clamp_(min=0)
 
 
-def vary_blood(hu: Tensor, step_mm: float) -> Tensor:
+def vary_blood(hu: Tensor, step_mm: Tensor | float) -> Tensor:
     """At random: contrast in the blood, or less of it than the scan has."""
     count = len(hu)
     is_blood = ((blur(hu, 1.2 / step_mm) + 20) / 60).clamp_(0, 1)
@@ -30,8 +30,8 @@ def vary_blood(hu: Tensor, step_mm: float) -> Tensor:
     return hu - (hu - 50).clamp_(0, 250) * uniform(count, 0.3, 1) * chance(count, 0.25)
 
 
-def vary_lung(hu: Tensor, lung: Tensor, step_mm: float) -> Tensor:
-    """At random: fuller or thinner vessels, emphysema, or the haze of a shallow breath."""
+def vary_lung(hu: Tensor, lung: Tensor, step_mm: Tensor | float) -> Tensor:
+    """At random: fuller or thinner vessels, emphysema, mottling, or a shallow breath's haze."""
     count, size = hu.shape[:2]
     tissue = ((hu + 900) / 900).clamp_(0, 1)
     hu = hu + lung * tissue * (1 - tissue) * uniform(count, -450, 800) * chance(count, 0.5)
@@ -40,10 +40,11 @@ def vary_lung(hu: Tensor, lung: Tensor, step_mm: float) -> Tensor:
     hu = hu - lung * holes * (hu + 990).clamp_(min=0) * uniform(count, 0.5, 1)
     patches = field(size, uniform(count, 30, 70) / step_mm, 8)
     haze = (uniform(count, -0.05, 0.14) + uniform(count, 0, 0.04) * patches) * chance(count, 0.5)
-    return fill_air(hu, lung * haze)
+    mottling = (1 + field(size, log_uniform(count, 2.5, 9) / step_mm, 24)).clamp_(min=0)
+    return fill_air(hu, lung * (haze + mottling * uniform(count, 0.02, 0.1) * chance(count, 0.1)))
 
 
-def add_dense_layers(hu: Tensor, lung: Tensor, step_mm: float) -> Tensor:
+def add_dense_layers(hu: Tensor, lung: Tensor, step_mm: Tensor | float) -> Tensor:
     """At random: dense lung that is no nodule, such as fluid, dependent haze or a thick pleura."""
     count, size = hu.shape[:2]
     below_mm = (rotations(count)[:, :1] @ offsets(size).flatten(1)).view_as(hu) * step_mm
@@ -57,10 +58,14 @@ def add_dense_layers(hu: Tensor, lung: Tensor, step_mm: float) -> Tensor:
     return fill_air(hu, (2 * lung).clamp(max=1) * (fluid + haze + pleura).clamp_(max=1), 20.0)
 
 
-def vary_scanner(hu: Tensor, step_mm: float, most_slice_mm: float = 5.0) -> Tensor:
+def vary_scanner(hu: Tensor, step_mm: Tensor | float, most_slice_mm: float = 5.0) -> Tensor:
     """At random: a lower dose, a softer or harder kernel, thicker slices, another calibration."""
     count, size = hu.shape[:2]
-    noise_hu = log_uniform(count, 8, 80) * chance(count, 0.65) / max(step_mm, 1) ** 1.5
+    noise_hu = (
+        log_uniform(count, 8, 80)
+        * chance(count, 0.65)
+        / torch.as_tensor(step_mm).clamp(min=1) ** 1.5
+    )
     hu = torch.addcmul(hu, noise_hu, torch.randn_like(hu))
     sharpness = (uniform(count, -1, 0.9) * chance(count, 0.65))[..., 0]
     kernel = torch.lerp(
@@ -69,3 +74,15 @@ def vary_scanner(hu: Tensor, step_mm: float, most_slice_mm: float = 5.0) -> Tens
     slice_mm = log_uniform(count, 1, most_slice_mm) * chance(count, 0.35)
     hu = along_axes(hu, gaussian(size, 0.42 * slice_mm / step_mm), kernel)
     return hu * uniform(count, 0.96, 1.04) + uniform(count, -25, 25)
+
+
+def vary_patient(hu: Tensor, lung: Tensor, step_mm: Tensor | float) -> Tensor:
+    """All the changes to the blood and the lung."""
+    return add_dense_layers(vary_lung(vary_blood(hu, step_mm), lung, step_mm), lung, step_mm)
+
+
+def vary_slab(hu: Tensor, step_mm: Tensor | float) -> Tensor:
+    """Milder changes, for a real nodule's own slices, which come with no mask of the lung."""
+    count = len(hu)
+    hu = fill_air(hu, (hu < -500) * uniform(count, -0.05, 0.1) * chance(count, 0.4))
+    return torch.lerp(hu, vary_scanner(hu, step_mm, 3.0), chance(count, 0.6))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.ndimage import binary_erosion
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
@@ -18,11 +19,19 @@ from LungCADLib.studies.simulation.batches.fields import offsets
 FINDINGS = 12
 # Scans that stay on the device. Of a larger cohort, another few are drawn every so often.
 LOADED_SCANS, DRAWS_PER_LOADING = 20, 400
+# A voxel below this lies mostly beyond the scan.
+SEEN_HU = -1200
 _COARSE_MM = 2.0
 
 
 def tensor(values: object) -> Tensor:
     return torch.tensor(np.asarray(values, dtype=np.float32))
+
+
+def _shifted_hu(codes: Tensor) -> Tensor:
+    """HU above UNSEEN_HU, so that the zeros which pad a sampled cube mean "beyond the scan"."""
+    per_code, values = float(HU_OF_CODE[2] - HU_OF_CODE[1]), codes.float()
+    return (values * per_code).add_(values.sign_(), alpha=HU_OF_CODE[1] - UNSEEN_HU - per_code)
 
 
 @dataclass(frozen=True)
@@ -43,12 +52,58 @@ class PackedScan:
         with np.load(path) as arrays:
             codes, lungs = arrays["codes"], arrays["lungs"]
             self.spacing_mm, self.findings = arrays["spacing_mm"], arrays["findings"]
+        self.path, self._labels = path, lungs
         self.extent_mm = self.spacing_mm * codes.shape
-        self.lung_points_mm = (np.argwhere(lungs)[::7] + 0.5) / lungs.shape * self.extent_mm
+        self.lung_points_mm = self._in_mm(np.argwhere(lungs)[::7])
         self.is_cut = bool(lungs[[0, -1]].any())
-        # Shifted so that the zeros which pad a sampled cube mean "beyond the scan".
-        self._fine = (tensor(HU_OF_CODE) - UNSEEN_HU)[torch.tensor(codes).int()][None, None]
+        self._fine = _shifted_hu(torch.tensor(codes))[None, None]
         self._lungs = torch.tensor(np.stack([lungs == 1, lungs == 2])).float()[None]
+
+    @cached_property
+    def rim_points_mm(self) -> np.ndarray:
+        """Places at the lungs' surface."""
+        lungs = self._labels > 0
+        return self._in_mm(np.argwhere(lungs & ~binary_erosion(lungs))[::3])
+
+    @cached_property
+    def vessel_points_mm(self) -> np.ndarray:
+        """Places in the lungs that are denser than most."""
+        indices = (self.lung_points_mm / self.spacing_mm).astype(int)
+        hu = self._fine[0, 0][tuple(torch.tensor(indices).T)].cpu().numpy()
+        return self.lung_points_mm[hu >= np.quantile(hu, 0.92)]
+
+    @cached_property
+    def hilar_points_mm(self) -> np.ndarray:
+        """The twentieth of each lung that is nearest to the middle of the chest."""
+        lungs = [self._in_mm(np.argwhere(self._labels == side)[::7]) for side in (1, 2)]
+        lungs = [points for points in lungs if len(points)]
+        middle = np.mean([points.mean(axis=0) for points in lungs], axis=0)
+        orders = (np.linalg.norm(points - middle, axis=1).argsort() for points in lungs)
+        return np.concatenate(
+            [p[o[: len(o) // 20 + 1]] for p, o in zip(lungs, orders, strict=True)]
+        )
+
+    def random_poses(self, steps_mm: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Poses for `cubes`, as of other patients: larger or smaller, turned and mirrored."""
+        # Thick slices have to stay slices, and a wide view usually shows the body upright.
+        count, is_wide = len(steps_mm), steps_mm.mean() > _COARSE_MM
+        is_free = rng.random() < (0.4 if is_wide else 1)
+        is_tilted = is_free and (is_wide or (self.spacing_mm[0] < 1.5 and rng.random() < 0.6))
+        poses = random_poses(count, 1.0, 2.0 if is_tilted else 0.15, 3.0 if is_free else 0.25, rng)
+        poses *= (steps_mm * np.exp(rng.normal(-0.06, 0.14, count)))[:, None, None]
+        poses[:, :, 2] *= rng.choice([-1, 1], (count, 1))
+        poses[:, :, 0] *= rng.choice([-1, 1], (count, 1)) if is_free else 1
+        return poses
+
+    def whole(self, step_mm: float) -> tuple[Tensor, Tensor]:
+        """The scan's HU, and the share of each voxel that is lung, in voxels of this size."""
+        shape = np.rint(self.extent_mm / step_mm).astype(int).tolist()
+        source = self._coarse if step_mm > _COARSE_MM else self._fine
+        hu = interpolate(source, shape, mode="trilinear")[0, 0] + UNSEEN_HU
+        return hu, interpolate(self._lungs.sum(1, keepdim=True), shape)[0, 0]
+
+    def _in_mm(self, indices: np.ndarray) -> np.ndarray:
+        return (indices + 0.5) / self._labels.shape * self.extent_mm
 
     @cached_property
     def _coarse(self) -> Tensor:
@@ -102,6 +157,11 @@ class PackedScans:
     def __len__(self) -> int:
         return len(self._paths)
 
+    @property
+    def own_share(self) -> float:
+        """How often a scan is seen at one of its own nodules. A few would be learnt by heart."""
+        return min(len(self) / 200, 1)
+
     def draw(self) -> PackedScan:
         if self._draws % DRAWS_PER_LOADING == 0:
             self._rng.shuffle(self._paths)
@@ -132,14 +192,22 @@ class PackedNodules:
             self._codes = torch.tensor(np.concatenate([arrays["codes"], arrays["erased"]]))
             self._votes = torch.tensor(arrays["votes"])
         self._first = np.cumsum(self.table["depth"]) - self.table["depth"]
-        self._hu_of_code = tensor(HU_OF_CODE) - UNSEEN_HU
         self.agreement = self.table["readers"] / self.table["readers"].max()
+        self._weights = np.where(self.table["is_solid"], self.agreement**2, 2 * self.agreement)
+        # The chance that another reader would mark each of them.
+        self.labels = np.interp(self.agreement, (0.25, 0.75), (0.65, 1))
 
     def draw(self, count: int, size_power: float, rng: np.random.Generator) -> np.ndarray:
         """Rows of the table, favouring the agreed, the subsolid and, by a power, the large."""
-        weights = np.where(self.table["is_solid"], self.agreement**2, 2 * self.agreement)
-        weights = weights * self.table["diameter_mm"] ** size_power
+        weights = self._weights * self.table["diameter_mm"] ** size_power
         return rng.choice(len(weights), count, p=weights / weights.sum())
+
+    def draw_near(self, diameters_mm: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each diameter, a row of a nodule that is about as large, or a little smaller."""
+        own_mm = self.table["diameter_mm"]
+        misfit = np.log(np.minimum(diameters_mm, 0.8 * own_mm.max())[:, None] / own_mm) - 0.1
+        keys = np.log(self._weights) - 0.5 * (misfit / 0.2) ** 2
+        return (keys + rng.gumbel(size=keys.shape)).argmax(axis=1)
 
     def cubes(
         self,
@@ -148,8 +216,10 @@ class PackedNodules:
         shifts: np.ndarray,
         size: int,
         rng: np.random.Generator,
+        beside_mm: np.ndarray | None = None,
     ) -> tuple[Tensor, Tensor, Tensor, np.ndarray]:
-        """Each nodule turned and mirrored, `shifts` voxels from the middle of a cube.
+        """Each nodule turned and mirrored, `shifts` voxels from the middle of a cube. With
+        `beside_mm`, it is the place so far from the nodule that lies there.
 
         Gives HU, votes, which slices are real, and the poses. Beyond its own slices a crop goes
         on as its mirror image without the nodule, drifting sideways as vessels do.
@@ -158,6 +228,8 @@ class PackedNodules:
         spins = Rotation.from_euler("x", rng.uniform(0, 2 * np.pi, (count, 1))).as_matrix()
         stretch = rng.choice([-1, 1], (count, 1, 3)) * np.exp(rng.normal(0, 0.06, (count, 1, 3)))
         poses = steps_mm[:, None, None] * spins * stretch
+        if beside_mm is not None:
+            shifts = shifts - np.linalg.solve(poses, beside_mm[..., None])[..., 0]
         along = np.arange(size) - (size - 1) / 2 - shifts[:, :1]
         level = column["center_slice"] + along * poses[:, 0, :1] / column["slice_mm"]
         beyond_mm = (level - level.clip(-0.5, column["depth"] - 0.5)) * column["slice_mm"]
@@ -184,7 +256,7 @@ class PackedNodules:
         codes = self._codes[torch.tensor(index + ~is_real * len(self._votes))]
         votes = self._votes[torch.tensor(index)] * tensor(is_real / 255)[..., None, None]
         share = tensor(level % 1)[..., None, None]
-        return torch.lerp(*self._hu_of_code[codes.int()], share), torch.lerp(*votes, share)
+        return torch.lerp(*_shifted_hu(codes), share), torch.lerp(*votes, share)
 
 
 _PER_SLAB = ("center_slice", "slice_mm", "depth")

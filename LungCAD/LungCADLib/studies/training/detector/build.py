@@ -19,12 +19,14 @@ from LungCADLib.detection.features import FEATURE_NAMES
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.data.outlined import OutlinedNodule
-from LungCADLib.studies.data.training_data import AnnotatedScan, describe
+from LungCADLib.studies.data.training_data import AnnotatedScan, describe, outlined_nodules
+from LungCADLib.studies.simulation.batches.closeups import LAYOUT
 from LungCADLib.studies.simulation.implants import Donors
 from LungCADLib.studies.training.detector import scoring
 from LungCADLib.studies.training.detector.forest import forest_examples, train_forest
+from LungCADLib.studies.training.detector.judge import train_judge
+from LungCADLib.studies.training.detector.proposer import train_proposer
 from LungCADLib.studies.training.detector.scoring import Searcher, Trial
-from LungCADLib.studies.training.detector.training import LAYOUT, train_detector
 from LungCADLib.studies.training.export import write_model
 from LungCADLib.studies.training.onnx_networks import to_onnx
 from LungCADLib.studies.training.preparation import assign_folds, crop_simulator, seeded_device
@@ -39,26 +41,29 @@ _RAW_SLOPE = 0.5
 
 def build_detector(
     scans: Sequence[AnnotatedScan],
-    learnt: Sequence[OutlinedNodule],
-    held_out: Sequence[OutlinedNodule],
+    unmarked: Sequence[AnnotatedScan],
+    cohort: Path,
     recipe: DetectorRecipe,
     credit: str,
     work_folder: Path,
     out: Path,
     chest_work: Path | None = None,
 ) -> ModelCard:
-    """`chest_work` is the work folder of a chest network that was trained on the same scans and
+    """Every fold's networks also learn from the `unmarked` scans, which are never scored.
+
+    `chest_work` is the work folder of a chest network that was trained on the same scans and
     folds. Each fold is then scored with the chest network that never saw its scans.
     """
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
-    training = asdict(recipe) | describe(scans, learnt)
-    trainer = _Trainer(learnt, held_out, recipe, Work(work_folder, training))
+    learnt, held_out = outlined_nodules(cohort, scans)
+    training = asdict(recipe) | describe([*scans, *unmarked], learnt)
+    trainer = _Trainer(cohort, learnt, held_out, recipe, Work(work_folder, training))
     with_implants = sum(len(scan.nodules) for scan in scans) < ENOUGH_NODULES
     parts: dict[str, bytes] = {}
     trials = {}
     for number, tested in enumerate(folds, 1):
         name, seen = f"fold-{number}", [scan for scan in scans if scan not in tested]
-        own = trainer.networks(seen, name) | trainer.forest(seen, name)
+        own = trainer.networks([*seen, *unmarked], tested, name) | trainer.forest(seen, name)
         parts |= {
             "proposer": parts.get("proposer", own["proposer"]),
             f"judge-{number}": own["judge"],
@@ -80,22 +85,32 @@ def build_detector(
 
 @dataclass(frozen=True)
 class _Trainer:
-    """Each of its results is a step of `work`, and so is made only once."""
+    """Each of its results is a step of `work`, and so is made only once.
 
+    `learnt` and `held_out` are the cohort's nodules of patients who have none of the scans.
+    """
+
+    cohort: Path
     learnt: Sequence[OutlinedNodule]
     held_out: Sequence[OutlinedNodule]
     recipe: DetectorRecipe
     work: Work
 
-    def networks(self, scans: Sequence[AnnotatedScan], name: str) -> dict[str, bytes]:
+    def networks(
+        self, scans: Sequence[AnnotatedScan], tested: Sequence[AnnotatedScan], name: str
+    ) -> dict[str, bytes]:
+        """They learn from `scans`, and from the cohort without the patients of `tested`."""
         recipe = self.recipe
 
         @cache
-        def trained() -> nn.ModuleDict:
+        def trained() -> dict[str, nn.Module]:
             with seeded_device(recipe.seed, name) as rng:
                 own_nodules = not recipe.implants_only
-                simulator = crop_simulator(scans, self.learnt, self.work, rng, own_nodules)
-                return train_detector(simulator, recipe.steps, recipe.batch)
+                learnt = outlined_nodules(self.cohort, tested)[0] if own_nodules else self.learnt
+                simulator = crop_simulator(scans, learnt, self.work, name, rng, own_nodules)
+                proposer = train_proposer(simulator, recipe.steps, recipe.batch)
+                judge = train_judge(simulator, proposer, recipe.steps, recipe.batch)
+                return {"proposer": proposer, "judge": judge}
 
         def saved(role: str) -> bytes:
             return self.work.step(

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
-from LungCADLib.studies.data.outlined import OutlinedNodule
-from LungCADLib.studies.data.training_data import AnnotatedScan, describe
+from LungCADLib.studies.data.training_data import AnnotatedScan, describe, outlined_nodules
 from LungCADLib.studies.training.export import write_model
 from LungCADLib.studies.training.onnx_networks import to_onnx
 from LungCADLib.studies.training.outliner.scoring import score_on_crops, score_on_scans
@@ -16,13 +15,12 @@ from LungCADLib.studies.training.preparation import crop_simulator, seeded_devic
 from LungCADLib.studies.training.recipes import OutlinerRecipe
 from LungCADLib.studies.training.work import Work
 
-MAX_HOSTS = 60
+MAX_HOSTS, MAX_SCORED = 60, 60
 
 
 def build_outliner(
     scans: Sequence[AnnotatedScan],
-    learnt: Sequence[OutlinedNodule],
-    held_out: Sequence[OutlinedNodule],
+    cohort: Path,
     recipe: OutlinerRecipe,
     credit: str,
     work_folder: Path,
@@ -30,15 +28,17 @@ def build_outliner(
 ) -> ModelCard:
     """Lesions are painted into the scans without a reference nodule, if there are any.
 
-    The nodules of the other scans are kept for scoring.
+    The nodules of some other scans are kept for scoring.
     """
     hosts = ([scan for scan in scans if not scan.nodules] or scans[:1])[:MAX_HOSTS]
+    unseen = [scan for scan in scans if scan.nodules and scan not in hosts][:MAX_SCORED]
+    learnt, held_out = outlined_nodules(cohort, unseen)
     training = asdict(recipe) | describe(hosts, learnt)
     work = Work(work_folder, training)
 
     def train() -> bytes:
         with seeded_device(recipe.seed, "outliner") as rng:
-            simulator = crop_simulator(hosts, learnt, work, rng)
+            simulator = crop_simulator(hosts, learnt, work, "outliner", rng)
             network = train_outliner(simulator, recipe.steps, recipe.batch)
         return to_onnx(network, SETTINGS.patch_voxels)
 
@@ -53,7 +53,7 @@ def build_outliner(
     write_model(out, card, parts)
     model = Model("outliner", out)
     figures = {"held_out_patients": score_on_crops(model, held_out)}
-    if unseen := [scan for scan in scans if scan.nodules and scan not in hosts]:
+    if unseen:
         figures["whole_scans"] = score_on_scans(model, unseen)
     card = card.model_copy(update={"figures": figures})
     write_model(out, card, parts)

@@ -8,7 +8,7 @@ from LungCADLib.geometry.patches import UNSEEN_HU, network_input
 from LungCADLib.nodules.outlining import FINEST_STEP_MM, OutlinerSettings
 from LungCADLib.studies.simulation.batches.crops import PAINTED, Crops, CropSimulator
 from LungCADLib.studies.simulation.batches.echoes import batches
-from LungCADLib.studies.simulation.batches.fields import chance
+from LungCADLib.studies.simulation.batches.fields import chance, joined
 from LungCADLib.studies.training.muon import fit_with_muon, run
 from LungCADLib.studies.training.networks import Outliner
 from LungCADLib.studies.training.patches import cut_patches, drawn_rows
@@ -30,7 +30,7 @@ def train_outliner(simulator: CropSimulator, steps: int, batch: int) -> nn.Modul
     streams = [batches(kind, simulator.rng) for kind in kinds]
 
     def step_loss() -> Tensor:
-        crops = Crops.joined([next(stream) for stream in streams])
+        crops = joined([next(stream) for stream in streams])
         hu, votes, known = _patches(crops)
         logits = run(network, network_input(hu))[:, 0]
         # Each nodule counts alike, however many voxels it has.

@@ -1,0 +1,137 @@
+"""Small cubes around one place each, scaled to what lies there, which the judge learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from LungCADLib.detection.layout import DenseLayout
+from LungCADLib.geometry.patches import UNSEEN_HU
+from LungCADLib.studies.simulation.batches import lesions, looks
+from LungCADLib.studies.simulation.batches.fields import chance, joined, uniform
+from LungCADLib.studies.simulation.batches.lesions import Stamps
+from LungCADLib.studies.simulation.batches.painting import TUMOUR_HU, paint
+from LungCADLib.studies.simulation.batches.sources import (
+    SEEN_HU,
+    Cubes,
+    PackedNodules,
+    PackedScan,
+    tensor,
+)
+
+LAYOUT = DenseLayout()
+SIZE, STAMP_SIZE = LAYOUT.patch_voxels, 24
+# The wall hides part of a lesion, so a cube may move this many voxels to centre on the rest.
+SLACK = 2
+# How often a painted lesion is free, at the wall, on a vessel or at a hilum.
+NODULE_SITES, MASS_SITES = (0.35, 0.25, 0.35, 0.05), (0.1, 0.3, 0.1, 0.5)
+BUMP_SHARE = 0.3
+# The quantiles of the painted diameters, at even steps.
+NODULE_MM, MASS_MM = (4.2, 5.5, 6.8, 8.5, 11, 15, 24), (20, 32, 48, 90)
+
+
+@dataclass(frozen=True)
+class Closeups:
+    """A `label` is the chance that a reader marks the middle, and -1 where it counts neither way.
+
+    Of a slab only the slices near the middle are real: `real_mm` says how far those reach.
+    """
+
+    hu: Tensor
+    labels: Tensor
+    step_mm: Tensor
+    real_mm: Tensor
+
+    def mirrored(self, rng: np.random.Generator) -> "Closeups":
+        hu = self.hu.flip([axis for axis in (1, 2, 3) if rng.random() < 0.5])
+        return replace(self, hu=hu.mT if rng.random() < 0.5 else hu)
+
+
+def painted(
+    scans: Sequence[PackedScan],
+    nodules: PackedNodules,
+    each: int,
+    are_masses: bool,
+    rng: np.random.Generator,
+) -> Closeups:
+    """Of `each` lesions in every scan. Two in three are drawn, and the others real."""
+    count, quantiles = len(scans) * each, MASS_MM if are_masses else NODULE_MM
+    diameters_mm = np.interp(
+        rng.uniform(0, len(quantiles) - 1, count), range(len(quantiles)), quantiles
+    )
+    steps_mm = LAYOUT.patch_steps(diameters_mm * np.exp(rng.normal(-0.06, 0.15, count)))
+    parts, sites = [], rng.choice(4, count, p=MASS_SITES if are_masses else NODULE_SITES)
+    for scan, own_mm, chosen in zip(
+        scans, steps_mm.reshape(-1, each), sites.reshape(-1, each), strict=True
+    ):
+        kinds = (
+            scan.lung_points_mm,
+            scan.rim_points_mm,
+            scan.vessel_points_mm,
+            scan.hilar_points_mm,
+        )
+        centers_mm = [rng.choice(kinds[kind]) for kind in chosen]
+        centers_mm += rng.normal(0, 1.5, (each, 3)) * own_mm[:, None]
+        parts.append(scan.cubes(centers_mm, scan.random_poses(own_mm, rng), SIZE + 2 * SLACK))
+    cubes, step_mm = joined(parts), tensor(steps_mm).view(-1, 1, 1, 1)
+
+    real, sizes_mm = count // 3, tensor(diameters_mm).view_as(step_mm)
+    kinds = (
+        lesions.real_stamps(nodules, diameters_mm[:real], steps_mm[:real], STAMP_SIZE, rng),
+        lesions.drawn_stamps(sizes_mm[real:], step_mm[real:], STAMP_SIZE),
+    )
+    stamps, lung = Stamps.dealt(kinds, 1), cubes.lungs.sum(1)
+    # A bump of the wall is no nodule if it is fat, or a spur of bone.
+    is_bump = tensor((sites == 1) & (diameters_mm > 7) & (diameters_mm < 20)).view_as(
+        step_mm
+    ) * chance(count, BUMP_SHARE)
+    stamps.fill.lerp_(stamps.votes, is_bump)
+    stamps.air.mul_(1 - is_bump)
+    bump_hu = torch.lerp(uniform(count, -130, -80), uniform(count, 300, 700), chance(count, 0.5))
+    tissue_hu = torch.lerp(uniform(count, *TUMOUR_HU), bump_hu, is_bump)
+    middles = torch.full((count, 1, 3), SIZE // 2 + SLACK)
+    hu = looks.vary_patient(cubes.hu, lung, step_mm)
+    hu, _, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu)
+    hu = looks.vary_scanner(hu, step_mm).masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
+    corners = table[:, 0, :3] - (SIZE - 1) / 2 + 0.4 * torch.randn(count, 3)
+    boxes = corners.round().clamp(0, 2 * SLACK).int().tolist()
+    hu = torch.stack(
+        [cube[z:, y:, x:][:SIZE, :SIZE, :SIZE] for cube, (z, y, x) in zip(hu, boxes, strict=True)]
+    )
+    labels = torch.where(is_bump.view(-1) > 0, table[:, 0, 4].clamp(max=0), table[:, 0, 4])
+    return Closeups(hu, labels, step_mm.view(-1), torch.full((count,), torch.inf))
+
+
+def of_scan(
+    scan: PackedScan, centers_mm: np.ndarray, steps_mm: np.ndarray, rng: np.random.Generator
+) -> Cubes:
+    """The cubes around places of a scan, for `unpainted`."""
+    centers_mm = centers_mm + rng.normal(0, 0.6, centers_mm.shape) * steps_mm[:, None]
+    return scan.cubes(centers_mm, scan.random_poses(steps_mm, rng), SIZE)
+
+
+def unpainted(cubes: Cubes, labels: np.ndarray, steps_mm: np.ndarray) -> Closeups:
+    step_mm = tensor(steps_mm).view(-1, 1, 1, 1)
+    hu = looks.vary_scanner(looks.vary_patient(cubes.hu, cubes.lungs.sum(1), step_mm), step_mm)
+    hu.masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
+    return Closeups(hu, tensor(labels), step_mm.view(-1), torch.full((len(hu),), torch.inf))
+
+
+def of_slabs(
+    nodules: PackedNodules,
+    rows: np.ndarray,
+    beside_mm: np.ndarray,
+    steps_mm: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+) -> Closeups:
+    """Of places that lie `beside_mm` from outlined nodules, on those nodules' own slices."""
+    count, step_mm = len(rows), tensor(steps_mm).view(-1, 1, 1, 1)
+    sampled_mm = steps_mm * np.exp(rng.normal(-0.06, 0.12, count))
+    shifts = rng.normal(0, (0.3, 0.6, 0.6), (count, 3))
+    hu, _, is_real, _ = nodules.cubes(rows, sampled_mm, shifts, SIZE, rng, beside_mm)
+    hu = looks.vary_slab(hu, step_mm).masked_fill_(hu < SEEN_HU, UNSEEN_HU)
+    sides = is_real.view(count, 2, SIZE // 2).sum(2).amin(1)
+    return Closeups(hu, tensor(labels), step_mm.view(-1), sides * step_mm.view(-1))
