@@ -155,6 +155,8 @@ def doubt_words(nodule: Nodule) -> str:
         return f"{trait_words(open_proposals(nodule))} proposed"
     if nodule.rejected_in_prior:
         return "rejected in the prior"
+    if nodule.may_be_infection:
+        return "may be infection"
     return f"confidence {confidence(nodule)}" if nodule.clear else "unclear"
 
 

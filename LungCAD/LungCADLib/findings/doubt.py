@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
-from LungCADLib.guidelines.advice import Advice, Finding, Urgency
+from LungCADLib.findings.types import Findings, Nodule, Prior, PriorNodule
+from LungCADLib.guidelines.advice import THREE_MONTHS_DAYS, Advice, Finding, Urgency
 from LungCADLib.guidelines.facts import Category
 from LungCADLib.guidelines.lung_rads import CATEGORY_URGENCY, advise
 
 CONFIDENT = 0.5
 _MOST_NAMED = 4
+_FEWEST_INFECTED_MARKS = 4
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,28 @@ def was_likely(before: PriorNodule) -> bool:
 
 
 def is_doubtful(nodule: Nodule, findings: Findings) -> bool:
-    """Whether a mark is neither confident nor accepted, here or in the prior."""
+    """Whether a mark is in doubt, and nobody has accepted it here or in the prior."""
     if nodule.decision.state == "accepted":
         return False
     prior = findings.prior
     if prior and nodule.prior_id and prior.nodule(nodule.prior_id).decision.state == "accepted":
         return False
-    return nodule.confidence < CONFIDENT or not nodule.clear or nodule.rejected_in_prior
+    unsure = nodule.confidence < CONFIDENT or not nodule.clear
+    return unsure or nodule.rejected_in_prior or nodule.may_be_infection
+
+
+def looks_infected(findings: Findings) -> bool:
+    """Whether there is dense lung on both sides, and several subsolid marks, as in a pneumonia."""
+    subsolid = sum(nodule.density != "solid" for nodule in findings.nodules)
+    sides = {opacity.side for opacity in findings.opacities}
+    return len(sides) == 2 and subsolid >= _FEWEST_INFECTED_MARKS
+
+
+def could_be_patch(nodule: Nodule, prior: Prior | None) -> bool:
+    """Whether a mark could be a patch of infection: it is subsolid, and has not lasted 3 months."""
+    before = prior.nodule(nodule.prior_id) if prior and nodule.prior_id else None
+    lasted = prior and before and prior.days_since(before) >= THREE_MONTHS_DAYS
+    return nodule.density != "solid" and not lasted
 
 
 def lost_nodules(findings: Findings) -> list[PriorNodule]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from LungCADLib.findings import caveats
 from LungCADLib.findings.conclusion import conclude
-from LungCADLib.findings.doubt import is_doubtful, was_likely
+from LungCADLib.findings.doubt import could_be_patch, is_doubtful, looks_infected, was_likely
 from LungCADLib.findings.history import history_of, with_change
 from LungCADLib.findings.matching import match_nodules
 from LungCADLib.findings.proposals import confirmed_traits
@@ -73,10 +73,14 @@ def _compare(findings: Findings) -> Findings:
     prior = findings.prior
     matches = match_nodules(findings.nodules, prior.nodules) if prior else {}
     rejected_before = _rejected_before(findings, matches)
-    nodules = []
+    infected, nodules = looks_infected(findings), []
     for nodule in findings.nodules:
         nodule = with_change(nodule, prior, matches.get(nodule.id))
-        nodule = nodule.model_copy(update={"rejected_in_prior": nodule.id in rejected_before})
+        doubts = {
+            "rejected_in_prior": nodule.id in rejected_before,
+            "may_be_infection": infected and could_be_patch(nodule, prior),
+        }
+        nodule = nodule.model_copy(update=doubts)
         fields = {
             "mean_diameter_mm": nodule.size.mean_mm,
             "proposed": _with_known_traits(nodule, prior),

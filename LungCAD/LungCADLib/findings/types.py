@@ -111,8 +111,8 @@ class Nodule(Outlined):
     `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
     software sees. `timeline` has an entry for each visit, the present one last.
 
-    The fields from `mean_diameter_mm` on are set by `interpret`. A `doubtful` mark is neither
-    accepted nor confident. `urgency` is that of its advice, with the proposals.
+    The fields from `mean_diameter_mm` on are set by `interpret`. A `doubtful` mark counts only
+    once a reader accepts it. `urgency` is that of its advice, with the proposals.
     """
 
     origin: Origin
@@ -127,6 +127,7 @@ class Nodule(Outlined):
     mean_diameter_mm: float | None = None
     doubtful: bool = False
     rejected_in_prior: bool = False
+    may_be_infection: bool = False
     tracking_uid: str | None = None
     prior_id: str | None = None
     change: Change | None = None
