@@ -61,7 +61,7 @@ class NodulesPage:
         if (details := listing.details(selected) if selected else "") != self._details:
             ui.detailsText.html = self._details = details
         proposals = open_proposals(nodule) if nodule else ()
-        ui.proposalRow.visible = ui.confirmButton.enabled = bool(proposals)
+        ui.proposalRow.visible = bool(proposals)
         if nodule and proposals:
             ui.proposalLabel.text = f"Proposed for {nodule.name}: {trait_words(proposals)}"
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
@@ -71,26 +71,18 @@ class NodulesPage:
         ui.acceptButton.text = "Can't read (A)" if is_dense else "Accept (A)"
         ui.rejectButton.text = "Can read (X)" if is_dense else "Reject (X)"
         ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
+        ui.confirmButton.enabled = bool(nodule)  # With no proposal, its key only accepts.
         ui.growButton.enabled = ui.shrinkButton.enabled = ui.correctionsBox.enabled = bool(nodule)
         ui.nextButton.enabled = ui.previousButton.enabled = bool(session.rows)
 
     def _fill_table(self) -> None:
-        """A rejected row is struck out, and a doubtful one is in italics."""
         session = self._session
         table, findings = session.ui.noduleTable, session.findings
         rows = [listing.cells(row, findings) for row in session.rows] if findings else []
-        fill_rows(table, rows, session.rows.index(session.selected) if session.selected else None)
-        for at, row in enumerate(session.rows):
-            font = qt.QFont(table.font)
-            if isinstance(row, Nodule):
-                font.setStrikeOut(row.decision.state == "rejected")
-                font.setItalic(row.doubtful)
-            else:
-                font.setBold(True)
-            for column in range(1, table.columnCount):
-                table.item(at, column).setFont(font)
         for column in map(listing.COLUMNS.index, ("Cat.", "Change")):
             table.setColumnHidden(column, not any(cells[column] for cells in rows))
+        selected = session.rows.index(session.selected) if session.selected else None
+        fill_rows(table, rows, selected, [_font(row, table.font) for row in session.rows])
 
     def _scroll_to_selected(self) -> None:
         table = self._session.ui.noduleTable
@@ -152,6 +144,16 @@ class NodulesPage:
     def _show_heat_map(self) -> None:
         id = self._session.state.selected
         self._session.do("Scoring", lambda review: overlay(review.show_heat_map(id)))
+
+
+def _font(row: listing.Listed, plain: Any) -> Any:
+    font = qt.QFont(plain)
+    if isinstance(row, Nodule):
+        font.setStrikeOut(row.decision.state == "rejected")
+        font.setItalic(row.doubtful)
+    else:
+        font.setBold(True)
+    return font
 
 
 def _call_unreadable(review: ReviewLogic, id: str) -> None:

@@ -175,7 +175,7 @@ def delayed(widget: Any, milliseconds: int, action: Callable[[], object]) -> Any
     """
     timer = qt.QTimer(widget)
     timer.setSingleShot(True)
-    timer.interval = milliseconds
+    timer.interval = max(milliseconds, 10)  # At 0 it would spin while a question is open.
     timer.timeout.connect(lambda: timer.start() if Status.busy else action())
     return timer
 
@@ -190,13 +190,23 @@ def quietly(widget: Any) -> Iterator[None]:
         widget.blockSignals(was_blocked)
 
 
-def fill_rows(table: Any, rows: Sequence[Sequence[str]], selected: int | None = None) -> None:
+def fill_rows(
+    table: Any,
+    rows: Sequence[Sequence[str]],
+    selected: int | None = None,
+    fonts: Sequence[Any] = (),
+) -> None:
+    """Replace a table's texts. A row's font leaves out the first column, which holds a sign."""
     with quietly(table):
         table.setRowCount(len(rows))
         for row, cells in enumerate(rows):
             for column, text in enumerate(cells):
-                table.setItem(row, column, qt.QTableWidgetItem(text))
-        table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+                item = qt.QTableWidgetItem(text)
+                if fonts and column:
+                    item.setFont(fonts[row])
+                table.setItem(row, column, item)
+        # Once: as a mode of the header, it would measure every cell after each change of one.
+        table.horizontalHeader().resizeSections(qt.QHeaderView.ResizeToContents)
         table.clearSelection()
         if selected is not None:
             table.selectRow(selected)

@@ -12,6 +12,7 @@ import qt
 import slicer
 
 HEAVY = ("onnxruntime", "pydantic", "skimage", "LungCADLib.scene", "LungCADLib.imaging")
+ERRORS = ("Traceback", "subject hierarchy item", "Invalid MRML scene")
 
 
 def passes(scenario, part, folder, arguments):
@@ -19,8 +20,11 @@ def passes(scenario, part, folder, arguments):
     first = log.logEntryCount()
     try:
         getattr(importlib.import_module(f"scenarios.{scenario}"), part)(Path(folder), *arguments)
+        if scenario != "stopping":  # That one quits during a search.
+            slicer.mrmlScene.Clear()
         lines = map(log.logEntryDescription, range(first, log.logEntryCount()))
-        assert not [line for line in lines if "Traceback" in line], "an error was logged"
+        errors = [line for line in lines if any(words in line for words in ERRORS)]
+        assert not errors, errors
     except BaseException:
         traceback.print_exc()
         return False

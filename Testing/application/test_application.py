@@ -15,6 +15,7 @@ import pytest
 
 from dicom_files import ct_slices, save
 from LungCADLib.cli.main import main
+from LungCADLib.geometry.overlay import place
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.phantom import DEFAULT_NODULES, NoduleSpec, chest_phantom
@@ -33,6 +34,8 @@ MISTAKES = (
     "a_click_in_the_wall_and_a_stray_dab_are_questioned",
     "what_is_called_done_is_on_disk",
     "the_list_and_the_views_stay_as_the_reader_left_them",
+    "dense_lung_and_a_proposal_are_not_passed_by_habit",
+    *["keys_that_are_typed_ahead_all_count"] * bool(shutil.which("xdotool")),
 )
 
 
@@ -52,7 +55,7 @@ def play(run_slicer, source_tree, tmp_path):
 
 @pytest.fixture(scope="module")
 def patients(slicer_command, phantom, tmp_path_factory):
-    """DICOM series of generated patients, a batch of two, and the result of an earlier exam."""
+    """DICOM series of generated patients, a batch of two, and two single results."""
     folder, other = tmp_path_factory.mktemp("patients"), {"PatientName": "Other^Patient"}
     save(ct_slices(phantom.volume), folder / "scans" / "today")
     save(ct_slices(chest_phantom(1).volume, PatientID="MRN-2", **other), folder / "scans" / "other")
@@ -63,9 +66,15 @@ def patients(slicer_command, phantom, tmp_path_factory):
     ten = [NoduleSpec((x, y, z), 10.0) for x in (-80, 80) for y, z in TEN_PLACES_MM]
     names = {"PatientName": "Phantom^Ten", "PatientID": "MRN-10"}
     save(ct_slices(chest_phantom(nodules=ten).volume, **names), folder / "ten")
+    dense = phantom.volume.voxels.copy()
+    behind = phantom.volume.grid.to_lps(np.indices(dense.shape).T).T[1] > 65
+    dense[phantom.lungs.voxels & behind] = 25
+    dense[place(phantom.nodules[0].mask, phantom.volume.grid).voxels] = 900
+    write_volume(Volume(dense, phantom.volume.grid), folder / "dense.nrrd")
 
     assert main(["batch", str(folder / "scans"), "--out", str(folder / "results")]) == 0
-    assert main(["analyze", str(folder / "earlier"), "--out", str(folder / "earlier result")]) == 0
+    for scan in (folder / "earlier", folder / "dense.nrrd"):
+        assert main(["analyze", str(scan), "--out", str(folder / f"{scan.stem} result")]) == 0
     for findings in folder.glob("results/*/findings.json"):
         (folder / "scene.mrb").write_text("as the script without a window leaves one")
         add_to_result(findings.parent, folder / "scene.mrb")
@@ -96,6 +105,7 @@ def orthanc(slicer_command, tmp_path):
             ("RemoteAccessAllowed", "DicomAlwaysAllowStore", "DicomAlwaysAllowEcho"), False
         ),
         "DicomCheckModalityHost": True,
+        "Plugins": list(map(str, Path("/usr/share/orthanc/plugins").glob("*DicomWeb.so"))),
         "DicomModalities": {"slicer": ["STORESCU", "127.0.0.1", 104]},
     }
     (tmp_path / "pacs.json").write_text(json.dumps(settings))

@@ -26,6 +26,8 @@ sys.path.insert(0, str(ROOT / "Testing" / "application"))
 def seconds(action, *arguments):
     start = time.perf_counter()
     action(*arguments)
+    time.sleep(0.02)
+    slicer.app.processEvents()  # What the action put off counts too.
     slicer.util.forceRenderAllViews()
     return time.perf_counter() - start
 

@@ -2,7 +2,8 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.review.listing import details, next_undecided, reading_order
+from LungCADLib.findings.types import Opacity
+from LungCADLib.review.listing import cells, details, left_to_do, next_undecided, reading_order
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,35 @@ def test_the_details_say_what_brock_lacks(analysis):
 def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
     findings = analysis.with_fields("N2", decision=Decision(state="accepted")).findings
     assert [next_undecided(findings, id) for id in (None, "N3", "N1")] == ["N3", "N1", "N3"]
+
+
+@pytest.mark.parametrize("incomplete", [None, "unreadable"])
+def test_each_dense_region_is_shown_once(analysis, incomplete):
+    dense = [Opacity(id=id, side="left", volume_ml=50, center_lps_mm=(0, 0, 0)) for id in "AB"]
+    exam = analysis.findings.exam.model_copy(update={"incomplete": incomplete})
+    findings = analysis.updated(opacities=tuple(dense), exam=exam).findings
+    assert [next_undecided(findings, id) for id in ("A", "B", "N1")] == ["B", "N2", "N2"]
+
+
+def test_a_row_tells_a_proposed_trait_from_a_confirmed_one(analysis):
+    decision = Decision(spiculated=True)
+    findings = analysis.with_fields(
+        "N1", proposed=("spiculated", "fat"), decision=decision
+    ).findings
+    assert cells(findings.nodule("N1"), findings)[-1] == "solid, spiculated, fat?"
+
+
+@pytest.mark.parametrize(
+    ("look_at", "words"), [("N2", "proposed for N2"), ("prior N2", "Pair the prior N2")]
+)
+def test_what_is_left_says_how_to_settle_it(analysis, look_at, words):
+    for id in analysis.masks:
+        analysis = analysis.with_fields(id, decision=Decision(state="accepted"))
+    findings = analysis.updated(
+        exam=analysis.findings.exam.model_copy(update={"lungs_read": True}),
+        conclusion=analysis.findings.conclusion.model_copy(update={"look_at": (look_at,)}),
+    ).findings
+    assert words in left_to_do(findings)
 
 
 def test_a_name_stays_text(analysis):

@@ -88,6 +88,13 @@ def test_ordinary_corrections_are_not_questioned(reading, asked):
     assert asked == []
 
 
+def test_an_outline_that_outgrows_its_typed_axis_is_questioned(reading, asked):
+    reading.decide("N1", long_axis_mm=reading.findings.nodule("N1").long_axis_mm - 1.5)
+    with pytest.raises(DeclinedError):
+        reading.edit({"N1": ball(BALLS[0][0], BALLS[0][1] + 2, GRID)})
+    assert "as set by hand" in asked[0]
+
+
 def test_a_scripts_click_outside_the_lungs_is_refused(analysis):
     lung = analysis.lungs["right"]
     half = lung.voxels & (lung.grid.to_lps(np.indices(lung.grid.shape).T).T[0] < 0)

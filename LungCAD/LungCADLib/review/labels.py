@@ -14,15 +14,22 @@ def place_labels(
 ) -> list[np.ndarray]:
     """The lower left corner of each label, given its outline's pixels and its own size.
 
-    A label goes to the side of its outline where the least of it is cut off by the view or covered
-    by an earlier label, so the most important should come first.
+    Each lies within the view, and hides as little as it can of the earlier labels and of its own
+    outline. So the most important should come first.
     """
     boxes: list[np.ndarray] = []
-    view = np.array([(0, 0), view_xy])
     for edge, size in zip(edges_xy, np.array(sizes_xy), strict=True):
-        corners = edge[np.argmax(edge @ _SIDES.T, axis=0)] + _GAP_PIXELS * _SIDES
-        choices = [np.array([low, low + size]) for low in np.rint(corners - size * (_SIDES < 0))]
-        hidden = [sum(_shared(box, o) for o in boxes) - _shared(box, view) for box in choices]
+        low, high = edge.min(axis=0) - _GAP_PIXELS, edge.max(axis=0) + _GAP_PIXELS
+        beside = edge[np.argmax(edge @ _SIDES.T, axis=0)] + _GAP_PIXELS * _SIDES
+        over_and_under = [(low[0], high[1]), (low[0], low[1] - size[1])]
+        corners = np.vstack([beside - size * (_SIDES < 0), over_and_under])
+        corners = np.minimum(corners.round(), np.subtract(view_xy, size)).clip(0)
+        choices = np.stack([corners, corners + size], axis=1)
+        hidden = [
+            sum(_shared(box, other) for other in boxes)
+            + np.all((edge >= box[0]) & (edge <= box[1]), axis=1).any() * size.prod() / 2
+            for box in choices
+        ]
         boxes.append(choices[np.argmin(hidden)])
     return [box[0] for box in boxes]
 

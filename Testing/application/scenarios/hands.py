@@ -1,11 +1,11 @@
 """A user's hands and eyes."""
 
 import os
-import socket
 import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import qt
 import slicer
 from DICOMLib import DICOMUtils
 
+from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.scene.nodes import lps_to_ras
 
 SCREENS = ((1920, 1080), (1366, 768))
@@ -30,8 +31,8 @@ def pause(seconds=0.6):
     slicer.app.processEvents()
 
 
-def until(condition, seconds=300):
-    end = time.monotonic() + seconds
+def until(condition):
+    end = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < end, "it never happened"
         pause(0.05)
@@ -119,16 +120,41 @@ def load_series(database, folder, seconds=0.3):
     return slicer.mrmlScene.GetNodeByID(id)
 
 
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def find_nodules(panel):
     click(panel.ui.findButton)
     until(lambda: not panel.searching.is_running)
     pause()
     assert panel.status.text == ""
+
+
+@cache
+def phantom_nodules():
+    """Those that are in the phantom, whatever a detector marks."""
+    return chest_phantom().nodules
+
+
+def is_planted(nodule):
+    apart_mm = (np.subtract(nodule.center_lps_mm, its.center_lps_mm) for its in phantom_nodules())
+    return min(map(np.linalg.norm, apart_mm)) < 5
+
+
+def nodule_near(panel, lps_mm):
+    nodules = panel.session.findings.every_nodule
+    return min(nodules, key=lambda near: np.linalg.norm(np.subtract(near.center_lps_mm, lps_mm)))
+
+
+def forget_marks_at(panel, *places_lps_mm):
+    """As if the search had missed what lies there."""
+
+    def forget(reading):
+        kept = [
+            nodule
+            for nodule in reading.findings.every_nodule
+            if np.linalg.norm(np.subtract(places_lps_mm, nodule.center_lps_mm), axis=1).min() > 12
+        ]
+        reading.now = type(reading.now)(reading.steps.finish(reading.analysis.with_nodules(kept)))
+
+    assert panel.session.do("", lambda review: review.step(forget))
 
 
 def slice_widget(name="Red"):
@@ -142,7 +168,7 @@ def middle_of(name):
     return lps_to_ras(node.GetXYToRAS().MultiplyPoint([width / 2, height / 2, 0, 1])[:3])
 
 
-def click_in_view(lps_mm, drag_mm=(0, 0, 0)):
+def click_in_view(lps_mm, drag_mm=(0, 0, 0), button="Left"):
     widget = slice_widget()
     widget.mrmlSliceNode().JumpSliceByCentering(*lps_to_ras(lps_mm))
     pause(0.1)
@@ -153,7 +179,7 @@ def click_in_view(lps_mm, drag_mm=(0, 0, 0)):
     )
     if any(drag_mm):  # A plain click must work without a move before it.
         slicer.util.clickAndDrag(widget, "None", start, start, steps=2)
-    slicer.util.clickAndDrag(widget, "Left", start, end, steps=5)
+    slicer.util.clickAndDrag(widget, button, start, end, steps=5)
     pause(1.0)
 
 

@@ -1,6 +1,7 @@
 """A tired reader's mistakes, each on the generated patients that `test_application` prepares."""
 
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,14 +18,17 @@ from scenarios.hands import (
     click,
     click_in_view,
     dicom_database,
+    forget_marks_at,
     is_drawn_in,
     load_series,
     look,
     middle_of,
+    nodule_near,
     open_module,
     open_tab,
     paint,
     pause,
+    phantom_nodules,
     press,
     select_nodule,
     slice_widget,
@@ -43,11 +47,6 @@ def open_case(patients):
     panel.read(panel.logic.open_folder(patients / "results" / folder).volume)
     pause(0.2)
     return panel
-
-
-def nodule_near(panel, lps_mm):
-    nodules = panel.session.findings.every_nodule
-    return min(nodules, key=lambda near: np.linalg.norm(np.subtract(near.center_lps_mm, lps_mm)))
 
 
 def accept_all(panel):
@@ -139,14 +138,14 @@ def the_prior_opens_at_the_same_place(_folder, patients):
 def one_undo_covers_every_step(_folder, patients):
     panel = open_case(Path(patients))
     ui, nodule = panel.ui, nodule_near(panel, SOLID_LPS_MM)
-    others = [other for other in panel.session.findings.nodules if other != nodule][:2]
-    panel.session.do("", lambda review: review.step(drop, [other.id for other in others]))
+    others = phantom_nodules()[1:3]
+    forget_marks_at(panel, *(other.center_lps_mm for other in others))
     states = [panel.session.findings]
     select_nodule(ui, nodule.id)
     open_tab(ui, "outline")
     assert panel.state.selected == ui.outlineEditor.currentSegmentID() == nodule.id
     paint(ui.outlineEditor, nodule.center_lps_mm, drag_mm=(6, 0, 0))
-    until(lambda: panel.session.nodule.volume_mm3 > nodule.volume_mm3, 30)
+    until(lambda: panel.session.nodule.volume_mm3 > nodule.volume_mm3)
     open_tab(ui, "nodules")
     for other in others:
         states.append(panel.session.findings)
@@ -161,12 +160,6 @@ def one_undo_covers_every_step(_folder, patients):
         assert panel.session.findings == state
     press("Ctrl+Y")
     assert panel.session.nodule.volume_mm3 > nodule.volume_mm3
-
-
-def drop(reading, ids):
-    """As if the search had missed these."""
-    kept = [nodule for nodule in reading.findings.nodules if nodule.id not in ids]
-    reading.now = type(reading.now)(reading.steps.finish(reading.analysis.with_nodules(kept)))
 
 
 def a_slip_in_an_axis_is_questioned(_folder, patients):
@@ -186,6 +179,10 @@ def a_slip_in_an_axis_is_questioned(_folder, patients):
     start, end = nodes.points_from_node(panel.axes.lines["long"])
     click_in_view(end, drag_mm=(start - end) * 2 / 12.5)
     assert abs(panel.session.nodule.long_axis_mm - 10.5) < 0.7, panel.status.text
+    dragged, ends = panel.session.nodule, nodes.points_from_node(panel.axes.lines["long"])
+    click_in_view(ends[0], drag_mm=(15, 15, 0), button="Middle")  # Meant as a pan.
+    assert panel.session.nodule == dragged
+    assert np.allclose(nodes.points_from_node(panel.axes.lines["long"]), ends)
     press("X")
     assert panel.session.findings.nodule(nodule.id).decision.state == "rejected", "the keys stopped"
 
@@ -233,8 +230,52 @@ def what_is_called_done_is_on_disk(folder, patients):
     assert "not reviewed" not in row.get("message")
     assert not (case / "scene.mrb").exists()
     press("Ctrl+Z")
-    until(lambda: "is started" in ui.caseLabel.text, 60)
+    until(lambda: "is started" in ui.caseLabel.text)
     assert not read_findings(case).exam.lungs_read
+    press("X")
+    findings = panel.session.findings
+    assert read_findings(case) != findings
+    slicer.mrmlScene.Clear()
+    assert read_findings(case) == findings
+
+
+def keys_that_are_typed_ahead_all_count(_folder, patients):
+    """Only the system's own key events queue up as a typist's do."""
+    panel = open_case(Path(patients))
+    window, order = str(slicer.util.mainWindow().winId()), panel.session.order[:5]
+    subprocess.run(["xdotool", "windowfocus", "--sync", window], check=True)
+    until(slicer.app.activeWindow)
+    subprocess.run(["xdotool", "key", *"axyxaw"], check=True)
+    until(lambda: panel.state.soft_tissue)
+    states = [panel.session.findings.nodule(id).decision.state for id in order]
+    assert states == ["accepted", "rejected", "accepted", "rejected", "accepted"]
+
+
+def dense_lung_and_a_proposal_are_not_passed_by_habit(_folder, patients):
+    panel = open_module("LungCAD")
+    panel.read(panel.logic.open_folder(Path(patients, "dense result")).volume)
+    pause(0.2)
+    ui, before = panel.ui, panel.session.findings
+    assert cells(ui.noduleTable, "Mark")[:2] == ["O1", "O2"]
+    assert "O1 dense lung" in panel.views.annotations.texts("Red")
+    look("dense")
+    with answering("Cancel"):
+        press("A")
+    press("X")
+    assert (panel.session.findings, panel.state.selected) == (before, "O2")
+    press("P")
+    with answering("incomplete"):
+        press("A")
+    assert (panel.session.findings.conclusion.lung_rads, panel.state.selected) == ("0", "O2")
+    press("Ctrl+Z")
+    assert panel.session.findings == before
+
+    calcified = nodule_near(panel, SOLID_LPS_MM)
+    select_nodule(ui, calcified.id)
+    assert "calcium" in ui.proposalLabel.text
+    press("Y")
+    after = panel.session.findings.nodule(calcified.id)
+    assert (calcified.lung_rads, after.lung_rads, after.decision.state) == ("4A", "1", "accepted")
 
 
 def the_list_and_the_views_stay_as_the_reader_left_them(_folder, patients):

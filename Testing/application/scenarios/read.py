@@ -17,10 +17,12 @@ from scenarios.hands import (
     click_in_view,
     dicom_database,
     find_nodules,
+    forget_marks_at,
     is_drawn_in,
     load_series,
     look,
     middle_of,
+    nodule_near,
     open_module,
     open_tab,
     paint,
@@ -46,8 +48,8 @@ def play(folder, scan, by_the_command):
         detect(panel)
         assert_equal_to_the_command(panel.session.findings, read_findings(Path(by_the_command)))
         click_outside_the_lungs(panel)
-        reject_one(panel)
         add_one(panel)
+        reject_one(panel)
         edit_one(panel)
         give_facts(panel)
         compare(panel)
@@ -63,6 +65,11 @@ def detect(panel):
     assert len(findings.nodules) >= 3
     assert findings.scan.series_uid
     assert all(nodule.image_number for nodule in findings.nodules)
+    sure = [not ui.noduleTable.item(row, 1).font().italic() for row in range(len(findings.nodules))]
+    shown = [cells(ui.noduleTable, title) for title in ("Cat.", "Score")]
+    keys = list(zip(sure, *shown, strict=True))
+    assert keys == sorted(keys, reverse=True)
+    assert sum(sure) == sum(not nodule.doubtful for nodule in findings.nodules)
     assert panel.session.nodule.lung_rads == findings.conclusion.likely_lung_rads
     measured_at = np.mean(panel.session.nodule.axial.long_ends_lps_mm, axis=0)
     for view in ("Red", "Green", "Yellow"):
@@ -99,7 +106,7 @@ def reject_one(panel):
 
     count = ui.noduleTable.rowCount
     ui.sensitivitySlider.value = ui.sensitivitySlider.maximum
-    until(lambda: ui.noduleTable.rowCount > count, 60)
+    until(lambda: ui.noduleTable.rowCount > count)
     weakest = min(panel.session.findings.nodules, key=lambda nodule: nodule.confidence).id
     select_nodule(ui, weakest)
     press("X")
@@ -111,11 +118,12 @@ def reject_one(panel):
 
 
 def add_one(panel):
-    ui = panel.ui
+    ui, first = panel.ui, panel.state.selected
+    forget_marks_at(panel, HAZE_LPS_MM, SMALL_LPS_MM)
     press("C")
     click_in_view(HAZE_LPS_MM)
     added = panel.session.nodule
-    assert added.decision.state == "accepted", panel.status.text
+    assert (added.origin, added.decision.state) == ("given", "accepted"), panel.status.text
     assert np.linalg.norm(np.subtract(added.center_lps_mm, HAZE_LPS_MM)) < 8
     assert not ui.addButton.checked
 
@@ -127,22 +135,24 @@ def add_one(panel):
     click_in_view(np.add(SMALL_LPS_MM, (0, 0, 7.5)))
     clicked = panel.session.nodule
     assert np.linalg.norm(np.subtract(clicked.center_lps_mm, SMALL_LPS_MM)) < 2, panel.status.text
-    assert clicked.decision.state == "accepted"
+    assert (clicked.origin, clicked.decision.state) == ("given", "accepted")
     look("slab")
     press("M")
+    select_nodule(ui, first)
 
 
 def edit_one(panel):
-    ui, before = panel.ui, panel.session.nodule
+    ui, before = panel.ui, nodule_near(panel, SMALL_LPS_MM)
+    select_nodule(ui, before.id)
     open_tab(ui, "outline")
     editor = ui.outlineEditor
     assert editor.currentSegmentID() == before.id
     for undo in (True, False):
         paint(editor, before.center_lps_mm, drag_mm=(before.long_axis_mm, 0, 0))
-        until(lambda: panel.session.nodule.long_axis_mm > before.long_axis_mm + 2, 30)
+        until(lambda: panel.session.nodule.long_axis_mm > before.long_axis_mm + 2)
         if undo:
             press("Ctrl+Z")
-            until(lambda: panel.session.nodule.volume_mm3 == before.volume_mm3, 30)
+            until(lambda: panel.session.nodule.volume_mm3 == before.volume_mm3)
     assert f"{panel.session.nodule.volume_mm3:.0f} mm³" in ui.outlineLabel.text
     look("outline")
 

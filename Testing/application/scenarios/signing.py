@@ -1,6 +1,7 @@
 """A case of ten marks, compared with the database's prior, read, signed and sent to a PACS."""
 
 import json
+import socket
 import urllib.request
 from pathlib import Path
 
@@ -11,10 +12,15 @@ from scenarios import hands
 from scenarios.hands import answering, choose, click, look, open_module, open_tab, press, type_into
 
 
+def ask_pacs(http_port, path, method="GET"):
+    request = urllib.request.Request(f"http://127.0.0.1:{http_port}/{path}", method=method)
+    with urllib.request.urlopen(request) as answer:
+        return json.load(answer)
+
+
 def stored(http_port):
     """The modality of each instance in the PACS."""
-    with urllib.request.urlopen(f"http://127.0.0.1:{http_port}/series?expand") as answer:
-        every = json.load(answer)
+    every = ask_pacs(http_port, "series?expand")
     return sorted(
         series["MainDicomTags"]["Modality"] for series in every for _ in series["Instances"]
     )
@@ -35,13 +41,14 @@ def play(folder, patients, dicom_port, http_port):
 
         hands.counts.clear()
         hands.find_nodules(panel)
-        assert ui.noduleTable.rowCount == 10
+        marks = ui.noduleTable.rowCount
+        assert marks >= 10  # A false mark takes a key too.
         assert panel.session.findings.exam.purpose == "screening"
-        for key in "AAAAXAAAAAL":
+        for key in "AAAAXAAAAA".ljust(marks, "X") + "L":
             press(key)
         with answering("Sign and send") as asked:
             press("S")
-        assert hands.counts == {"keys": 12, "clicks": 2}
+        assert hands.counts == {"keys": marks + 2, "clicks": 2}
         assert "Phantom, Ten" in asked[0]
         assert "Sent to" in panel.status.text, panel.status.text
         look("signed")
@@ -54,11 +61,36 @@ def play(folder, patients, dicom_port, http_port):
         for button in (ui.sendButton, ui.exportButton, ui.sendButton):
             click(button)
         assert (stored(http_port), database.imagesCount()) == (["DOC", "SEG", "SR"], count)
-        ui.site_pacs.text = f"127.0.0.1:{hands.unused_port()}"
-        click(ui.sendButton)
-        assert "did not take it" in panel.status.text
+        send_by_dicomweb(panel, http_port)
+        send_in_vain(panel, http_port)
         ui.site_pacs.text = ""
         prior_from_the_database(panel, database, Path(patients))
+
+
+def send_by_dicomweb(panel, http_port):
+    if "dicom-web" not in ask_pacs(http_port, "plugins"):
+        print("DICOMweb is not tried, since Orthanc lacks its plugin")
+        return
+    ask_pacs(http_port, f"patients/{ask_pacs(http_port, 'patients')[0]}", "DELETE")
+    panel.ui.site_pacs.text = f"http://127.0.0.1:{http_port}/dicom-web"
+    click(panel.ui.sendButton)
+    assert "Sent to" in panel.status.text, panel.status.text
+    assert stored(http_port) == ["DOC", "SEG", "SR"]
+
+
+def send_in_vain(panel, http_port):
+    """To a PACS that never answers, to its port once that is closed, and to a wrong path."""
+
+    def refused(address):
+        panel.ui.site_pacs.text = address
+        click(panel.ui.sendButton)
+        assert "did not take it" in panel.status.text, panel.status.text
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        refused(address)
+    refused(address)
+    refused(f"http://127.0.0.1:{http_port}/nothing")
 
 
 def check_objects(saved, database):

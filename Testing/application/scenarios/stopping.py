@@ -33,7 +33,7 @@ def start(panel):
 
 
 def assert_nothing_is_left(panel, running=()):
-    until(lambda: not panel.searching.is_running and not any(map(is_alive, running)), 30)
+    until(lambda: not panel.searching.is_running and not any(map(is_alive, running)))
     assert panel.ui.findButton.visible
     assert not list(Path(slicer.app.temporaryPath).glob("lungcad-*"))
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")

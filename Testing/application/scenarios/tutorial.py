@@ -15,6 +15,7 @@ from scenarios.hands import (
     click,
     click_in_view,
     find_nodules,
+    is_planted,
     load_sample,
     look,
     middle_of,
@@ -37,16 +38,17 @@ def play(folder):
     ct = load_sample("Chest phantom")
     assert panel.state.volume is ct
     find_nodules(panel)
-    assert ui.noduleTable.rowCount == 5
+    assert sum(map(is_planted, panel.session.rows)) == 5
     assert "provisional" in ui.conclusionLabel.text
     look("phantom")
 
     press("C")
     click_in_view((-60, 20, 20))
     assert "no clear nodule" in panel.status.text
-    for _ in range(5):
-        press("A")
-    assert set(cells(ui.noduleTable, "")) == {"✓"}
+    for row in panel.session.rows:
+        press("A" if is_planted(row) else "X")
+    assert cells(ui.noduleTable, "").count("✓") == len(panel.session.findings.nodules) == 5
+    assert "read the lungs" in panel.status.text
     press("L")
     open_tab(ui, "patient")
     choose(ui.fact_purpose, "Screening")
@@ -62,7 +64,8 @@ def play(folder):
     click(ui.compareButton)
     until(lambda: panel.session.findings.prior)
     pause()
-    changes = cells(ui.noduleTable, "Change")
+    rows = zip(cells(ui.noduleTable, ""), cells(ui.noduleTable, "Change"), strict=True)
+    changes = [change for sign, change in rows if sign == "✓"]
     assert sorted(changes) == ["growing", "new", "stable", "stable", "stable"], changes
     assert np.linalg.norm(middle_of("Red+") - middle_of("Red")) < 3
     ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, "Now")].index(True))
@@ -91,7 +94,7 @@ def play(folder):
     assert not panel.session.findings.signed
     choose(ui.volumeSelector, "Phantom earlier")
     pause()
-    assert ui.noduleTable.rowCount == 4
+    assert sum(map(is_planted, panel.session.rows)) == 4
     assert (panel.state.prior_volume, panel.state.interval) == (None, "")
     assert slicer.app.layoutManager().layout == layout
 

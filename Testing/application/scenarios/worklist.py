@@ -27,7 +27,7 @@ def play(folder):
     click(ui.nextCaseButton)
     assert panel.state.volume.GetName() == "case 2", panel.status.text
     rejected = panel.session.nodule.id
-    for key in "XAAAA":
+    for key in "X".ljust(len(panel.session.rows), "A"):
         press(key)
     click(ui.fact_lungs_read)
     count = slicer.mrmlScene.GetNumberOfNodes()
