@@ -28,29 +28,22 @@ def watch() -> None:
     scene.AddObserver(scene.StartCloseEvent, _remove_segmentations, -1)  # After the panels let go.
 
 
+def _remove_segmentations(scene: Any, _event: str) -> None:
+    """Remove those that LungCAD made. Slicer 5.12 logs errors as it closes a scene with several."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if node.GetAttribute("LungCAD.Made"):
+            scene.RemoveNode(node)
+
+
 def enforce(*_: object) -> None:
     if slicer.mrmlScene is None or slicer.mrmlScene.IsBatchProcessing():
         return
-    for node, ct in _results():
-        if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
-            _limit(node, ct)
-
-
-def _results() -> list[tuple[Any, Any]]:
-    """Each node of LungCAD's results, with the CT that it lies on."""
-    return [
-        (node, ct.GetNodeReference(_PRIOR) if role == _PRIOR_NODULES else ct)
-        for ct in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-        for role in map(ct.GetNthNodeReferenceRole, range(ct.GetNumberOfNodeReferenceRoles()))
-        if role.startswith(_ROLE) and (node := ct.GetNodeReference(role))
-    ]
-
-
-def _remove_segmentations(scene: Any, _event: str) -> None:
-    """Slicer 5.12 logs errors as it closes any scene that has more than one."""
-    for node, _ in _results():
-        if node.IsA("vtkMRMLSegmentationNode"):
-            scene.RemoveNode(node)
+    for ct in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
+        roles = map(ct.GetNthNodeReferenceRole, range(ct.GetNumberOfNodeReferenceRoles()))
+        for role in [role for role in roles if role.startswith(_ROLE)]:
+            node = ct.GetNodeReference(role)
+            if node and (node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode")):
+                _limit(node, ct.GetNodeReference(_PRIOR) if role == _PRIOR_NODULES else ct)
 
 
 def _limit(node: Any, ct: Any) -> None:

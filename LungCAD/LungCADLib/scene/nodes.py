@@ -98,6 +98,7 @@ def new_segmentation(scene: Scene, name: str, grid: Grid | None = None) -> Node:
     """An empty segmentation node, whose segments will lie and be edited on `grid`."""
     _register_converters()
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.SetAttribute("LungCAD.Made", "1")
     node.CreateDefaultDisplayNodes()
     if grid is not None:
         image = slicer.vtkOrientedImageData()
