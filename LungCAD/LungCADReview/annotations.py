@@ -29,7 +29,7 @@ class Label:
 
 
 class Annotations(VTKObservationMixin):
-    """A label shows only where its outline is cut by the slice, and follows scrolling."""
+    """Draws titles and labels. A label shows only while the slice cuts its outline."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ _HANDLE_MM = 3.0
 
 
 class Axes(VTKObservationMixin):
-    """The lines are not saved: the nodule's decision holds their ends."""
+    """Draws the axes, and takes in a drag. The nodule's decision is saved, not the lines."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

@@ -54,13 +54,13 @@ class ReadAhead:
         return wait(worklist.load_case, folder)
 
     def _give_a_turn(self) -> None:
-        """Slicer runs Python's other threads only while this one waits."""
+        """Wait briefly, since Slicer runs Python's other threads only while this one waits."""
         if not self._ahead or futures.wait([self._ahead[1]], 0.8e-3 * _TURN_MILLISECONDS).done:
             self._timer.stop()
 
 
 class CasesPage:
-    """The state's `case_volume` is the open case's CT, and `case_folder` its result.
+    """Lists, opens and saves cases. The state's `case_volume` and `case_folder` are the open one.
 
     A case is saved once it is complete, when it is left, and when the scene or Slicer closes.
     """

@@ -13,7 +13,7 @@ YES_NO = {None: NOT_SAID, True: "Yes", False: "No"}
 
 
 class Fields:
-    """`choices` has the values and titles of each combo box.
+    """Shows a form's values, and reports changes. `choices` fills each combo box.
 
     A line of text is passed on as typed, for `value_of`. With `only`, other widgets are left alone.
     """
@@ -43,7 +43,7 @@ class Fields:
                 widget.connect("editingFinished()", partial(self._typed, name))
 
     def show(self, values: Mapping[str, Any], hints: Mapping[str, str] | None = None) -> None:
-        """`hints` say what counts while a line is empty."""
+        """Show these values. `hints` say what counts while a line is empty."""
         for name, widget in self._widgets.items():
             with quietly(widget):
                 if name in self._choices:

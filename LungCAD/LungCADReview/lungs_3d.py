@@ -72,7 +72,7 @@ class Lungs3D:
 
 
 def _halo(nodule: Nodule | None) -> Any:
-    """A nodule of 5 mm is a speck beside the lungs."""
+    """A ball around the nodule, which by itself is a speck beside the lungs."""
     if nodule is None:
         return vtk.vtkPolyData()
     ball = vtk.vtkSphereSource()

@@ -157,7 +157,7 @@ def _font(row: listing.Listed, plain: Any) -> Any:
 
 
 def _call_unreadable(review: ReviewLogic, id: str) -> None:
-    """This is asked about, since the same key accepts a nodule."""
+    """Call the exam incomplete, but ask first, since the same key accepts a nodule."""
     if review.update().exam.incomplete:
         return
     if not confirm(f"If {id} can't be read, the whole exam is incomplete.", "Call it incomplete"):

@@ -127,7 +127,7 @@ class ReviewPanel(Panel):
             self.refresh_later()
 
     def _follow_the_views(self) -> None:
-        """Another CT was loaded or shown. The panel goes with it, unless it is plainly a prior."""
+        """Switch to another CT that was loaded or shown, or offer it if it is plainly a prior."""
         if (shown := self._other_ct_in_views()) is None:
             return
         today, other = self.identities.of(self._volume), self.identities.of(shown)
@@ -143,7 +143,7 @@ class ReviewPanel(Panel):
             self.status.show(f"This is another CT. The review of {left} is kept in the CT list.")
 
     def _change_ct(self) -> None:
-        """What was chosen for one patient must not carry over to the next."""
+        """Clear what was chosen for the last CT, so that none of it carries over to this one."""
         before, self._volume = self._volume, self.state.volume
         if before is None:
             return

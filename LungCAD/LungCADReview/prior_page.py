@@ -26,7 +26,7 @@ from LungCADWidgets.status import confirm, wait
 
 
 class PriorPage:
-    """A chosen row stays chosen only while the views show it, beside the selected nodule."""
+    """The Prior tab. A row stays chosen only while the views show it beside today's nodule."""
 
     def __init__(self, session: Session, searching: Searching, views: Views) -> None:
         self._session, self._searching, self._views, ui = session, searching, views, session.ui
@@ -145,7 +145,7 @@ class PriorPage:
             self._searching.start(earlier, partial(self._compare, earlier))
 
     def _load(self) -> None:
-        """Past Slicer's own loader, which would put it into today's views."""
+        """Load the database's series ourselves; Slicer's loader would put it in today's views."""
         series, session = self._from_database, self._session
         assert series
         scan = wait(read_series, series.files)

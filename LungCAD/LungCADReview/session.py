@@ -21,7 +21,7 @@ from LungCADWidgets.status import confirm, wait
 
 
 class Session:
-    """`review` is that of the chosen CT; `results` and `rows` are as of the last refresh."""
+    """The chosen CT's `review`, with its `results` and `rows` as of the last refresh."""
 
     def __init__(self, panel: Panel, look_at: Callable[[Listed], None]) -> None:
         self._panel, self._look_at = panel, look_at

@@ -14,7 +14,7 @@ from LungCADWidgets.slices import show_ct, slice_logics
 
 
 class SideBySide(VTKObservationMixin):
-    """`pinned_shift_mm`, while set, stands in for the alignment, to show one chosen pair."""
+    """Shows the prior. `pinned_shift_mm`, if set, replaces the alignment, for one chosen pair."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class SideBySide(VTKObservationMixin):
                 self.addObserver(logic.GetSliceNode(), vtk.vtkCommand.ModifiedEvent, action)
 
     def _resized(self, *_: object) -> None:
-        """Slicer fits a new view to its volume once it has a size, which would move it away."""
+        """Follow again after a resize, at which Slicer fits a new view to its whole volume."""
         sizes = [logic.GetSliceNode().GetDimensions() for logic in slice_logics(PRIOR_VIEWS)]
         if sizes != self._sizes:
             self.follow()

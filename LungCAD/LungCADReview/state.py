@@ -8,7 +8,7 @@ from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 @parameterNodeWrapper
 class ReviewState:
-    """An empty folder stands for the shipped model, and an empty interval for the scans' dates."""
+    """The panel's settings. An empty model is the shipped one; an empty interval, the dates'."""
 
     volume: vtkMRMLScalarVolumeNode
     selected: str

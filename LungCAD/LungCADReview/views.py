@@ -24,7 +24,7 @@ _DOUBTFUL_COLOR = (0.55, 0.75, 1.0)
 
 
 class Views:
-    """`volume` is the CT that was last put into the views."""
+    """Keeps the slice and 3D views in step with the review. `volume` is the CT that they show."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._lungs, self._pair = session, Lungs3D(), SideBySide()
@@ -153,7 +153,7 @@ class Views:
         self.annotations.show(views)
 
     def _labels(self, analysis: Analysis) -> list[Label]:
-        """The selected row's comes first, and so gets the best place."""
+        """A label for each row. The selected one's comes first, and so gets the best place."""
         state, labels = self._session.state, []
         for row in sorted(self._session.rows, key=lambda row: row.id != state.selected):
             is_selected, color = row.id == state.selected, self._color(row)
@@ -170,7 +170,7 @@ class Views:
         return labels
 
     def _show_window(self) -> None:
-        """Only when the key or the CTs change, so that a window set by hand stays."""
+        """Set the window, but only when the key or the CTs change, so one set by hand stays."""
         state, results = self._session.state, self._session.results
         cts = list(filter(None, (state.volume, results and results.prior_volume)))
         if self._window != (state.soft_tissue, cts):
@@ -180,7 +180,7 @@ class Views:
                 slices.set_window(ct, soft if state.soft_tissue else slices.LUNG_WINDOW_HU)
 
     def _show_slab(self, thickness_mm: float) -> None:
-        """A slab that was set in Slicer's own controls is left alone."""
+        """Show a maximum-intensity slab, or none at 0. One set in Slicer's controls stays."""
         if not (thickness_mm or self._slab_mm):
             return
         self._slab_mm = thickness_mm
@@ -195,7 +195,7 @@ class Views:
 
 
 def _show_outlines(results: ResultNodes) -> None:
-    """Slicer 5.12 sometimes hides a segmentation's every segment as it opens a scene."""
+    """Show the prior's outlines and dense lung, which Slicer 5.12 may hide on opening a scene."""
     if results.prior_segmentation:
         results.prior_segmentation.GetDisplayNode().SetAllSegmentsVisibility(True)
     if results.anatomy:

@@ -17,7 +17,7 @@ class GatedWidget(ScriptedLoadableModuleWidget):
     _folded_probe: Any = None
 
     def make_panel(self) -> Any:
-        """A `Panel`. Its imports may need the packages."""
+        """Make the module's `Panel`. It is called only once the packages are installed."""
         raise NotImplementedError
 
     def setup(self) -> None:
@@ -45,7 +45,7 @@ class GatedWidget(ScriptedLoadableModuleWidget):
             self.panel.cleanup()
 
     def _make_room(self) -> None:
-        """On a laptop, the Data Probe takes a third of the panel's height."""
+        """Fold the Data Probe on a laptop, where it takes a third of the panel's height."""
         window = slicer.util.mainWindow()
         if window and window.height < _SHORT_WINDOW_PIXELS:
             for probe in slicer.util.findChildren(window, "DataProbeCollapsibleWidget"):

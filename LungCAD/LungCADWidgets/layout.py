@@ -16,7 +16,7 @@ _ROWS = (
 
 
 def register() -> None:
-    """At start-up, since a saved scene may ask for it."""
+    """Add the layout. This is done at start-up, since a saved scene may ask for it."""
     rows = ("".join(_VIEW.format(*view) for view in row) for row in _ROWS)
     items = "".join(f'<item><layout type="horizontal">{row}</layout></item>' for row in rows)
     if manager := slicer.app.layoutManager():

@@ -68,7 +68,7 @@ def install() -> str:
 
 
 def ensure() -> bool:
-    """Ask to install what is missing, and say whether nothing is."""
+    """Offer to install what is missing, and say whether all is there now."""
     if not missing():
         return True
     if not slicer.util.confirmOkCancelDisplay(request_text(), "Install packages for LungCAD"):

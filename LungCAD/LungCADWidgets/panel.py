@@ -112,7 +112,7 @@ class Panel(VTKObservationMixin):
 
 
 class _WheelGuard(qt.QObject):
-    """Scrolling the panel must not change the value that happens to pass under the pointer."""
+    """Keeps the wheel from changing a value that passes under the pointer as the panel scrolls."""
 
     def eventFilter(self, _widget: Any, event: Any) -> bool:
         if event.type() != qt.QEvent.Wheel:

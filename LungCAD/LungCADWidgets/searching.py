@@ -30,7 +30,7 @@ _POLL_MILLISECONDS = 50
 
 
 class Searching:
-    """The form has a `findButton`, whose place a `progressBar` and a `cancelButton` take."""
+    """Runs a search, during which `progressBar` and `cancelButton` replace `findButton`."""
 
     # One for all panels. It has done its imports by the time that a button is pressed.
     _spare: ScanWorker | None = None
@@ -57,7 +57,7 @@ class Searching:
             Searching._spare = ScanWorker(launch)
 
     def start(self, review: ReviewLogic, then: Callable[[], object]) -> None:
-        """`then` is called once the result is in the scene."""
+        """Start a search, and call `then` once its result is in the scene."""
 
         def launch() -> None:
             self.warm_up()

@@ -48,7 +48,7 @@ def show_ct(volume: Node, names: Sequence[str] = VIEWS) -> None:
 
 
 def hide_stages(volume: Node) -> None:
-    """Hundreds of candidates would bury the marks."""
+    """Hide what LungCAD Detect showed, since hundreds of candidates would bury the marks."""
     filed = Filed(slicer.mrmlScene, volume)
     for node in filter(None, map(filed.find, ("lobes", "lung stages", "candidates"))):
         node.SetDisplayVisibility(False)

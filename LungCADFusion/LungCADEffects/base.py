@@ -14,7 +14,7 @@ RESOURCES = Path(__file__).parents[1] / "Resources"
 
 
 class Effect(AbstractScriptedSegmentEditorEffect):
-    """Its source file, form and icon are named after its class. The form has a `messageLabel`."""
+    """An effect whose file, icon and form, with a `messageLabel`, are named after its class."""
 
     def clone(self) -> Any:
         from qSlicerSegmentationsEditorEffectsPythonQt import qSlicerSegmentEditorScriptedEffect

@@ -50,7 +50,7 @@ class FusionPanel(Panel):
 
     @property
     def chosen(self) -> Chosen:
-        """Without segments that were deleted since."""
+        """The chosen segments, less those that were deleted since."""
         chosen: Chosen = {}
         for reader in self.state.readers if self.state else ():
             node, id = reader.segmentation, reader.segment_id
@@ -93,7 +93,7 @@ class FusionPanel(Panel):
             self._timer.start()
 
     def _show_agreement(self, table: Node | None) -> None:
-        """The panel is narrow. The node has every column."""
+        """Show the table's main columns, since the panel is narrow. The node has them all."""
         view = self.ui.agreementView
         view.setMRMLTableNode(table)
         if table is None:
@@ -199,7 +199,7 @@ class FusionPanel(Panel):
             slicer.mrmlScene.RemoveNode(self._preview.pop())
 
     def _renew_preview(self, *_: object) -> None:
-        """Its item in the subject hierarchy would be saved, even though the node is not."""
+        """Drop the preview for now, since its subject-hierarchy item would be saved."""
         if self._preview:
             self._drop_preview()
             self._previewed = None

@@ -94,7 +94,7 @@ def _odd_outline(
 
 
 def _odd_sizes(nodule: Nodule, was: Nodule) -> Iterator[Doubt]:
-    """A size that was set by hand and the outline come apart, by a change to either."""
+    """Doubt a step that leaves a hand-set size far from the outline's, by changing either."""
     kept = {(title, given_mm) for title, (given_mm, _) in _sizes_off_the_outline(was).items()}
     for title, (given_mm, measured_mm) in _sizes_off_the_outline(nodule).items():
         if (title, given_mm) not in kept:

@@ -36,7 +36,7 @@ class DeclinedError(InputError):
 
 
 def unless_grave(doubt: Doubt) -> bool:
-    """A script's answer to a doubt: what it types is meant, but a point may be misplaced."""
+    """Answer a doubt for a script: go ahead, unless it is grave, like a misplaced point."""
     return not doubt.is_grave
 
 
@@ -179,7 +179,7 @@ class Reading:
         return self.findings
 
     def set_threshold(self, threshold: float) -> Findings:
-        """List the marks of at least this confidence. Only looking, it counts as no review."""
+        """List the marks of at least this confidence. This does not count as a review."""
         own = own_threshold(self.findings, self.settings)
         after = self.wait(with_threshold, self.steps, self.analysis, threshold, own)
         return self._take("changing the threshold", after, is_review=False)

@@ -141,7 +141,7 @@ class DetectionLogic:
         return segmentation
 
     def _chain(self, volume: Node) -> Chain:
-        """The last CT's stages are kept, since each builds on the one before."""
+        """This CT's stages. The last CT's are cached, since each builds on the one before."""
         key = nodes.volume_state(volume)
         if self._kept is None or self._kept[0] != key:
             self._kept = key, Chain(scan_from_node(volume).volume)

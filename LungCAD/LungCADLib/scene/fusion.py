@@ -132,7 +132,7 @@ def _contours(node: Node, source: str, ids: Sequence[str], warnings: list[str]) 
 def _write_segments(
     output: Node, nodules: Sequence[FusedNodule], sources: dict[str, Node], inputs: Sequence[str]
 ) -> dict[int, str]:
-    """`inputs` are the segments of `output` that were fused, which stay whatever they are."""
+    """Add the fused segments, and remove earlier fusions of them that are not among `inputs`."""
     origins = {
         nodule.number: {(sources[part.source].GetID(), part.key) for part in nodule.parts}
         for nodule in nodules

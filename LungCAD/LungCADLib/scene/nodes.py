@@ -207,7 +207,7 @@ def fill_table(
 
 
 def draw_thinly(points: Node, glyph: str, diameter_mm: float) -> None:
-    """A ball, the usual glyph, would hide a small nodule. A label stands beside the diameter."""
+    """Draw points as thin glyphs of a fixed size, since the usual ball would hide a nodule."""
     display = points.GetDisplayNode()
     display.SetGlyphTypeFromString(glyph)
     display.SetUseGlyphScale(False)
@@ -246,14 +246,14 @@ def modifying(node: Node) -> Iterator[None]:
 
 
 def enable_saving(scene: Scene) -> None:
-    """Outside the application, a scene would be saved and opened without its points."""
+    """Register what a scene needs to save points and segments outside the application."""
     if not scene.IsNodeClassRegistered("vtkMRMLMarkupsJsonStorageNode"):
         scene.RegisterNodeClass(slicer.vtkMRMLMarkupsJsonStorageNode())
     _register_converters()
 
 
 def _register_converters() -> None:
-    """The application does this as it starts. Without it, no segment can be added."""
+    """Register the labelmap converters, without which no segment can be added."""
     factory = slicer.vtkSegmentationConverterFactory.GetInstance()
     if factory.ConstructRepresentationObjectByRepresentation(_LABELMAP) is None:
         factory.RegisterConverterRule(slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule())

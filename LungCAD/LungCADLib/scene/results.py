@@ -174,7 +174,7 @@ class ResultStore:
                 segments.write_segment(node, draft)
 
     def _write_anatomy(self, analysis: Analysis) -> None:
-        """On its own coarse voxels: on the CT's, it would take seconds and slow every view."""
+        """Write lungs, lobes and dense lung on their coarse voxels; the CT's would be slow."""
         filed = self._filed
         filed.remove(_ANATOMY)
         for id in _LUNG_IDS.values():  # A scene of 0.1.0 has them among the nodules.
@@ -224,7 +224,7 @@ class ResultStore:
         return (segmentation and segmentation.GetAttribute(name)) or ""
 
     def _corners(self) -> list[list[float]]:
-        """They are kept, since those of a warped CT take a resampling."""
+        """The CT's corners in the world. They are cached, since a warped CT needs resampling."""
         volume = self._filed.volume
         if self._corners_at is None or self._corners_at[0] != nodes.volume_state(volume):
             corners = nodes.grid_from_node(volume).corners_lps_mm().round(3).tolist()

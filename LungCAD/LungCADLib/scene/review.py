@@ -120,7 +120,7 @@ class ReviewLogic:
 
     @property
     def has_heat_maps(self) -> bool:
-        """Whether the suspicion model is a network. It raises nothing, so a panel can ask."""
+        """Whether the suspicion model is a network; False if it can't be loaded."""
         with suppress(InputError):
             if self._reading and self.settings.suspicion_model:
                 return self._reading.steps.models.scorer.is_network
@@ -136,7 +136,7 @@ class ReviewLogic:
         return self._reading.to_redo if self._reading and self.results else ""
 
     def take_scan(self, scan: Scan) -> None:
-        """Spare `scan` its work, where the volume was just made from this one."""
+        """Remember the scan that the volume was just made from, so that it is not read again."""
         self._scan = nodes.volume_state(self.volume), scan
 
     def detect(self, progress: Progress | None = None) -> ResultNodes:
@@ -239,7 +239,7 @@ class ReviewLogic:
         return self.step(Reading.sign, name, organization)
 
     def show_heat_map(self, id: str) -> Node | None:
-        """Where a network looked, as a volume that follows the nodule. Feature models give None."""
+        """Show where a network looked, in a volume that follows edits. Other models give None."""
         analysis = self._current().analysis
         return self._heat_map(id, analysis.masks.get(analysis.findings.nodule(id).id))
 

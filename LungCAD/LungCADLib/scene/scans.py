@@ -153,6 +153,6 @@ def _is_about_at(volume: Node, grid: Grid) -> bool:
 
 
 def _looks_alike(first: Volume, second: Volume) -> bool:
-    """Readers differ in what they put outside the field of view, and in how they round."""
+    """Whether the voxels agree, but for rounding and what lies outside the field of view."""
     ours, theirs = (ct.voxels[:, ::4, ::4].clip(-1000, 1000) for ct in (first, second))
     return bool(np.abs(ours - theirs.astype(np.float32)).max() <= 1)
