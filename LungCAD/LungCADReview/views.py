@@ -115,8 +115,9 @@ class Views:
                 )
                 display.SetSegmentVisibility(nodule.id, is_selected or is_kept)
                 display.SetSegmentOverrideColor(nodule.id, *self._color(nodule))
-        for dense in results.findings.opacities if results.anatomy else ():
-            results.anatomy.GetDisplayNode().SetSegmentOverrideColor(dense.id, *self._color(dense))
+        if anatomy := results.anatomy:
+            for dense in results.findings.opacities:
+                anatomy.GetDisplayNode().SetSegmentOverrideColor(dense.id, *self._color(dense))
 
     def _color(self, row: Listed) -> tuple[float, float, float]:
         is_selected = row.id == self._session.state.selected

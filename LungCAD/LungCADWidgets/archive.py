@@ -73,7 +73,7 @@ def send(files: Sequence[Path], address: str, ae_title: str) -> None:
     if address.lower().startswith(("http://", "https://")):
         is_stored = _store_by_web(files, address)
     elif place := re.fullmatch(r"(\w[\w.-]*):(\d+)", address):
-        is_stored = _store_by_dimse(files, *place.groups(), ae_title or "CTK")
+        is_stored = _store_by_dimse(files, place[1], place[2], ae_title or "CTK")
     else:
         raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
     if not is_stored:

@@ -125,6 +125,9 @@ def test_only_a_complete_read_is_signed_and_a_later_step_withdraws_that(reading)
     signed = reading.sign(" A  Reader ").signed
     assert signed.name == "A Reader"
     assert reading.decide("N1", state="accepted").signed == signed
+    with pytest.raises(DeclinedError, match="withdraws the signature"):
+        reading.decide("N1", state="rejected")
+    reading.ask = lambda _: True
     assert reading.decide("N1", state="rejected").signed is None
     assert reading.undo().title == "rejecting N1"
     assert reading.findings.signed == signed

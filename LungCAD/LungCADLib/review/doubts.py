@@ -32,6 +32,8 @@ class Doubt:
 
 def doubts_about(before: Analysis, after: Analysis, ct: Volume) -> Iterator[Doubt]:
     """What is implausible in the step from `before` to `after`."""
+    if signed := before.findings.signed:
+        yield Doubt(f"{signed.name} has signed this read. The change withdraws the signature.")
     earlier = {nodule.id: nodule for nodule in before.findings.every_nodule}
     for nodule in after.findings.every_nodule:
         was, mask = earlier.get(nodule.id), after.masks.get(nodule.id)

@@ -90,6 +90,10 @@ def play(folder):
     assert "Signed by Test Reader" in report.read_text(encoding="utf-8"), panel.status.text
     assert report.with_suffix(".pdf").exists()
 
+    open_tab(ui, "nodules")
+    with answering("Cancel"):
+        press("X")
+    assert panel.session.findings.signed
     draw_one(panel)
     assert not panel.session.findings.signed
     choose(ui.volumeSelector, "Phantom earlier")
@@ -114,6 +118,7 @@ def draw_one(panel):
     click(slicer.util.findChild(ui.outlineEditor, "AddSegmentButton"))
     paint(ui.outlineEditor, place, drag_mm=(4, 0, 0))
     assert "not measured" in ui.outlineLabel.text
-    click(ui.addSegmentButton)
+    with answering("Keep"):
+        click(ui.addSegmentButton)
     assert panel.session.nodule.origin == "drawn", panel.status.text
     assert np.linalg.norm(panel.session.nodule.center_lps_mm - place) < 4
