@@ -24,6 +24,7 @@ REQUIREMENTS = (
     "scikit-image>=0.24",
     "scipy>=1.13",
     "SimpleITK>=2.5",
+    "threadpoolctl>=3.5",
     "tqdm>=4.66",
 )
 
