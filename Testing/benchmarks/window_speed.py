@@ -4,6 +4,7 @@
 
 SCAN is a DICOM folder. Find and Compare stand against the command in Slicer's own Python, and
 Next case against Slicer's DICOM loader. The prior is the scan's own result, with another date.
+Next case and its floor are short, so each is the median of three.
 """
 
 import json
@@ -15,6 +16,7 @@ import tempfile
 import time
 import traceback
 from pathlib import Path
+from statistics import median
 
 import qt
 import slicer
@@ -43,7 +45,7 @@ def measure(scan, folder):
 
     prior, cases = folder / "prior", folder / "cases"
     floors = {"Find": seconds(command, scan, "--out", cases / "1")}
-    for copy in (prior, cases / "2"):
+    for copy in (prior, *(cases / name for name in "234")):
         shutil.copytree(cases / "1", copy)
     findings = json.loads((prior / "findings.json").read_bytes())
     findings["scan"]["study_date"] = None
@@ -53,8 +55,11 @@ def measure(scan, folder):
 
     with hands.dicom_database(folder, scan) as database:
         hands.load_series(database, scan)  # The first load also fills the database's caches.
-        slicer.mrmlScene.Clear()
-        floors["Next case"] = seconds(hands.load_series, database, scan, 0)
+        loads = []
+        for _ in range(3):
+            slicer.mrmlScene.Clear()
+            loads.append(seconds(hands.load_series, database, scan, 0))
+        floors["Next case"] = median(loads)
         panel = hands.open_module("LungCAD")
         ui, times = panel.ui, {}
         hands.pause(floors["Find"])  # The reader looks at the CT, and the worker warms up.
@@ -73,11 +78,14 @@ def measure(scan, folder):
     panel.state.worklist_folder = str(cases)
     ui.listCasesButton.click()
     ui.nextCaseButton.click()
-    for key in "A" * len(panel.session.rows) + "L":
-        hands.press(key)
-    hands.until(lambda: "is done" in ui.caseLabel.text and not panel.cases.ahead.is_reading)
-    times["Next case"] = seconds(ui.nextCaseButton.click)
-    assert panel.state.volume.GetName() == "2", panel.status.text
+    changes = []
+    for name in "234":
+        for key in "Y" * len(panel.session.rows) + "L":
+            hands.press(key)
+        hands.until(lambda: "is done" in ui.caseLabel.text and not panel.cases.ahead.is_reading)
+        changes.append(seconds(ui.nextCaseButton.click))
+        assert panel.state.volume.GetName() == name, panel.status.text
+    times["Next case"] = median(changes)
     for name, floor in floors.items():
         print(f"{name}: {times[name]:.1f} s against {floor:.1f} s, {times[name] / floor:.2f} times")
 
