@@ -29,7 +29,7 @@ _META_HEADER = re.compile(rb".*?^ElementDataFile[^\n]*\n?", re.DOTALL | re.MULTI
 _META_DIMENSIONS = re.compile(rb"^\s*NDims\s*[=:]\s*[1-9]\s*$", re.MULTILINE)
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *([^\r\n]*)", re.MULTILINE)
 _SPACING = re.compile(rb"^\s*(space directions|spacings|ElementSpacing|ElementSize)", re.M | re.I)
-_NRRD_SIZES = re.compile(rb"^sizes: ([\d \t]+)\r?$", re.MULTILINE)
+_NRRD_SIZES = re.compile(rb"^sizes: ([\d \t]{1,200})\r?$", re.MULTILINE)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *[Tt1])", re.MULTILINE)
 
 
