@@ -10,17 +10,11 @@ from LungCADLib.malignancy.merit import caution
 from LungCADLib.studies.classification import plots
 from LungCADLib.studies.classification.cases import CLASSES, Cases
 from LungCADLib.studies.classification.feature_table import SIZE_COLUMN
-from LungCADLib.studies.classification.metrics import (
-    METRICS,
-    RESAMPLES,
-    THRESHOLD,
-    Table,
-    by_fold,
-)
+from LungCADLib.studies.classification.metrics import METRICS, RESAMPLES, THRESHOLD, by_fold
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import ClassificationResults, RouteResult, Scores
 from LungCADLib.studies.classification.routes import SIZE_AND_CLINICAL, RadiomicsRoute
-from LungCADLib.studies.report import Chapter, Listing, Picture, settings_listing
+from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
 
 _HEADERS = {"model": "Model", **METRICS}
 _MOST_FEATURES = 40

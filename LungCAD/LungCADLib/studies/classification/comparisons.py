@@ -18,7 +18,6 @@ from LungCADLib.studies.classification import plots
 from LungCADLib.studies.classification.cases import Cases
 from LungCADLib.studies.classification.metrics import (
     METRICS,
-    Table,
     by_fold,
     intraclass_correlation,
     metric_table,
@@ -27,7 +26,7 @@ from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import Route
 from LungCADLib.studies.classification.settings import PAPER_FUSION
 from LungCADLib.studies.classification.views import InputView, Outline
-from LungCADLib.studies.report import Chapter, Listing, Picture
+from LungCADLib.studies.report import Chapter, Listing, Picture, Table
 
 _NO_RESAMPLING = "none"
 _SHOWN = {

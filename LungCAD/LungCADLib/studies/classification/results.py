@@ -86,11 +86,11 @@ def evaluate(setup: Setup) -> ClassificationResults:
             chosen = None if export else chosen
         if refit and external:
             external_scores |= dict(zip(route.models, refit.scores, strict=True))
-    if not external:
-        return ClassificationResults(results, scores, table, subgroups, {}, [], chosen)
-    _note_if_few(setup, external, "The external cohort")
-    external_scores |= setup.baselines(cohort, external)
-    external_table = metric_table(external, external_scores, study.seed)
+    external_table = []
+    if external:
+        _note_if_few(setup, external, "The external cohort")
+        external_scores |= setup.baselines(cohort, external)
+        external_table = metric_table(external, external_scores, study.seed)
     return ClassificationResults(
         results, scores, table, subgroups, external_scores, external_table, chosen
     )

@@ -52,15 +52,8 @@ def mistakes(results: DetectionResults, froc: Froc) -> tuple[list[Exhibit], list
     ]
     missed.sort(key=lambda miss: -miss[0].diameter_mm)
     misses = [
-        Exhibit(
-            f"M{n}",
-            sources[nodule.scan],
-            tuple(nodule.center_lps_mm),
-            score,
-            nodule.diameter_mm,
-            stage,
-        )
-        for n, (nodule, score, stage) in enumerate(missed, 1)
+        Exhibit(f"M{n}", sources[one.scan], tuple(one.center_lps_mm), score, one.diameter_mm, stage)
+        for n, (one, score, stage) in enumerate(missed, 1)
     ]
     false_marks = [
         Exhibit(f"F{n}", sources[mark.scan], tuple(mark.center_lps_mm), mark.score)

@@ -57,12 +57,11 @@ class EarlyStages(nn.Module):
 
     def __init__(self, name: str, weights: Weights) -> None:
         super().__init__()
-        if name in PAPER_NETWORKS and name not in _TIMM:
-            raise _not_compact(name)
         timm_name = _TIMM[name][0] if name in _TIMM else name
+        is_own = name in PAPER_NETWORKS and name not in _TIMM
+        if is_own or _timm(timm_name).get_pretrained_cfg_value(timm_name, "fixed_input_size"):
+            raise InputError(f"{name} can't be compact; choose one such as convnext or resnet101")
         self.model = _timm_model(timm_name, weights, features_only=True, out_indices=(-3,))
-        if self.model.pretrained_cfg.get("fixed_input_size"):
-            raise _not_compact(name)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         return self.model(image)[0]
@@ -100,7 +99,8 @@ def _meta_transformer(weights: Weights) -> nn.Module:
     return TimmBackbone(model)
 
 
-def _timm_model(name: str, weights: Weights, **options: Any) -> nn.Module:
+def _timm(name: str) -> Any:
+    """Import timm, and check that it has this model."""
     try:
         import timm
     except (ImportError, RuntimeError) as error:
@@ -113,6 +113,11 @@ def _timm_model(name: str, weights: Weights, **options: Any) -> nn.Module:
             f"There is no network {name!r}; choose from {', '.join(PAPER_NETWORKS)}, "
             "or give one of timm's names"
         )
+    return timm
+
+
+def _timm_model(name: str, weights: Weights, **options: Any) -> nn.Module:
+    timm = _timm(name)
     if isinstance(weights, Path):
         options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
     try:
@@ -135,10 +140,6 @@ def _loaded(network: nn.Module, name: str, weights: Weights) -> nn.Module:
     except Exception as error:  # As above.
         raise _no_weights(name, weights, error) from error
     return network
-
-
-def _not_compact(name: str) -> InputError:
-    return InputError(f"{name} can't be compact; choose a 2D network such as convnext or resnet101")
 
 
 def _no_weights(name: str, weights: Weights, cause: object) -> InputError:
