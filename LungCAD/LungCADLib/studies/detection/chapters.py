@@ -96,7 +96,8 @@ def ablation_chapters(
     yield Chapter(
         "What each stage adds",
         f"The scans are searched again without one stage, and the {results.chosen} forest is grown "
-        "again on those candidates, in the same folds.",
+        "again on those candidates, in the same folds. Without border repair the lung mask is "
+        "still closed, which fills small pits, and the mass filter still looks beyond it.",
         [Listing("ablations", "On whole scans.", rows, headers)],
     )
 
