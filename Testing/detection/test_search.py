@@ -62,6 +62,7 @@ def mark_on(findings, kind):
 @pytest.mark.parametrize("kind", LESIONS)
 def test_a_lesion_gets_one_mark_and_is_outlined_whole(sick, kind):
     assert mark_on(sick, kind).long_axis_mm > 0.8 * LESIONS[kind][1]
+    assert mark_on(sick, kind).confidence >= 0.5
 
 
 TOO_WIDE = pytest.mark.xfail(

@@ -24,7 +24,7 @@ from LungCADLib.models.loader import Model, usable_threads
 FEWEST_JUDGED, MOST_JUDGED, PATIENCE = 32, 1600, 20
 # A proposal whose logit at first sight is within this of the operating point is seen from every
 # side. In a crowded scan, one that is as far above it needs no second look.
-DOUBT_LOGIT, CROWD = 2.0, 20
+DOUBT_LOGIT, CROWD = 2.5, 20
 # Among this many nodules, close neighbours hide each other from the proposer.
 COUNTLESS = 200
 MIN_MASS_MM = 20
@@ -53,9 +53,9 @@ class DenseSettings:
     mass_bonus: float = 4.0
     outside_penalty: float = 3.0
     far_penalty: float = 6.0
-    thick_penalty: float = 0.8
+    thick_penalty: float = 1.2
     favoured_mm: tuple[float, ...] = (4.5, 7.0, 12.0, 25.0, 45.0)
-    favour: tuple[float, ...] = (-1.5, 0.0, 0.7, 1.2, 3.0)
+    favour: tuple[float, ...] = (-1.0, 0.0, 0.4, 0.7, 2.0)
 
 
 class DenseDetector:

@@ -173,7 +173,7 @@ class Judge(nn.Module):
 
     def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
         solid, planes = self.opinions(patch, log_step)
-        return solid + 0.5 * planes.mean(1, keepdim=True)
+        return solid + 0.75 * planes.mean(1, keepdim=True)
 
 
 class Outliner(nn.Module):
