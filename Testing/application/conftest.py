@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MODULES = ("LungCAD", "LungCADDetect", "LungCADFusion")
+SCREEN = "1920x1080x24"
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +18,17 @@ def slicer_command():
     program = os.environ.get("LUNGCAD_SLICER") or shutil.which("Slicer")
     if not program:
         pytest.skip("Slicer is not on PATH, and LUNGCAD_SLICER does not name it")
-    display = []
-    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        if not shutil.which("xvfb-run"):
-            pytest.skip("there is no display, and no xvfb-run")
-        display = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24"]
-    return [*display, program, "--no-splash", "--disable-settings", "--ignore-slicerrc"]
+    command = [program, "--no-splash", "--disable-settings", "--ignore-slicerrc"]
+    if sys.platform != "linux" or os.environ.get("DISPLAY"):
+        yield command
+        return
+    if not shutil.which("Xvfb"):
+        pytest.skip("there is no display, and no Xvfb")
+    # Not xvfb-run, which races for a display's number, and can replace Slicer's exit code.
+    line = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", SCREEN]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        yield ["env", f"DISPLAY=:{int(server.stdout.readline())}", *command]
+        server.terminate()
 
 
 @pytest.fixture(scope="session")
