@@ -4,8 +4,10 @@ import pytest
 from drawing import ball
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import overlay
+from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Volume, dice
 from LungCADLib.imaging.phantom import WALL_MASS, chest_phantom
+from LungCADLib.imaging.reading import read_scan
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 
@@ -37,6 +39,19 @@ def test_a_click_with_no_lung_in_sight_still_finds_the_whole_mass(click):
     mass = ball(radius_mm=38, grid=grid)
     volume = Volume(np.where(mass.voxels, 35, -850), grid)
     assert overlap(outline_nodule(volume, click, MODEL).mask, mass) > 0.85
+
+
+def test_a_click_on_a_small_nodule_at_the_wall_does_not_take_in_the_lung_beside_it(shared_data):
+    ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
+    ct = Volume(ct.voxels.astype(np.float32), ct.grid)
+    clicks = [(62, -19, -285), (-88, 35, -229), (44, 113, -177), (-156, 77, -255), (-66, 19, -167)]
+    for click in clicks:
+        site = ct.cropped(ct.grid.box_around(click, 10))
+        site.voxels[...] += smooth(ball(click, 4, site.grid), 0.6).voxels * (30 - site.voxels).clip(
+            0
+        )
+        volume_mm3 = outline_nodule(ct, click, MODEL).mask.volume_mm3
+        assert np.cbrt(6 / np.pi * volume_mm3) == pytest.approx(8, abs=1.5)
 
 
 def test_a_single_slice_gives_an_outline_at_any_zoom():

@@ -23,6 +23,8 @@ GUESSES_MM = (10.0, 30.0, 65.0)
 AERATED_HU = -450
 # With less lung around it than the first share, an outline may be part of something larger.
 FREE_SHARE, MIN_AERATED_SHARE = 0.75, 0.15
+# The farther a click is from a wider outline's centre, in diameters, the more tissue that needs.
+OFF_CENTER, MIN_TISSUE_SHARE = (0.1, 0.35), (0.3, 0.65)
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
 # From the first fullness to the second, a nodule turns from ground glass to solid.
@@ -79,9 +81,23 @@ def outline_nodule(
         part_mm3 = outline.mask.volume_mm3
         holds_part = shared_mm3(wider.mask, outline.mask) > part_mm3 / 2
         is_larger = wider.mask.volume_mm3 > 2 * part_mm3
-        if holds_part and is_larger and share > max(aerated - 0.1, MIN_AERATED_SHARE):
+        is_freer = share > max(aerated - 0.1, MIN_AERATED_SHARE)
+        if holds_part and is_larger and is_freer and _is_mass(volume, wider.mask, point):
             outline, aerated = wider, share
     return outline
+
+
+def _is_mass(volume: Volume, mask: Mask, point: np.ndarray) -> bool:
+    """Whether an outline holds enough tissue, with any cavity in it, to be what a click meant.
+
+    From afar, the network may draw a ring around a small nodule and the lung beside it.
+    """
+    tissue = mask.voxels & (resample(volume, mask.grid, "linear").voxels > AERATED_HU)
+    filled = ndimage.binary_fill_holes(tissue, ndimage.generate_binary_structure(2, 1)[None])
+    off_center = np.linalg.norm(point - mask.center_lps_mm) / np.cbrt(6 / np.pi * mask.volume_mm3)
+    return bool(
+        filled.sum() > np.interp(off_center, OFF_CENTER, MIN_TISSUE_SHARE) * mask.voxels.sum()
+    )
 
 
 def _aerated_share(volume: Volume, mask: Mask) -> float:
