@@ -83,6 +83,10 @@ def test_an_outline_keeps_to_its_lesion(sick, kind):
     assert mark_on(sick, kind).long_axis_mm < 1.2 * LESIONS[kind][1]
 
 
+def test_a_cavity_is_not_widened_as_ground_glass_is(sick):
+    assert mark_on(sick, "large cavity").equivalent_diameter_mm == pytest.approx(42, rel=0.08)
+
+
 def test_a_doubtful_large_mark_does_not_swallow_a_sure_small_one(phantom):
     nodule = phantom.nodules[0]
     around = ball(nodule.center_lps_mm, 30, phantom.volume.grid).trimmed()

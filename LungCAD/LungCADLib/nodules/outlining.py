@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.special import expit
 
-from LungCADLib.geometry.morphology import dilate
+from LungCADLib.geometry.morphology import dilate, erode
 from LungCADLib.geometry.overlay import shared_mm3
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch, network_input
 from LungCADLib.geometry.resampling import resample, smooth
@@ -146,8 +146,15 @@ def _fullness(patch: Volume, votes: Volume, spacing_mm: np.ndarray) -> float:
     inside = votes.voxels >= votes.voxels.max() / 2
     lung = patch.voxels[~inside & (patch.voxels < -600) & (patch.voxels > UNSEEN_HU)]
     lung_hu = np.median(lung) if lung.size else -850.0
+    core = patch.voxels[erode(inside, 2)]
+    if (
+        core.size
+        and np.quantile(core, 0.3) < lung_hu
+        and np.quantile(patch.voxels[inside], 0.9) > AERATED_HU
+    ):
+        return 1.0  # A cavity's thin wall is blurred by the view, and is no haze.
     solid = smooth(Mask(inside, patch.grid), np.hypot(0.8, 0.4 * spacing_mm)).voxels
-    filled = inside & (patch.voxels > lung_hu)  # A cavity does not make its wall hazy.
+    filled = inside & (patch.voxels > lung_hu)
     excess_hu = np.minimum(patch.voxels[filled], 0) - lung_hu
     return float(excess_hu.sum() / max(solid[filled].sum() * -lung_hu, 1))
 
