@@ -16,6 +16,7 @@ ERRORS = ("Traceback", "subject hierarchy item", "Invalid MRML scene")
 
 
 def passes(scenario, part, folder, arguments):
+    slicer.app.processEvents()  # The last part's failure may not be in the log yet.
     log = slicer.app.errorLogModel()
     first = log.logEntryCount()
     try:

@@ -142,9 +142,8 @@ class ResultStore:
             display.SetVisibility2DFill(False)  # A fill would hide the nodule's density.
         if not (shown and filed.find(_ANATOMY)) or _anatomy_of(shown) != _anatomy_of(analysis):
             self._write_anatomy(analysis)
-        with nodes.modifying(segmentation):
-            segments.write_nodules(segmentation, findings.every_nodule, analysis.masks)
-            self._write_drafts(findings, drafts)
+        segments.write_nodules(segmentation, findings.every_nodule, analysis.masks)
+        self._write_drafts(findings, drafts)
         was_rejected = {nodule.id for nodule in shown.findings.rejected} if shown else set()
         for id in was_rejected.symmetric_difference(nodule.id for nodule in findings.rejected):
             if id in analysis.masks:

@@ -66,16 +66,18 @@ def write_nodules(node: Node, nodules: Sequence[Outlined], masks: Mapping[str, M
     for id in nodes.segment_ids(node):
         if id in ours and id not in masks:
             segmentation.RemoveSegment(id)
-    for wanted in nodule_segments(nodules, masks):
-        held = _held(node, wanted.id)
-        if held != fingerprint(wanted.mask):
-            write_segment(node, wanted)
+    # Only now: a removal that is held back leaves a dead item in the subject hierarchy.
+    with nodes.modifying(node):
+        for wanted in nodule_segments(nodules, masks):
             held = _held(node, wanted.id)
-        segment = segmentation.GetSegment(wanted.id)
-        segment.SetName(wanted.name)
-        segment.SetColor(*wanted.color)
-        segment.SetTag("TerminologyEntry", wanted.terminology)
-        measured[wanted.id] = held
+            if held != fingerprint(wanted.mask):
+                write_segment(node, wanted)
+                held = _held(node, wanted.id)
+            segment = segmentation.GetSegment(wanted.id)
+            segment.SetName(wanted.name)
+            segment.SetColor(*wanted.color)
+            segment.SetTag("TerminologyEntry", wanted.terminology)
+            measured[wanted.id] = held
     node.SetAttribute(AS_MEASURED, json.dumps(measured))
 
 
