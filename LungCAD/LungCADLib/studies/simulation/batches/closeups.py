@@ -27,7 +27,9 @@ SIZE, STAMP_SIZE = LAYOUT.patch_voxels, 24
 SLACK = 2
 # How often a painted lesion is free, at the wall, on a vessel or at a hilum.
 NODULE_SITES, MASS_SITES = (0.35, 0.25, 0.35, 0.05), (0.1, 0.3, 0.1, 0.5)
-BUMP_SHARE = 0.3
+_AT_WALL = 1
+# Some lesions at the wall are instead a pad of fat or a spur of bone, which is no nodule.
+BUMP_SHARE, BUMP_MM, FAT_HU, BONE_HU = 0.3, (7, 20), (-130, -80), (300, 700)
 # The quantiles of the painted diameters, at even steps.
 NODULE_MM, MASS_MM = (4.2, 5.5, 6.8, 8.5, 11, 15, 24), (20, 32, 48, 90)
 
@@ -56,52 +58,51 @@ def painted(
     are_masses: bool,
     rng: np.random.Generator,
 ) -> Closeups:
-    """Of `each` lesions in every scan. Two in three are drawn, and the others real."""
+    """Close-ups of `each` lesions painted into every scan. Two in three are drawn, and the others real."""
     count, quantiles = len(scans) * each, MASS_MM if are_masses else NODULE_MM
-    diameters_mm = np.interp(
-        rng.uniform(0, len(quantiles) - 1, count), range(len(quantiles)), quantiles
-    )
+    diameters_mm = np.quantile(quantiles, rng.random(count))
     steps_mm = LAYOUT.patch_steps(diameters_mm * np.exp(rng.normal(-0.06, 0.15, count)))
-    parts, sites = [], rng.choice(4, count, p=MASS_SITES if are_masses else NODULE_SITES)
-    for scan, own_mm, chosen in zip(
-        scans, steps_mm.reshape(-1, each), sites.reshape(-1, each), strict=True
-    ):
-        kinds = (
-            scan.lung_points_mm,
-            scan.rim_points_mm,
-            scan.vessel_points_mm,
-            scan.hilar_points_mm,
-        )
-        centers_mm = [rng.choice(kinds[kind]) for kind in chosen]
-        centers_mm += rng.normal(0, 1.5, (each, 3)) * own_mm[:, None]
-        parts.append(scan.cubes(centers_mm, scan.random_poses(own_mm, rng), SIZE + 2 * SLACK))
-    cubes, step_mm = joined(parts), tensor(steps_mm).view(-1, 1, 1, 1)
+    sites = rng.choice(len(NODULE_SITES), count, p=MASS_SITES if are_masses else NODULE_SITES)
+    by_scan = zip(scans, sites.reshape(-1, each), steps_mm.reshape(-1, each), strict=True)
+    cubes = joined([_at_sites(*own, rng) for own in by_scan])
 
-    real, sizes_mm = count // 3, tensor(diameters_mm).view_as(step_mm)
-    kinds = (
+    real = count // 3
+    sizes_mm, step_mm = (tensor(values).view(-1, 1, 1, 1) for values in (diameters_mm, steps_mm))
+    kinds = [
         lesions.real_stamps(nodules, diameters_mm[:real], steps_mm[:real], STAMP_SIZE, rng),
         lesions.drawn_stamps(sizes_mm[real:], step_mm[real:], STAMP_SIZE),
-    )
+    ]
     stamps, lung = Stamps.dealt(kinds, 1), cubes.lungs.sum(1)
-    # A bump of the wall is no nodule if it is fat, or a spur of bone.
-    is_bump = tensor((sites == 1) & (diameters_mm > 7) & (diameters_mm < 20)).view_as(
-        step_mm
-    ) * chance(count, BUMP_SHARE)
+    may_bump = (sites == _AT_WALL) & (diameters_mm > BUMP_MM[0]) & (diameters_mm < BUMP_MM[1])
+    is_bump = tensor(may_bump).view_as(step_mm) * chance(count, BUMP_SHARE)
     stamps.fill.lerp_(stamps.votes, is_bump)
     stamps.air.mul_(1 - is_bump)
-    bump_hu = torch.lerp(uniform(count, -130, -80), uniform(count, 300, 700), chance(count, 0.5))
+    bump_hu = torch.lerp(uniform(count, *FAT_HU), uniform(count, *BONE_HU), chance(count, 0.5))
     tissue_hu = torch.lerp(uniform(count, *TUMOUR_HU), bump_hu, is_bump)
+
     middles = torch.full((count, 1, 3), SIZE // 2 + SLACK)
     hu = looks.vary_patient(cubes.hu, lung, step_mm)
     hu, _, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu)
     hu = looks.vary_scanner(hu, step_mm).masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
-    corners = table[:, 0, :3] - (SIZE - 1) / 2 + 0.4 * torch.randn(count, 3)
-    boxes = corners.round().clamp(0, 2 * SLACK).int().tolist()
-    hu = torch.stack(
-        [cube[z:, y:, x:][:SIZE, :SIZE, :SIZE] for cube, (z, y, x) in zip(hu, boxes, strict=True)]
-    )
-    labels = torch.where(is_bump.view(-1) > 0, table[:, 0, 4].clamp(max=0), table[:, 0, 4])
+    hu = _centred(hu, table[:, 0, :3] + 0.4 * torch.randn(count, 3))
+    labels = torch.minimum(table[:, 0, 4], 1 - is_bump.view(-1))
     return Closeups(hu, labels, step_mm.view(-1), torch.full((count,), torch.inf))
+
+
+def _at_sites(
+    scan: PackedScan, sites: np.ndarray, steps_mm: np.ndarray, rng: np.random.Generator
+) -> Cubes:
+    kinds = (scan.lung_points_mm, scan.rim_points_mm, scan.vessel_points_mm, scan.hilar_points_mm)
+    centers_mm = np.array([rng.choice(kinds[site]) for site in sites])
+    centers_mm += rng.normal(0, 1.5, centers_mm.shape) * steps_mm[:, None]
+    return scan.cubes(centers_mm, scan.random_poses(steps_mm, rng), SIZE + 2 * SLACK)
+
+
+def _centred(cubes: Tensor, centers: Tensor) -> Tensor:
+    """Each cube cut down to SIZE, as nearly around its centre as the slack allows."""
+    corners = (centers - (SIZE - 1) / 2).round().clamp(0, 2 * SLACK).int().tolist()
+    pairs = zip(cubes, corners, strict=True)
+    return torch.stack([cube[z:, y:, x:][:SIZE, :SIZE, :SIZE] for cube, (z, y, x) in pairs])
 
 
 def of_scan(
@@ -113,6 +114,7 @@ def of_scan(
 
 
 def unpainted(cubes: Cubes, labels: np.ndarray, steps_mm: np.ndarray) -> Closeups:
+    """Close-ups of the cubes as they are, but for another patient and scanner."""
     step_mm = tensor(steps_mm).view(-1, 1, 1, 1)
     hu = looks.vary_scanner(looks.vary_patient(cubes.hu, cubes.lungs.sum(1), step_mm), step_mm)
     hu.masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
@@ -127,7 +129,7 @@ def of_slabs(
     labels: np.ndarray,
     rng: np.random.Generator,
 ) -> Closeups:
-    """Of places that lie `beside_mm` from outlined nodules, on those nodules' own slices."""
+    """Close-ups of places that lie `beside_mm` from outlined nodules, on their own slices."""
     count, step_mm = len(rows), tensor(steps_mm).view(-1, 1, 1, 1)
     sampled_mm = steps_mm * np.exp(rng.normal(-0.06, 0.12, count))
     shifts = rng.normal(0, (0.3, 0.6, 0.6), (count, 3))

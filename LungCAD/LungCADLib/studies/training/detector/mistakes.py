@@ -54,7 +54,10 @@ class Mistakes:
 
 
 def scan_mistakes(proposer: nn.Module, scan: PackedScan, rng: np.random.Generator) -> Mistakes:
-    """With some wide views of healthy places, since else all that is large would be a lesion."""
+    """The mistakes in one scan.
+
+    Wide views of healthy places join them, or the judge would take all that is large for a lesion.
+    """
     kinds = (scan.hilar_points_mm, scan.rim_points_mm, scan.vessel_points_mm)
     places_mm = np.concatenate([rng.choice(points, WIDE_VIEWS) for points in kinds])
     sizes_mm = rng.permutation(np.geomspace(*WIDE_MM, len(places_mm)))
@@ -79,6 +82,7 @@ def scan_mistakes(proposer: nn.Module, scan: PackedScan, rng: np.random.Generato
 def slab_mistakes(
     proposer: nn.Module, nodules: PackedNodules, rng: np.random.Generator
 ) -> Mistakes:
+    """The mistakes on the outlined nodules' own slices."""
     parts, sizes_mm = [], nodules.table["diameter_mm"]
     for start in range(0, len(sizes_mm), _SLABS_AT_ONCE):
         rows = np.arange(start, min(start + _SLABS_AT_ONCE, len(sizes_mm)))
