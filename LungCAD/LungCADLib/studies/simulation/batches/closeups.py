@@ -58,7 +58,7 @@ def painted(
     are_masses: bool,
     rng: np.random.Generator,
 ) -> Closeups:
-    """Close-ups of `each` lesions painted into every scan. Two in three are drawn, and the others real."""
+    """Close-ups of `each` lesions painted into every scan. One in three is real, the rest drawn."""
     count, quantiles = len(scans) * each, MASS_MM if are_masses else NODULE_MM
     diameters_mm = np.quantile(quantiles, rng.random(count))
     steps_mm = LAYOUT.patch_steps(diameters_mm * np.exp(rng.normal(-0.06, 0.15, count)))
