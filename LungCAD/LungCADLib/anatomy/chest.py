@@ -60,7 +60,7 @@ class Chest:
 def find_chest(volume: Volume, model: Model) -> Chest:
     """Raises NoLungsError where there is too little lung to call it a chest."""
     coarse = resample_isotropic(volume.reoriented(), SPACING_MM, "area")
-    labels = _without_strays(_with_whole_opacities(label_chest(coarse, model)))
+    labels = _with_whole_opacities(_without_strays(label_chest(coarse, model)))
     labels = _with_overlooked_lung(_grown(labels), coarse)
     found, grid = labels.lung.voxels > 0.5, labels.hu.grid
     textured = found & _is_textured(labels.hu.voxels)
