@@ -94,7 +94,7 @@ class CropSimulator:
         hu = looks.vary_patient(cubes.hu, lung, step_mm)
 
         drawn = lesions.drawn_stamps(log_uniform(count * DRAWN, *sizes_mm), step_mm, STAMP_SIZE)
-        diameters_mm = np.exp(self.rng.uniform(*np.log(sizes_mm), count * REAL))
+        diameters_mm = np.exp(np.quantile(np.log(sizes_mm), self.rng.random(count * REAL)))
         real = lesions.real_stamps(self.nodules, diameters_mm, step_mm, STAMP_SIZE, self.rng)
         stamps, sites = Stamps.dealt([drawn, real], count), _sites(hu, lung)
         tissue_hu = uniform(count, *TUMOUR_HU)
