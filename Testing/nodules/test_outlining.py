@@ -54,6 +54,18 @@ def test_a_click_on_a_small_nodule_at_the_wall_does_not_take_in_the_lung_beside_
         assert np.cbrt(6 / np.pi * volume_mm3) == pytest.approx(8, abs=1.5)
 
 
+def test_a_click_on_a_cavitys_thin_wall_outlines_all_of_it(assembled_data):
+    ct = read_scan(assembled_data / "scans" / "LIDC-IDRI-0001").volume.reoriented()
+    ct, center = Volume(ct.voxels.astype(np.float32), ct.grid), np.array([95, 20, -200])
+    site = ct.cropped(ct.grid.box_around(center, 35))
+    for radius_mm, hu in ((17.5, 35), (14.5, -990)):
+        share = smooth(ball(center, radius_mm, site.grid), 0.6).voxels
+        site.voxels[...] += share * (hu - site.voxels)
+    for offset_mm in ((16, 0, 0), (0, 16, 0), (-16, 0, 0)):
+        volume_mm3 = outline_nodule(ct, center + offset_mm, MODEL).mask.volume_mm3
+        assert np.cbrt(6 / np.pi * volume_mm3) == pytest.approx(35, rel=0.12)
+
+
 def test_a_single_slice_gives_an_outline_at_any_zoom():
     grid = Grid((1, 60, 60), (0.6, 0.7, 0.7), (-21, -21, 0))
     volume = Volume(np.full(grid.shape, 35), grid)

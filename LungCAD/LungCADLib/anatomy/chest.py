@@ -112,6 +112,7 @@ def _with_ground_glass(labels: ChestLabels) -> Volume:
 
 
 def _with_whole_opacities(labels: ChestLabels) -> ChestLabels:
+    """Grow each sure core of opaque lung through the less sure tissue around it."""
     opaque, grid = labels.opaque.voxels, labels.hu.grid
     pieces, sizes = components((opaque > LEAST_OPAQUE) & (labels.hu.voxels > _TISSUE_HU))
     is_core = (opaque > 0.5) & (labels.mass.voxels < 0.2) & (pieces > 0)

@@ -23,8 +23,9 @@ GUESSES_MM = (10.0, 30.0, 65.0)
 AERATED_HU = -450
 # With less lung around it than the first share, an outline may be part of something larger.
 FREE_SHARE, MIN_AERATED_SHARE = 0.75, 0.15
-# The farther a click is from a wider outline's centre, in diameters, the more tissue that needs.
-OFF_CENTER, MIN_TISSUE_SHARE = (0.1, 0.35), (0.3, 0.65)
+# The farther a click is from a wider outline's centre, in diameters, the less plain lung that may
+# hold. Plain lung is at most so many HU denser than the lung around.
+OFF_CENTER, MAX_PLAIN_LUNG_SHARE, PLAIN_LUNG_EXCESS_HU = (0.2, 0.4), (0.4, 0.25), 120
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
 # From the first fullness to the second, a nodule turns from ground glass to solid.
@@ -82,22 +83,37 @@ def outline_nodule(
         holds_part = shared_mm3(wider.mask, outline.mask) > part_mm3 / 2
         is_larger = wider.mask.volume_mm3 > 2 * part_mm3
         is_freer = share > max(aerated - 0.1, MIN_AERATED_SHARE)
-        if holds_part and is_larger and is_freer and _is_mass(volume, wider.mask, point):
+        if holds_part and is_larger and is_freer and _is_lesion(volume, wider.mask, point):
             outline, aerated = wider, share
     return outline
 
 
-def _is_mass(volume: Volume, mask: Mask, point: np.ndarray) -> bool:
-    """Whether an outline holds enough tissue, with any cavity in it, to be what a click meant.
+def _is_lesion(volume: Volume, mask: Mask, click_lps_mm: np.ndarray) -> bool:
+    """Whether an outline holds so little plain lung that it can be what a click meant.
 
     From afar, the network may draw a ring around a small nodule and the lung beside it.
     """
-    tissue = mask.voxels & (resample(volume, mask.grid, "linear").voxels > AERATED_HU)
-    filled = ndimage.binary_fill_holes(tissue, ndimage.generate_binary_structure(2, 1)[None])
-    off_center = np.linalg.norm(point - mask.center_lps_mm) / np.cbrt(6 / np.pi * mask.volume_mm3)
-    return bool(
-        filled.sum() > np.interp(off_center, OFF_CENTER, MIN_TISSUE_SHARE) * mask.voxels.sum()
-    )
+    diameter_mm = np.cbrt(6 / np.pi * mask.volume_mm3)
+    off_center = np.linalg.norm(click_lps_mm - mask.center_lps_mm) / diameter_mm
+    allowed = np.interp(off_center, OFF_CENTER, MAX_PLAIN_LUNG_SHARE)
+    return bool(_plain_lung_share(volume, mask) < allowed)
+
+
+def _plain_lung_share(volume: Volume, mask: Mask) -> float:
+    """How much of an outline is neither denser than the lung around it, nor a cavity."""
+    patch = cut_patch(volume, mask.center_lps_mm, np.cbrt(mask.volume_mm3) / 24, 56)
+    inside = resample(mask, patch.grid, "area", 0.0).voxels > 0.5
+    dense = patch.voxels > _lung_hu(patch, inside) + PLAIN_LUNG_EXCESS_HU
+    # A cavity's wall may lie just outside the outline.
+    walls = dense & dilate(inside, 2)
+    lesion = ndimage.binary_fill_holes(walls, ndimage.generate_binary_structure(2, 1)[None])
+    return float(np.sum(inside & ~lesion) / max(inside.sum(), 1))
+
+
+def _lung_hu(patch: Volume, inside: np.ndarray) -> float:
+    """The density of the lung around an outline."""
+    lung = patch.voxels[~inside & (patch.voxels < -600) & (patch.voxels > UNSEEN_HU)]
+    return float(np.median(lung)) if lung.size else -850.0
 
 
 def _aerated_share(volume: Volume, mask: Mask) -> float:
@@ -144,19 +160,20 @@ def _fullness(patch: Volume, votes: Volume, spacing_mm: np.ndarray) -> float:
     HU alone would mislead: a small solid nodule on thick slices is as faint as ground glass.
     """
     inside = votes.voxels >= votes.voxels.max() / 2
-    lung = patch.voxels[~inside & (patch.voxels < -600) & (patch.voxels > UNSEEN_HU)]
-    lung_hu = np.median(lung) if lung.size else -850.0
-    core = patch.voxels[erode(inside, 2)]
-    if (
-        core.size
-        and np.quantile(core, 0.3) < lung_hu
-        and np.quantile(patch.voxels[inside], 0.9) > AERATED_HU
-    ):
+    lung_hu = _lung_hu(patch, inside)
+    if _is_hollow(patch, inside, lung_hu):
         return 1.0  # A cavity's thin wall is blurred by the view, and is no haze.
     solid = smooth(Mask(inside, patch.grid), np.hypot(0.8, 0.4 * spacing_mm)).voxels
     filled = inside & (patch.voxels > lung_hu)
     excess_hu = np.minimum(patch.voxels[filled], 0) - lung_hu
     return float(excess_hu.sum() / max(solid[filled].sum() * -lung_hu, 1))
+
+
+def _is_hollow(patch: Volume, inside: np.ndarray, lung_hu: float) -> bool:
+    """Whether an outline has a solid wall around a core that is emptier than the lung."""
+    core = patch.voxels[erode(inside, 2)]
+    has_wall = np.quantile(patch.voxels[inside], 0.9) > AERATED_HU
+    return bool(has_wall and core.size and np.quantile(core, 0.3) < lung_hu)
 
 
 def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ...]) -> Volume:
