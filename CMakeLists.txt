@@ -20,8 +20,8 @@ function(lungcad_module name)
   file(GLOB_RECURSE resources RELATIVE ${here} CONFIGURE_DEPENDS ${here}/*)
   list(FILTER resources EXCLUDE REGEX "\\.py$|__pycache__|\\.egg-info|(^|/)\\.|^CMakeLists\\.txt$")
   # Training and studies need packages that Slicer lacks, so only pip installs them.
-  list(FILTER scripts EXCLUDE REGEX "^LungCADLib/studies/")
-  list(FILTER resources EXCLUDE REGEX "^LungCADLib/studies/")
+  list(FILTER scripts EXCLUDE REGEX "^LungCADLib/(studies|training)/")
+  list(FILTER resources EXCLUDE REGEX "^LungCADLib/(studies|training)/")
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${scripts} RESOURCES ${resources})
 endfunction()
 

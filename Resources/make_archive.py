@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MODULES = ("LungCAD", "LungCADDetect", "LungCADFusion")
 # Training and studies need packages that Slicer lacks, so only pip installs them.
 _NOT_INSTALLED = re.compile(
-    r"__pycache__|\.egg-info|(^|/)\.|^CMakeLists\.txt$|^LungCADLib/studies/"
+    r"__pycache__|\.egg-info|(^|/)\.|^CMakeLists\.txt$|^LungCADLib/(studies|training)/"
 )
 
 

@@ -33,7 +33,8 @@ def tree(module):
     files = [*folder.glob("*.py"), *folder.glob("*/**/*.*")]
     files = [path for path in files if path.suffix != ".pyc" and ".egg-info" not in str(path)]
     names = {path.relative_to(folder).as_posix() for path in files}
-    return {name for name in names if not name.startswith("LungCADLib/studies/")}
+    pip_only = ("LungCADLib/studies/", "LungCADLib/training/")
+    return {name for name in names if not name.startswith(pip_only)}
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")

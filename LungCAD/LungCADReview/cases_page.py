@@ -12,8 +12,8 @@ from LungCADLib.errors import InputError
 from LungCADLib.results.manifest import revision
 from LungCADLib.review.listing import left_to_do
 from LungCADLib.scene.review import ReviewLogic
-from LungCADLib.workflows import worklist
-from LungCADLib.workflows.worklist import Case, LoadedCase
+from LungCADLib.workflows.batch import worklist
+from LungCADLib.workflows.batch.worklist import Case, LoadedCase
 from LungCADReview.report_page import export_asking
 from LungCADReview.session import Session, ask
 from LungCADWidgets.panel import delayed, fill_rows, on_click, path_or_none, selected_row

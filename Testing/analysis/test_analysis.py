@@ -9,7 +9,7 @@ from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
-from LungCADLib.studies.data.luna16 import read_annotations
+from LungCADLib.studies.learning.luna16 import read_annotations
 from LungCADLib.tables import read_table
 
 

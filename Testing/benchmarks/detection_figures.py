@@ -23,7 +23,7 @@ from LungCADLib.geometry.morphology import erode
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.studies.simulation.degradation import add_noise
+from LungCADLib.studies.learning.degradation import add_noise
 
 MASSES = Path(__file__).resolve().parents[3] / "shared" / "data" / "masses.csv"
 FAINT_HU = -450

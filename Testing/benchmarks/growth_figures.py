@@ -4,6 +4,7 @@ python Testing/benchmarks/growth_figures.py --scans DIR --reference FILE --nodul
 """
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -15,12 +16,14 @@ import numpy as np
 from LungCADLib.findings.types import Findings, Nodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.studies.data.training_data import annotated_scans, outlined_nodules
-from LungCADLib.studies.simulation.implants import Donors, Implant
-from LungCADLib.studies.simulation.scan_pairs import Course, Fate, Pair, simulate_pair
-from LungCADLib.studies.training.work import step_rng
+from LungCADLib.studies.learning.implants import Donors, Implant
+from LungCADLib.training.training_data import annotated_scans, outlined_nodules
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from LungCADLib.studies.cache import step_rng
 from LungCADLib.tables import write_table
 from LungCADLib.workflows.job import Request, run_request
+from scan_pairs import Course, Fate, Pair, simulate_pair
 
 COUNTS: dict[Fate, int] = {"unchanged": 12, "doubled": 7, "new": 4, "gone": 2}
 INTERVAL_DAYS = 180

@@ -25,9 +25,9 @@ from LungCADLib.studies.cache import Arrays, Cache, digest
 from LungCADLib.studies.classification.preparation import Setup, set_up
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.studies.classification.views import InputView
-from LungCADLib.studies.data.training_data import HELD_OUT_ONE_IN
 from LungCADLib.studies.study_file import read_study_file, validated
 from LungCADLib.tables import read_table
+from LungCADLib.training.training_data import HELD_OUT_ONE_IN
 from LungCADLib.workflows.cohort import CohortNodule, load_nodule, read_cohort
 
 _NOISE_HU = 50

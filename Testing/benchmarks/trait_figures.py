@@ -20,7 +20,7 @@ from LungCADLib.nodules.closeup import Closeup
 from LungCADLib.nodules.measuring import measure_closeup
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.traits import propose_traits
-from LungCADLib.studies.simulation.degradation import add_noise
+from LungCADLib.studies.learning.degradation import add_noise
 from LungCADLib.workflows.cohort import load_nodule, read_cohort
 
 

@@ -5,11 +5,16 @@ from hypothesis import strategies as st
 
 from drawing import ball
 from LungCADLib.anatomy.lungs import Lungs
-from LungCADLib.detection.blobs import _extreme_eigenvalues, blob_response, find_blobs, lung_only
-from LungCADLib.detection.candidates import Candidate
-from LungCADLib.detection.features import FEATURE_NAMES, region_features
-from LungCADLib.detection.pyramid import PatchView, Pyramid
-from LungCADLib.detection.screening import grow_region, passes_screening
+from LungCADLib.detection.paper.blobs import (
+    _extreme_eigenvalues,
+    blob_response,
+    find_blobs,
+    lung_only,
+)
+from LungCADLib.detection.paper.candidates import Candidate
+from LungCADLib.detection.paper.features import FEATURE_NAMES, region_features
+from LungCADLib.detection.paper.pyramid import PatchView, Pyramid
+from LungCADLib.detection.paper.screening import grow_region, passes_screening
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.patches import HU_OF_CODE
 from LungCADLib.geometry.resampling import smooth

@@ -4,8 +4,8 @@ import pytest
 from LungCADLib.followup.registration import Registration
 from LungCADLib.geometry.resampling import resample_mask
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.studies.simulation.degradation import add_noise
-from LungCADLib.studies.simulation.scan_pairs import Motion
+from LungCADLib.studies.learning.degradation import add_noise
+from scan_pairs import Motion
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from LungCADLib.malignancy.patches import from_mosaic, lung_window, nodule_patch
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.card import ModelCard
 from LungCADLib.radiomics.settings import RadiomicsSettings
-from LungCADLib.studies.training.export import write_model
+from LungCADLib.studies.learning.export import write_model
 from LungCADLib.tables import read_table
 
 parser = pytest.importorskip("onnx.parser")

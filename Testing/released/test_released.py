@@ -14,8 +14,8 @@ from LungCADLib.imaging.reading import read_scan
 from LungCADLib.results.manifest import is_whole
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.batch.running import Options, run_batch
+from LungCADLib.workflows.batch.worklist import read_worklist
 from LungCADLib.workflows.job import Request
-from LungCADLib.workflows.worklist import read_worklist
 
 
 @pytest.fixture(scope="module")

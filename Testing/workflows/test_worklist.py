@@ -4,7 +4,7 @@ from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
 from LungCADLib.review.steps import Review
-from LungCADLib.workflows.worklist import by_urgency, next_case, read_worklist
+from LungCADLib.workflows.batch.worklist import by_urgency, next_case, read_worklist
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from LungCADLib.anatomy.border import repair_border
 from LungCADLib.anatomy.lungs import Lungs, segment_lungs
-from LungCADLib.detection.blobs import find_blobs, lung_only
-from LungCADLib.detection.candidates import Candidate
-from LungCADLib.detection.masses import find_masses
-from LungCADLib.detection.screening import (
+from LungCADLib.detection.paper.blobs import find_blobs, lung_only
+from LungCADLib.detection.paper.candidates import Candidate
+from LungCADLib.detection.paper.masses import find_masses
+from LungCADLib.detection.paper.screening import (
     DEFAULT_CHAIN,
     ChainSettings,
     Region,

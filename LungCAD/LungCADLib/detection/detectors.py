@@ -23,11 +23,11 @@ def choose_classifier(model: Model, wanted: Classifier | None) -> Classifier:
 def load_detector(model: Model, classifier: Classifier = "network") -> Detector:
     """Only the chosen kind is imported, since the paper's chain brings much with it."""
     if classifier == "forest":
-        from LungCADLib.detection.forest import ForestDetector
+        from LungCADLib.detection.paper.forest import ForestDetector
 
         return ForestDetector(model)
     if "screener" in model.card.files:
-        from LungCADLib.detection.cascade import CascadeDetector
+        from LungCADLib.detection.paper.cascade import CascadeDetector
 
         return CascadeDetector(model)
     from LungCADLib.detection.dense import DenseDetector

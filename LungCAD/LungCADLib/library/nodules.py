@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from LungCADLib.cohorts.fuse import fuse_sources, label_map
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD
 from LungCADLib.geometry.volume import Mask, Volume
@@ -20,7 +21,6 @@ from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.parameter_file import read_parameters
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.workflows.cohort import Loading, read_ct, read_nodule
-from LungCADLib.workflows.fuse import fuse_sources, label_map
 
 # One mask, or one for each reader.
 Masks: TypeAlias = Image | Sequence[Image]

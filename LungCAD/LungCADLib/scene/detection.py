@@ -7,8 +7,8 @@ from math import prod
 from LungCADLib.analysis.pipeline import blank_analysis
 from LungCADLib.analysis.progress import Progress
 from LungCADLib.analysis.settings import Models, Settings
-from LungCADLib.detection.blobs import blob_response
 from LungCADLib.detection.chain import Chain
+from LungCADLib.detection.paper.blobs import blob_response
 from LungCADLib.errors import InputError
 from LungCADLib.findings.terminology import lobe_segments, lung_segments, opacity_segments
 from LungCADLib.findings.types import Analysis

@@ -27,8 +27,8 @@ from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, Scene
 from LungCADLib.scene.results import ResultNodes, ResultStore
 from LungCADLib.workflows.batch.summary import refresh_tables
+from LungCADLib.workflows.batch.worklist import LoadedCase, load_case
 from LungCADLib.workflows.job import analyze_scan
-from LungCADLib.workflows.worklist import LoadedCase, load_case
 
 _HEAT_MAP, _HEAT_OF = "heat map", "LungCAD.Nodule"
 _Result = TypeVar("_Result")

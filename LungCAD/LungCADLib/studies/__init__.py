@@ -1,1 +1,1 @@
-"""Training and evaluation. The only package that imports training libraries."""
+"""The papers' studies, FROC scoring, and a site's audit."""

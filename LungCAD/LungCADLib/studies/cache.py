@@ -2,6 +2,7 @@
 
 import hashlib
 import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -96,3 +97,8 @@ def file_stamps(path: Path) -> list[tuple[str, int, int]]:
         beside = sorted(path.parent.iterdir()) if is_header else [path]
         files = [file for file in beside if file.name.startswith(path.stem)]
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def step_rng(seed: int, name: str) -> np.random.Generator:
+    """Each step has numbers of its own, so a resumed run equals an unbroken one."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])

@@ -6,9 +6,9 @@ from typing import Any
 
 from LungCADLib.errors import InputError
 from LungCADLib.files import whole_file
-from LungCADLib.studies.data.luna16 import read_annotations, read_marks, read_scan_list
 from LungCADLib.studies.froc import CPM_RATES, PLACE_COLUMNS, Froc, interval, score_marks, table_row
 from LungCADLib.studies.froc_plot import PLOT_RATES, froc_svg
+from LungCADLib.studies.learning.luna16 import read_annotations, read_marks, read_scan_list
 from LungCADLib.tables import write_table
 
 FORMAT = 1

@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from LungCADLib.cli.main import main
 from LungCADLib.detection.chain import Chain
-from LungCADLib.detection.forest import ForestDetector
-from LungCADLib.detection.screening import ChainSettings
+from LungCADLib.detection.paper.forest import ForestDetector
+from LungCADLib.detection.paper.screening import ChainSettings
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.models.loader import Model

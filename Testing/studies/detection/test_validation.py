@@ -16,7 +16,7 @@ from LungCADLib.studies.detection.marks import ALL_STAGES, per_scan
 from LungCADLib.studies.detection.settings import Hyperparameters, SearchSettings, Study
 from LungCADLib.studies.detection.steps import StepRunner
 from LungCADLib.studies.detection.validation import ForestValidator, balanced_figures
-from LungCADLib.studies.training.detector.examples import IGNORED, NEGATIVE
+from LungCADLib.studies.learning.examples import IGNORED, NEGATIVE
 from LungCADLib.tables import Row
 
 STUDY = Study(kind="detection", folds=3, data={"scans": "scans", "reference": "nodules.csv"})

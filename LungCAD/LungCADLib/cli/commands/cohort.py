@@ -33,9 +33,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from LungCADLib.cohorts.example_cohort import NODULES, STUDY_FILE, write_example_cohort
+    from LungCADLib.cohorts.lidc_cohort import COHORT_FILE, LEFT_OUT_FILE, write_lidc_cohort
     from LungCADLib.results.manifest import result_folder
-    from LungCADLib.workflows.example_cohort import NODULES, STUDY_FILE, write_example_cohort
-    from LungCADLib.workflows.lidc_cohort import COHORT_FILE, LEFT_OUT_FILE, write_lidc_cohort
 
     out, scans = arguments.out, arguments.scans
     if arguments.example:

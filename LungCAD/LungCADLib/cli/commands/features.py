@@ -71,11 +71,11 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
+    from LungCADLib.cohorts.features import row_of_files, write_features
+    from LungCADLib.cohorts.row_notes import notes_path
     from LungCADLib.imaging.image_files import image_suffix
     from LungCADLib.radiomics.parameter_file import read_parameters
     from LungCADLib.workflows.cohort import Loading
-    from LungCADLib.workflows.features import row_of_files, write_features
-    from LungCADLib.workflows.row_notes import notes_path
 
     options = {"spacing_mm": arguments.spacing, "bin_width": arguments.bin_width}
     options["log_sigmas_mm"] = arguments.log_sigma

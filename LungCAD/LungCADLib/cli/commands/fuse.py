@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     start_quickly()
     if any(path.suffix.lower() in (".csv", ".tsv", ".txt") for path in arguments.contours):
         return _run_cohort(arguments)
-    from LungCADLib.workflows.fuse import fuse_files, table_beside
+    from LungCADLib.cohorts.fuse import fuse_files, table_beside
 
     table = arguments.table or table_beside(arguments.out)
     nodules = fuse_files(
@@ -99,8 +99,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run_cohort(arguments: argparse.Namespace) -> int:
+    from LungCADLib.cohorts.fuse_cohort import fuse_cohort
     from LungCADLib.workflows.cohort import Loading
-    from LungCADLib.workflows.fuse_cohort import fuse_cohort
 
     table, *others = arguments.contours
     if others or arguments.image or arguments.series or arguments.segment or arguments.table:

@@ -31,8 +31,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
-    from LungCADLib.workflows.predict import write_predictions
-    from LungCADLib.workflows.row_notes import notes_path
+    from LungCADLib.cohorts.predict import write_predictions
+    from LungCADLib.cohorts.row_notes import notes_path
 
     notes = write_predictions(
         arguments.cohort,

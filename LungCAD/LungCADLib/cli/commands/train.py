@@ -89,11 +89,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace, folder: Path) -> "ModelCard":
-    from LungCADLib.studies.data.training_data import annotated_scans
-    from LungCADLib.studies.training import recipes
-    from LungCADLib.studies.training.chest.build import build_chest
-    from LungCADLib.studies.training.detector.build import build_detector
-    from LungCADLib.studies.training.outliner.build import build_outliner
+    from LungCADLib.training import recipes
+    from LungCADLib.training.chest.build import build_chest
+    from LungCADLib.training.detector.build import build_detector
+    from LungCADLib.training.outliner.build import build_outliner
+    from LungCADLib.training.training_data import annotated_scans
 
     def told(recipe: Any) -> tuple[Any, str, Path, Path]:
         given = {field.name: getattr(arguments, field.name) for field in fields(recipe)}

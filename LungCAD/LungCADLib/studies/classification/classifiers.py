@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from LungCADLib.studies.classification.cases import Split
-from LungCADLib.studies.training.export import IR_VERSION, OPSET, check_export
+from LungCADLib.studies.learning.export import IR_VERSION, OPSET, check_export
 
 _ML_OPSET = 3
 

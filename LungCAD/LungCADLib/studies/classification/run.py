@@ -10,8 +10,8 @@ from LungCADLib.studies.classification.overlap import overlap_chapters, overlap_
 from LungCADLib.studies.classification.preparation import set_up
 from LungCADLib.studies.classification.results import evaluate, saved_model
 from LungCADLib.studies.classification.settings import Study
+from LungCADLib.studies.learning.export import write_model
 from LungCADLib.studies.report import Ending, write_report
-from LungCADLib.studies.training.export import write_model
 
 
 def run_study(

@@ -20,7 +20,7 @@ from LungCADLib.studies.classification.classifiers import (
     scores_of,
 )
 from LungCADLib.studies.classification.routes import Facts, Fit, Training
-from LungCADLib.studies.training.export import check_export
+from LungCADLib.studies.learning.export import check_export
 
 # The linear model's share of each model's logit. The trees have the rest.
 _LINEAR_SHARE = {"traits-ensemble": 0.5, "traits-linear": 1.0, "traits-trees": 0.0}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy.stats import binomtest
 
-from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.detection import plots
 from LungCADLib.studies.detection.cohort import Cohort
@@ -14,8 +14,8 @@ from LungCADLib.studies.detection.marks import ALL_STAGES, PerScan, marks_of
 from LungCADLib.studies.detection.paper import FIGURES, TABLE_3, TITLES
 from LungCADLib.studies.detection.results import IMPLANTED, REAL, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES, table_row
+from LungCADLib.studies.learning.operating_point import FALSE_MARKS_PER_SCAN
 from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
-from LungCADLib.studies.training.detector.scoring import FALSE_MARKS_PER_SCAN
 
 FEW_NODULES = 100
 LARGE_MM = 10

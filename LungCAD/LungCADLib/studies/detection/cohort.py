@@ -7,10 +7,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.cohorts.scan_sets import LeftOut
+from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan, patient_code
-from LungCADLib.studies.cache import Arrays, digest, row_stamp
+from LungCADLib.studies.cache import Arrays, digest, row_stamp, step_rng
 from LungCADLib.studies.classification.cases import assign_folds
 from LungCADLib.studies.detection.reference import Reference, XmlReading, from_rows, read_references
 from LungCADLib.studies.detection.scans import study_scans
@@ -18,11 +19,9 @@ from LungCADLib.studies.detection.settings import Study
 from LungCADLib.studies.detection.steps import Step, StepRunner
 from LungCADLib.studies.detection.survey import STAGES, survey_implants, survey_scan
 from LungCADLib.studies.froc import Annotation
-from LungCADLib.studies.training.detector.examples import NEGATIVE
-from LungCADLib.studies.training.work import step_rng
+from LungCADLib.studies.learning.examples import NEGATIVE
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import read_cohort
-from LungCADLib.workflows.scan_sets import LeftOut
 
 # Donors are drawn by their readers' agreement, so a scan needs more to choose from than it takes.
 DONORS_PER_IMPLANT = 1.5

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from LungCADLib.studies.detection.searches import choose_features
 from LungCADLib.studies.detection.settings import Hyperparameters, Method, SearchSettings
-from LungCADLib.studies.training.export import OPSET, check_export
+from LungCADLib.studies.learning.export import OPSET, check_export
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.marks import one_mark_per_place
+from LungCADLib.detection.paper.candidates import Candidate
 from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.detection.cohort import Cohort
 from LungCADLib.studies.detection.survey import STAGES
 from LungCADLib.studies.froc import MAX_MARKS_PER_SCAN, Froc, Mark, interval, score_marks
 from LungCADLib.studies.froc_plot import PLOT_RATES
-from LungCADLib.studies.training.detector.scoring import operating_point
+from LungCADLib.studies.learning.operating_point import operating_point
 
 ALL_STAGES = (*STAGES, f"One mark per place, best {MAX_MARKS_PER_SCAN}", "Operating point")
 # Where candidates are so easy that hardly a false one gets a vote, 0 would mark them all.

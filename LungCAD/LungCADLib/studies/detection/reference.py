@@ -8,16 +8,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from LungCADLib.cohorts.lidc_readings import find_readings, sole_reading
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import group_contours
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.studies.cache import digest
-from LungCADLib.studies.data.luna16 import read_annotations
 from LungCADLib.studies.detection.settings import DataSettings
 from LungCADLib.studies.froc import UNKNOWN_DIAMETER_MM, Annotation
-from LungCADLib.workflows.lidc_readings import find_readings, sole_reading
+from LungCADLib.studies.learning.luna16 import read_annotations
 
 
 @dataclass(frozen=True)

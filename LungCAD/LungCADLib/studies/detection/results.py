@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib import __version__
-from LungCADLib.detection.features import FEATURE_NAMES
+from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
 from LungCADLib.models.card import ModelCard
 from LungCADLib.studies.detection.cohort import Cohort, searched_again
@@ -15,7 +15,7 @@ from LungCADLib.studies.detection.marks import PerScan, per_scan
 from LungCADLib.studies.detection.settings import Method, Study
 from LungCADLib.studies.detection.steps import StepRunner
 from LungCADLib.studies.detection.validation import ForestScores, ForestValidator, balanced_figures
-from LungCADLib.studies.training.export import write_model
+from LungCADLib.studies.learning.export import write_model
 
 REAL, IMPLANTED = "real", "implanted"
 

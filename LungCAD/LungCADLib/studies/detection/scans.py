@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from LungCADLib.cohorts.scan_sets import LeftOut, distinct_scans
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan, patient_code
-from LungCADLib.studies.data.luna16 import read_scan_list
 from LungCADLib.studies.detection.settings import DataSettings
+from LungCADLib.studies.learning.luna16 import read_scan_list
 from LungCADLib.tables import read_table
-from LungCADLib.workflows.scan_sets import LeftOut, distinct_scans
 
 
 def study_scans(data: DataSettings, workers: int | None) -> tuple[list[FoundScan], list[LeftOut]]:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from LungCADLib.detection.features import FEATURE_NAMES
-from LungCADLib.detection.screening import DEFAULT_CHAIN, ChainSettings
+from LungCADLib.detection.paper.features import FEATURE_NAMES
+from LungCADLib.detection.paper.screening import DEFAULT_CHAIN, ChainSettings
 from LungCADLib.studies.study_file import Section, StudyPath
 
 Method = Literal["plain", "relieff", "genetic", "swarm", "firefly"]

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungCADLib.anatomy.lungs import NoLungsError
-from LungCADLib.detection.candidates import Candidate
 from LungCADLib.detection.chain import GROWN_PEAKS, Chain
-from LungCADLib.detection.features import FEATURE_NAMES, region_features
-from LungCADLib.detection.screening import ChainSettings, Region, passes_screening
+from LungCADLib.detection.paper.candidates import Candidate
+from LungCADLib.detection.paper.features import FEATURE_NAMES, region_features
+from LungCADLib.detection.paper.screening import ChainSettings, Region, passes_screening
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan
-from LungCADLib.studies.cache import Arrays
-from LungCADLib.studies.data.outlined import OutlinedNodule
+from LungCADLib.studies.cache import Arrays, step_rng
 from LungCADLib.studies.detection.reference import Reference, XmlReading, as_rows
 from LungCADLib.studies.detection.settings import ImplantSettings
 from LungCADLib.studies.froc import Annotation
-from LungCADLib.studies.simulation.implants import Donors
-from LungCADLib.studies.training.detector.examples import IGNORED, Target, label_candidates
-from LungCADLib.studies.training.detector.simulation import Simulator
-from LungCADLib.studies.training.work import step_rng
+from LungCADLib.studies.learning.examples import IGNORED, Target, label_candidates
+from LungCADLib.studies.learning.implants import Donors
+from LungCADLib.studies.learning.outlined import OutlinedNodule
+from LungCADLib.studies.learning.simulator import Simulator
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import CohortNodule, Loading
 from LungCADLib.workflows.cohort_map import map_cohort

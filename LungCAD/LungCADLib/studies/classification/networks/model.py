@@ -13,7 +13,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.malignancy.patches import PATCH_SHAPE, to_mosaic
 from LungCADLib.studies.classification.networks.backbones import VOLUMETRIC, build_backbone
 from LungCADLib.studies.classification.settings import NetworkSettings
-from LungCADLib.studies.training.export import check_export
+from LungCADLib.studies.learning.export import check_export
 
 _OPSET = 18  # The first with Col2Im, for VOLO. onnxruntime 1.19 reads it.
 # ImageNet's, in grey levels.

@@ -14,7 +14,7 @@ from LungCADLib.studies.classification.cases import inner_splits
 from LungCADLib.studies.classification.networks.model import NoduleNetwork
 from LungCADLib.studies.classification.routes import Facts, Training
 from LungCADLib.studies.classification.settings import TrainingSettings
-from LungCADLib.studies.training.loop import best_device, fit, mixed_precision
+from LungCADLib.studies.learning.loop import best_device, fit, mixed_precision
 
 Batch = tuple[np.ndarray, np.ndarray]  # Patches and their labels.
 

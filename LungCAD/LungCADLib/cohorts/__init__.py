@@ -1,0 +1,1 @@
+"""Jobs on many outlined nodules: features, scores, fusion, and making a cohort."""

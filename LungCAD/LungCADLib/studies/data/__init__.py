@@ -1,1 +1,0 @@
-"""The scans, annotations and outlines that models learn from and are scored on."""

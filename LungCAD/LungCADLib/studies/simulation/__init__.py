@@ -1,1 +1,0 @@
-"""Disease and scanners, simulated on real scans."""

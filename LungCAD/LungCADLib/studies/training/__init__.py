@@ -1,1 +1,0 @@
-"""Training the shipped kinds of model."""

@@ -1,0 +1,1 @@
+"""Training the shipped models: the chest network, the detector, the outliner and the traits."""

@@ -1,0 +1,87 @@
+"""Fitting the proposer, which scores every cell of a simulated crop."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool3d, max_pool3d, softplus
+
+from LungCADLib.detection.layout import CELL, decode_cells
+from LungCADLib.geometry.patches import network_input
+from LungCADLib.training.muon import fit_with_muon, run
+from LungCADLib.training.networks import Proposer
+from LungCADLib.training.simulation.closeups import LAYOUT
+from LungCADLib.training.simulation.crops import SIZE, Crops, CropSimulator
+from LungCADLib.training.simulation.echoes import batches
+from LungCADLib.training.simulation.fields import distances, joined, offsets
+
+# The diameters that are painted in at each of the layout's steps.
+NODULE_MM, MASS_MM = (3.8, 32.0), (15.0, 92.0)
+# A real nodule where it grew counts this much more than a painted one.
+REAL_WEIGHT = 2.0
+_CELLS = SIZE // CELL
+
+
+def train_proposer(simulator: CropSimulator, steps: int, batch: int) -> nn.Module:
+    """The trained network. A step simulates about `batch` crops."""
+    network = Proposer()
+    sixth, (fine_mm, coarse_mm) = max(batch // 6, 1), LAYOUT.steps_mm
+    kinds = (
+        lambda: simulator.painted(3 * sixth, fine_mm, NODULE_MM),
+        lambda: simulator.painted(2 * sixth, coarse_mm, MASS_MM),
+        lambda: simulator.in_place(sixth, fine_mm),
+    )
+    streams = [batches(kind, simulator.rng) for kind in kinds]
+
+    def step_loss() -> Tensor:
+        crops = joined([next(stream) for stream in streams])
+        output = run(network, network_input(crops.hu), crops.step_mm.log()[:, None])
+        return _loss(crops, _Cells.of(crops, output))
+
+    fit_with_muon(network, step_loss, steps, "Training the proposer")
+    return network
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """The proposer's output for each cell, and how the cell lies to each lesion slot.
+
+    Cells are flattened. `hits` and `near` are shaped (crop, slot, cell).
+    """
+
+    logits: Tensor
+    centers: Tensor
+    diameters: Tensor
+    hits: Tensor
+    near: Tensor
+    is_negative: Tensor
+
+    @classmethod
+    def of(cls, crops: Crops, output: Tensor) -> "_Cells":
+        middles = (CELL * offsets(_CELLS) + (SIZE - 1) / 2).flatten(1).T
+        logits, moves, diameters = decode_cells(output.flatten(2).mT, torch.exp)
+        apart = distances(crops.centers, middles[:_CELLS, 2]).flatten(2)
+        sizes, labels = crops.diameters[..., None], crops.labels[..., None]
+        is_inside = (crops.centers - (SIZE - 1) / 2).abs().amax(2, keepdim=True) < SIZE / 2 - 4
+        hits = (apart < (0.3 * sizes).clamp(min=0.87 * CELL)) & (labels > 0) & is_inside
+        near = (apart < 0.6 * sizes + CELL) & (labels != 0)
+        drawn = max_pool3d(max_pool3d(crops.votes[:, None], CELL), 3, 1, 1).flatten(1) > 0.2
+        is_known = avg_pool3d(crops.known[:, None], CELL).flatten(1) > 0.45
+        is_known &= (middles - (SIZE - 1) / 2).abs().amax(1) < SIZE / 2 - CELL
+        is_negative = is_known & ~drawn & ~near.any(1)
+        return cls(logits, middles + moves, diameters, hits, near & (labels > 0), is_negative)
+
+
+def _loss(crops: Crops, cells: _Cells) -> Tensor:
+    """Each lesion counts once, whatever its size. An easy negative hardly counts."""
+    weights = crops.labels.clamp(min=0) * torch.where(crops.is_real, REAL_WEIGHT, 1.0)[:, None]
+    shares = cells.hits / cells.hits.sum(2, keepdim=True).clamp(min=1)
+    missed = (shares * softplus(-cells.logits)[:, None]).sum(2)
+    false = (cells.is_negative * cells.logits.sigmoid() * softplus(cells.logits)).sum()
+
+    sizes = crops.diameters[..., None].clamp(min=1)
+    off = (cells.centers[:, None] - crops.centers[:, :, None]).abs().sum(3) / (sizes + 6)
+    misfit = 1.5 * off + (cells.diameters.log()[:, None] - sizes.log()).abs()
+    shares = shares + 0.3 * cells.near / cells.near.sum(2, keepdim=True).clamp(min=1)
+    lesions = (weights * (missed + (shares * misfit).sum(2))).sum()
+    return (lesions + 0.15 * false) / (3 * len(weights))

@@ -1,0 +1,140 @@
+"""The simulated batches: their labels must lie on what was painted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+from drawing import ball
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
+from LungCADLib.studies.froc import Annotation
+from LungCADLib.studies.learning.outlined import OutlinedNodule
+from LungCADLib.training.detector.mistakes import scan_mistakes
+from LungCADLib.training.packing import pack_nodules, pack_scan
+from LungCADLib.training.simulation import closeups
+from LungCADLib.training.simulation.chests import simulate_chests
+from LungCADLib.training.simulation.crops import PAINTED, SIZE, CropSimulator
+from LungCADLib.training.simulation.fields import blur
+from LungCADLib.training.simulation.sources import (
+    PackedNodules,
+    PackedScan,
+    PackedScans,
+    random_poses,
+)
+
+
+@dataclass
+class PhantomScan:
+    volume: Volume
+    nodules: list
+    excluded: tuple = ()
+
+    def read(self):
+        return self.volume
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory, phantom):
+    folder = tmp_path_factory.mktemp("packed")
+    known = [Annotation("", tuple(n.center_lps_mm), n.diameter_mm) for n in phantom.nodules]
+    pack_scan(PhantomScan(phantom.volume, known), folder / "lungs.npz")
+    pack_scan(PhantomScan(phantom.volume, known), folder / "body.npz", whole_body=True)
+    crop = Grid((5, 90, 90), (2.5, 0.7, 0.7), (-31, -31, -5))
+    mask = ball((0, 0, 0), 6, crop)
+    image = Volume(np.where(mask.voxels, 20, -850).astype(np.int16), crop)
+    pack_nodules([OutlinedNodule.from_masks("a", "p", image, [mask], 5)], folder / "nodules.npz")
+    return folder
+
+
+@pytest.fixture
+def simulator(packed):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    return CropSimulator(
+        PackedScans([packed / "lungs.npz"], rng), PackedNodules(packed / "nodules.npz"), rng
+    )
+
+
+def assert_outlines_lie_at_their_labels(crops):
+    lesions = (crops.labels[:, :PAINTED] > 0).nonzero().tolist()
+    assert lesions
+    for crop, slot in lesions:
+        votes = crops.votes[crop] * (crops.owner[crop] == slot + 1)
+        center = (votes.nonzero() * votes[votes != 0][:, None]).sum(0) / votes.sum()
+        assert center.tolist() == pytest.approx(crops.centers[crop, slot].tolist(), abs=1)
+        diameter = np.cbrt(6 / np.pi * votes.sum().item())
+        assert diameter == pytest.approx(crops.diameters[crop, slot].item(), rel=0.15)
+
+
+def test_painted_lesions_lie_at_their_labels_also_when_mirrored(simulator):
+    crops = simulator.painted(2, 1.0, (5, 16))
+    for shown in (crops, *(crops.mirrored(simulator.rng) for _ in range(4))):
+        assert_outlines_lie_at_their_labels(shown)
+
+
+def test_a_real_nodule_lies_at_its_label_and_is_not_repeated_beyond_its_slices(simulator):
+    crops = simulator.in_place(3, 1.0)
+    assert_outlines_lie_at_their_labels(crops)
+    for hu, votes in zip(crops.hu, crops.votes, strict=True):
+        assert hu[votes > 0.9].median() > -200
+        assert (hu[votes.sum((1, 2)) == 0] > -300).sum() < 0.1 * votes.sum()
+
+
+def test_a_scans_own_nodule_is_found_in_a_cube_at_any_pose(packed):
+    scan, rng = PackedScan(packed / "lungs.npz"), np.random.default_rng(0)
+    centers_mm = scan.findings[0, :3] + rng.uniform(-15, 15, (4, 3))
+    cubes = scan.cubes(centers_mm, random_poses(4, 1.0, 2.0, 2.0, rng), SIZE)
+    for hu, findings in zip(cubes.hu, cubes.findings, strict=True):
+        nearest = findings[(findings[:, :3] - SIZE / 2).norm(dim=1).argmin()]
+        assert hu[tuple(nearest[:3].round().int())] > -150
+
+
+def test_opaque_lung_is_dense_and_the_right_lung_is_on_the_right(packed):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    chests = simulate_chests(PackedScans([packed / "body.npz"], rng), 4, rng)
+    for shown in (chests, *(chests.mirrored(rng) for _ in range(4))):
+        right, left, opaque, _ = shown.labels.transpose(0, 1) > 0.9
+        assert shown.hu[opaque].median() > -500 > shown.hu[(right | left) & ~opaque].median()
+        assert right.nonzero()[:, 3].float().mean() < left.nonzero()[:, 3].float().mean()
+
+
+def middles_hu(shown):
+    return shown.hu[:, 14:18, 14:18, 14:18].flatten(1).mean(1)
+
+
+def test_a_painted_closeup_is_centred_on_its_lesion(simulator):
+    scan = simulator.scans.draw()
+    shown = closeups.painted([scan] * 4, simulator.nodules, 12, False, simulator.rng)
+    lesions = shown.hu[shown.labels > 0]
+    assert len(lesions) > 20
+    # On average the walls cancel out, and the lesions remain.
+    mean = blur(lesions.mean(0)[None], 2.0)[0]
+    assert np.unravel_index(int(mean.argmax()), mean.shape) == pytest.approx([15.5] * 3, abs=2)
+
+
+def test_a_place_beside_a_real_nodule_is_shown_in_its_stead(simulator):
+    beside_mm = np.array([[0.0, 0, 0], [0, 0, 3], [0, 12, 0], [0, -9, 9]])
+    rows, steps_mm = np.zeros(4, dtype=int), np.ones(4)
+    shown = closeups.of_slabs(simulator.nodules, rows, beside_mm, steps_mm, rows, simulator.rng)
+    assert (middles_hu(shown) > -400).tolist() == [True, True, False, False]
+
+
+class Brightness(torch.nn.Module):
+    """Proposes every cell that is denser than lung and than its neighbours."""
+
+    def forward(self, block, log_step):
+        cells = torch.nn.functional.avg_pool3d(block.float(), 4)
+        return torch.cat([10 * cells, 0 * cells, 0 * cells, 0 * cells, 0 * cells + 2], 1)
+
+
+def test_a_mistake_is_where_the_proposer_answered_and_never_on_a_nodule(simulator):
+    scan = simulator.scans.draw()
+    mistakes = scan_mistakes(Brightness(), scan, simulator.rng)
+    for *center_mm, diameter_mm, _ in scan.findings:
+        assert np.linalg.norm(mistakes.places_mm - center_mm, axis=1).min() > diameter_mm / 2
+    believed = mistakes.places_mm[mistakes.beliefs > 0.9][::20]
+    cubes = scan.cubes(believed, np.tile(np.eye(3), (len(believed), 1, 1)), 2)
+    assert (cubes.hu.mean((1, 2, 3)) > -300).float().mean() > 0.9
