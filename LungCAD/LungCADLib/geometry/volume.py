@@ -9,6 +9,9 @@ import SimpleITK as sitk
 
 from LungCADLib.geometry.grid import AXIAL, Box, Grid
 
+# A voxel below this holds more air than tissue.
+AERATED_HU = -500
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:
