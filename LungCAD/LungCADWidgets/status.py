@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import qt
 import slicer
 
-from LungCADLib.errors import InputError, NeedsOptionError, explain
+from LungCADLib.errors import InputError, NeedsOptionError, as_words, explain
 from LungCADLib.review.reading import DeclinedError
 from LungCADWidgets.gate import RESOURCES
 
@@ -87,7 +87,7 @@ class Status(Notice):
         except NeedsOptionError as error:
             self.show(f"{error.cause}.", "Critical")
         except (InputError, OSError) as error:
-            self.show(str(error), "Critical")
+            self.show(explain(error, as_words)[1], "Critical")
         except Exception as error:
             self.show(explain(error)[1], "Critical")
             raise

@@ -4,7 +4,7 @@ import slicer
 import vtk
 
 from drawing import ball
-from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
+from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError, explain
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.scene import nodes
 from LungCADLib.scene.detection import DetectionLogic
@@ -73,7 +73,7 @@ def test_an_earlier_ct_in_the_scene_serves_as_the_prior(phantom, phantom_analysi
 
 def test_a_window_can_leave_the_commands_option_out_of_a_message():
     error = DoubtfulPriorError("It is later")
-    assert (error.cause, str(error).endswith("--trust-prior")) == ("It is later", True)
+    assert (error.cause, explain(error)[1].endswith("--trust-prior")) == ("It is later", True)
 
 
 def test_resampling_keeps_places_and_refuses_a_size_that_would_fill_the_memory(phantom):

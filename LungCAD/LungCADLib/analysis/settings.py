@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import SimpleITK as sitk
-from pydantic import FiniteFloat, InstanceOf, ValidationError, field_validator
+from pydantic import Field, FiniteFloat, InstanceOf, ValidationError
 
 from LungCADLib import __version__
 from LungCADLib.detection.detectors import Classifier, choose_classifier, load_detector
 from LungCADLib.detection.marks import Detector
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting, faults
 from LungCADLib.guidelines.facts import Exam, Frozen, Patient
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
@@ -35,7 +35,7 @@ class Settings(Frozen):
     """
 
     classifier: Classifier | None = None
-    threshold: float | None = None
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
     points_lps_mm: tuple[tuple[FiniteFloat, FiniteFloat, FiniteFloat], ...] = ()
     marks: FileOrImage | None = None
     lobes: FileOrImage | None = None
@@ -51,12 +51,7 @@ class Settings(Frozen):
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            problem = error.errors()[0]
-            names = [name for name in problem["loc"][:2] if str(name).isidentifier()]
-            cause = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                cause = "there is no such setting"
-            raise InputError(f"{names[-1]}: {cause}") from None
+            raise wrong_setting(error) from None
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:
@@ -74,13 +69,6 @@ class Settings(Frozen):
             else:
                 fields[name] = value
         return cls(**fields)
-
-    @field_validator("threshold")
-    @classmethod
-    def _is_a_confidence(cls, threshold: float | None) -> float | None:
-        if threshold is not None:
-            check_threshold(threshold)
-        return threshold
 
 
 class Models:
@@ -105,6 +93,16 @@ class Models:
             self.detector = load_detector(model, classifier)
             self.threshold = settings.threshold or model.card.thresholds[classifier]
             self.versions |= {"detector": model.version, "classifier": classifier}
+
+
+def wrong_setting(error: ValidationError) -> InputError:
+    """The error for a value that was refused, which names the setting as users give it."""
+    fault = faults(error)[0]
+    field = str(fault.place[0])
+    if field in ("patient", "exam") and fault.place[1:]:
+        field = str(fault.place[1])
+    options = {field: option for option, field in FIELD_OF_OPTION.items()}
+    return InputError(Setting(options.get(field, field)), f" {fault.problem}")
 
 
 def check_threshold(threshold: float) -> None:

@@ -30,7 +30,7 @@ def main(argv: Sequence[str], scene: Any, python: str) -> int:
     try:
         result = run_and_report(arguments, python)
     except (InputError, OSError) as error:
-        print(f"lungcad: {error}", file=sys.stderr)
+        print(f"lungcad: {explain(error)[1]}", file=sys.stderr)
         return BAD_INPUT
 
     failed = result.failed

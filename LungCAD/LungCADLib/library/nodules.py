@@ -14,7 +14,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.library.arguments import Image, file_or_image, warn
 from LungCADLib.library.threads import one_blas_thread
 from LungCADLib.malignancy.scorer import Score, Scorer
 from LungCADLib.radiomics.extraction import extract_features
@@ -48,7 +48,6 @@ class FusedLabels(Volume):
         return int(np.count_nonzero(self.voxels)) * self.grid.voxel_mm3
 
 
-@naming_arguments()
 @one_blas_thread()
 def features(
     scan: Image,
@@ -82,7 +81,6 @@ def features(
     return found.values
 
 
-@naming_arguments()
 def score(
     scan: Image,
     mask: Masks,
@@ -101,7 +99,6 @@ def score(
     return Suspicion(scored)
 
 
-@naming_arguments()
 def fuse(
     masks: Masks,
     *,
