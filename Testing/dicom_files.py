@@ -72,8 +72,8 @@ def store(dataset, plane_hu):
     dataset.add_new("PixelData", "OW", np.rint(stored).astype(int).astype("<i2").tobytes())
 
 
-def enhanced(slices):
-    """The slices as one multi-frame image."""
+def enhanced(slices, also_shared=(), also_own=()):
+    """The slices as one multi-frame image. Further groups map a sequence to its keywords."""
     image = copy.deepcopy(slices[0])
     image.SOPClassUID = EnhancedCTImageStorage
     image.NumberOfFrames = len(slices)
@@ -81,11 +81,11 @@ def enhanced(slices):
     shared = {
         "PlaneOrientationSequence": ["ImageOrientationPatient"],
         "PixelMeasuresSequence": ["PixelSpacing", "SliceThickness"],
-    }
+    } | dict(also_shared)
     own = {
         "PlanePositionSequence": ["ImagePositionPatient"],
         "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
-    }
+    } | dict(also_own)
     image.SharedFunctionalGroupsSequence = [_groups(slices[0], shared)]
     image.PerFrameFunctionalGroupsSequence = [_groups(one, own) for one in slices]
     for keywords in (shared | own).values():

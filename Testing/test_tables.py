@@ -1,4 +1,7 @@
+from datetime import date
+
 import numpy as np
+import openpyxl
 import pytest
 
 from LungCADLib.errors import InputError
@@ -104,3 +107,33 @@ def test_a_failed_write_keeps_the_earlier_table(tmp_path):
         write_table(path, rows(), ["id"])
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text().split() == ["id", "old"]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+        sheet["A4"].number_format = "000"
+    book.save(path)
+    return path
+
+
+def test_a_workbook_reads_as_its_csv_would(tmp_path):
+    header = ["ID", "Size mm", "date"]
+    rows = [["Nodules"], [], header, [7, 1.234, date(2024, 3, 5), "a note"], [], [" 肺", "2,5"]]
+    path = workbook(
+        tmp_path / "a.XLSX", about=[["id"]], data=[*rows, ["Total", 3.7]], hidden=[header]
+    )
+    assert [
+        (row.line, row.text("id"), row.number("size_mm"), row.get("date"))
+        for row in read_table(path, ["id", "size_mm"])
+    ] == [(4, "007", 1.234, "2024-03-05"), (6, "肺", 2.5, "")]
+
+
+def test_a_workbook_with_two_such_tables_is_not_half_read(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", early=[["id"], ["a"]], late=[["id"], ["b"]])
+    with pytest.raises(InputError, match="more than one sheet, 'early' and 'late'"):
+        read_table(path, ["id"])

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 
+WORKBOOK_ENDINGS = (".xlsx", ".xlsm")
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", *WORKBOOK_ENDINGS)
 _KINDS = {
     "a table or a text": (".csv", ".tsv", ".txt"),
-    "a workbook": (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"),
+    "a workbook": (*WORKBOOK_ENDINGS, ".xls", ".ods", ".numbers"),
     "a study file": (".toml",),
     "a JSON file": (".json",),
     "an XML file": (".xml",),

@@ -1,19 +1,22 @@
-"""CSV tables, read as people save them and written so that a spreadsheet shows them as they are."""
+"""Tables: read from CSV or XLSX as people save them, and written as CSV for a spreadsheet."""
 
 import csv
 import io
 import math
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from numbers import Real
 from pathlib import Path, PureWindowsPath
+from typing import Any
 from unicodedata import normalize
 
 from LungCADLib.errors import InputError
-from LungCADLib.file_kinds import TEXT_KINDS, check_exists, kind_of, wrong_kind
+from LungCADLib.file_kinds import TEXT_KINDS, WORKBOOK_ENDINGS, check_exists, kind_of, wrong_kind
 from LungCADLib.files import whole_file
 
 _DELIMITERS = ",;\t"
@@ -23,6 +26,9 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _CODE_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+# A row that is not blank: its line number and its cells.
+_Record = tuple[int, list[str]]
 
 
 class MissingColumnError(InputError):
@@ -96,27 +102,26 @@ def column_key(name: str) -> str:
 def read_table(
     path: Path, required_columns: Sequence[str], one_of: Sequence[str] = ()
 ) -> list[Row]:
-    """Read the rows under a table's header, without blank ones and a closing total.
+    """Read the rows of a CSV file or an XLSX workbook, without blank ones and a closing total.
 
     The header is the first line that names all of `required_columns`, and any of `one_of`.
+    In a workbook, exactly one visible sheet must have such a line.
     """
-    text = read_text(path)
-    try:
-        delimiter, header_line, typed = _find_header(path, text, required_columns, one_of)
-        records = [record for record in _records(text, delimiter) if record[0] > header_line]
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as CSV: {error}") from error
-
+    is_workbook = path.suffix.lower() in WORKBOOK_ENDINGS
+    read = _workbook_records if is_workbook else _text_records
+    delimiter, ((header_line, typed), *records) = read(path, required_columns, one_of)
     if records and _is_total(records[-1][1]):
         records.pop()
     header, headers = [column_key(name) for name in typed], tuple(filter(None, typed))
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
             raise InputError(f"{path.name}, line {header_line}: two columns are named {name}")
-    marks = _decimal_marks((cell for _, cells in records for cell in cells), delimiter)
+    every_cell = (cell for _, cells in records for cell in cells)
+    marks = "." if is_workbook else _decimal_marks(every_cell, delimiter)
     rows = []
     for line, cells in records:
-        if any(cells[len(header) :]):
+        # In a sheet, what lies beside the table is a note, and has shifted no cell.
+        if not is_workbook and any(cells[len(header) :]):
             raise InputError(
                 f"{path.name}, line {line}: {len(cells)} cells under {len(header)} headers; "
                 f"put quotes around a value that holds {delimiter!r}"
@@ -129,6 +134,11 @@ def read_table(
 
 def read_lines(path: Path, column: str) -> list[Row]:
     """Read a list without a header: each line that is not blank is one cell of `column`."""
+    if path.suffix.lower() in WORKBOOK_ENDINGS:
+        first_sheet = next(filter(None, _read_sheets(path).values()), [])
+        return [
+            Row(path, line, {column: ",".join(filter(None, cells))}) for line, cells in first_sheet
+        ]
     cells = (text.strip(f' "{_DELIMITERS}') for text in read_text(path).split("\n"))
     return [Row(path, line, {column: cell}) for line, cell in enumerate(cells, 1) if cell]
 
@@ -164,8 +174,12 @@ def read_text(path: Path, wanted: str = "a CSV table", encoding: str = '"CSV UTF
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as {encoding}") from error
-    # What looks the same is the same, also in text that was pasted from a page or a chat.
-    return _CODE_FENCE.sub("", normalize("NFC", text).replace("\xa0", " "))
+    return _CODE_FENCE.sub("", _plain_text(text))
+
+
+def _plain_text(text: str) -> str:
+    """Make what looks the same be the same, also in text that was pasted from a page or a chat."""
+    return normalize("NFC", text).replace("\xa0", " ")
 
 
 def _cell(value: object) -> str:
@@ -191,7 +205,7 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
-def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[_Record]:
     """The line number and cells of each row that is not blank.
 
     Unless `strict`, a quote that is never closed swallows the rows below it.
@@ -208,20 +222,90 @@ def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[i
         raise csv.Error(f"check the quotes on line {line} ({error})") from error
 
 
-def _find_header(
-    path: Path, text: str, required_columns: Sequence[str], one_of: Sequence[str]
-) -> tuple[str, int, list[str]]:
-    """The delimiter, line number and cells of the row most like a header."""
-    required = {column_key(column) for column in (*required_columns, *one_of)}
+def _text_records(
+    path: Path, required_columns: Sequence[str], one_of: Sequence[str]
+) -> tuple[str, list[_Record]]:
+    """A CSV file's delimiter, and its rows from the header on."""
+    text = read_text(path)
     top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])
+    try:
+        tops = {mark: list(_records(top, mark, strict=False)) for mark in _DELIMITERS}
+        delimiter, line = _find_header(path, tops, required_columns, one_of)
+        return delimiter, [record for record in _records(text, delimiter) if record[0] >= line]
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as CSV: {error}") from error
+
+
+def _read_sheets(path: Path) -> dict[str, list[_Record]]:
+    """The rows of each visible sheet of a workbook, with every cell as text."""
+    import openpyxl
+
+    check_exists(path)
+    sheets = {}
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some programs state a wrong size.
+                    rows = enumerate(([*map(_sheet_cell, row)] for row in sheet.iter_rows()), 1)
+                    sheets[sheet.title] = [(line, cells) for line, cells in rows if any(cells)]
+        # openpyxl passes on whatever its zip and XML readers raise.
+        except Exception as error:
+            raise InputError(
+                f"{path} is damaged, has a password, or is not an XLSX workbook"
+            ) from error
+    return sheets
+
+
+def _sheet_cell(cell: Any) -> str:
+    """A workbook's cell as text. A date is written as 2024-03-05, whatever its format."""
+    value = cell.value
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if type(value) in (int, float):
+        # Excel keeps 15 digits. An ID that is shown as 0012 is stored as 12.
+        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
+        return str(int(value)).zfill(width) if value == int(value) else f"{value:.15g}"
+    return "" if value is None else _plain_text(str(value)).strip()
+
+
+def _workbook_records(
+    path: Path, required_columns: Sequence[str], one_of: Sequence[str]
+) -> tuple[str, list[_Record]]:
+    """The name of the sheet that holds the table, and its rows from the header on."""
+    sheets = _read_sheets(path)
+    tops = {name: records[:_MAX_TITLE_ROWS] for name, records in sheets.items()}
+    name, line = _find_header(path, tops, required_columns, one_of)
+    del tops[name]
+    try:
+        other, _ = _find_header(path, tops, required_columns, one_of)
+    except InputError:
+        return name, [record for record in sheets[name] if record[0] >= line]
+    raise InputError(
+        f"{path.name} has such a table in more than one sheet, {name!r} and {other!r}; "
+        'hide the sheets that are not meant, or save the right one as "CSV UTF-8"'
+    )
+
+
+def _find_header(
+    path: Path,
+    readings: Mapping[str, list[_Record]],
+    required_columns: Sequence[str],
+    one_of: Sequence[str],
+) -> tuple[str, int]:
+    """Find the row most like a header, among a file's delimiters or sheets.
+
+    Returns its key in `readings`, and its line number.
+    """
+    required = {column_key(column) for column in (*required_columns, *one_of)}
     candidates = [
-        (delimiter, line, [column_key(cell) for cell in cells], cells)
-        for delimiter in _DELIMITERS
-        for line, cells in _records(top, delimiter, strict=False)
+        (reading, line, [column_key(cell) for cell in cells])
+        for reading, records in readings.items()
+        for line, cells in records
     ]
     if not candidates:
         raise InputError(f"{path} is empty")
-    delimiter, line, header, typed = max(
+    reading, line, header = max(
         candidates, key=lambda row: (len(required.intersection(row[2])), -row[1], len(row[2]))
     )
     if missing := [column for column in required_columns if column_key(column) not in header]:
@@ -231,7 +315,7 @@ def _find_header(
         )
     if one_of and not set(map(column_key, one_of)).intersection(header):
         raise MissingColumnError(f"{path.name} has no column named {' or '.join(one_of)}")
-    return delimiter, line, typed
+    return reading, line
 
 
 def _decimal_marks(cells: Iterable[str], delimiter: str) -> str:

@@ -9,7 +9,12 @@ from LungCADLib.errors import InputError
 from LungCADLib.file_kinds import check_exists, wrong_kind
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, files_beside, read_file_list
+from LungCADLib.imaging.dicom.sources import (
+    FILE_LIST_ENDING,
+    SourceFile,
+    files_beside,
+    read_file_list,
+)
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume, single_volume
 from LungCADLib.imaging.lost_geometry import spacing_warnings
@@ -79,8 +84,8 @@ def _read_dicom(path: Path, wanted: str | None, allow_gaps: bool) -> Scan:
                 raise wrong_kind(path, "a DICOM, NRRD, NIfTI or MetaImage file")
             # One slice stands for its series.
             if [len(found.slices) for found in inventory.series] == [1]:
-                wanted = wanted or inventory.series[0].header.uid
                 inventory = series_in(files_beside(path))
+                wanted = wanted or inventory.uid_of(SourceFile(path))
     return load_series(choose_series(inventory, wanted, path), allow_gaps=allow_gaps)
 
 

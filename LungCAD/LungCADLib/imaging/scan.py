@@ -16,9 +16,27 @@ _CLEAR_OF_GAP_MM = 10.0
 
 
 @dataclass(frozen=True)
+class Technique:
+    """How a series was acquired. What its headers do not say is empty or None.
+
+    `contrast` is True if they record intravenous contrast, and False if they say that there was
+    none. Most headers of unenhanced scans say nothing, but so do many anonymised enhanced ones.
+    `ctdi_vol_mgy` is the volume CT dose index, averaged over the slices.
+    """
+
+    manufacturer: str = ""
+    model: str = ""
+    kernel: str = ""
+    contrast: bool | None = None
+    kvp: float | None = None
+    ctdi_vol_mgy: float | None = None
+
+
+@dataclass(frozen=True)
 class DicomSeries:
     """The source of a scan read from DICOM. The tuples have one entry per slice of the volume.
 
+    Where the files have no series UID, `uid` is one that was derived from their images.
     `patient_key` is equal for two scans of one patient, and empty where the files name nobody.
     `frame_numbers` count from 1 within each file. Where `resampled` is set, the volume's slices
     are not the source's, and the tuples give the nearest source image.
@@ -35,6 +53,7 @@ class DicomSeries:
     resampled: bool = False
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
+    technique: Technique = Technique()
 
 
 @dataclass(frozen=True)

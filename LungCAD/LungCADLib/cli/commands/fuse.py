@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import TABLE_ENDINGS
 from LungCADLib.fusion_methods import DEFAULT_METHOD
 from LungCADLib.workflows.startup import start_quickly
 
@@ -74,7 +75,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
-    if any(path.suffix.lower() in (".csv", ".tsv", ".txt") for path in arguments.contours):
+    if any(path.suffix.lower() in TABLE_ENDINGS for path in arguments.contours):
         return _run_cohort(arguments)
     from LungCADLib.cohorts.fuse import fuse_files, table_beside
 

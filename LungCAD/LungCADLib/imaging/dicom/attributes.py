@@ -23,6 +23,11 @@ def text(dataset: Dataset, keyword: str) -> str:
     return "" if value is None else str(value)
 
 
+def label(dataset: Dataset, keyword: str) -> str:
+    """A free text, decoded by the file's character set, without unprintable characters."""
+    return "".join(filter(str.isprintable, str(dataset.get(keyword) or ""))).strip()
+
+
 def decimals(dataset: Dataset, keyword: str) -> list[float]:
     """An attribute's numbers. Some programs write them with their locale's decimal comma."""
     written = text(dataset, keyword)

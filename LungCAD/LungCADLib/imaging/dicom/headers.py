@@ -6,18 +6,20 @@ import re
 import struct
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
+from math import inf
 from typing import IO, Literal, NamedTuple
 
 import pydicom
 from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException
 from pydicom.uid import UID, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.attributes import decimals, integer, numbers, text
+from LungCADLib.imaging.dicom.attributes import decimals, integer, items, label, numbers, text
 from LungCADLib.imaging.dicom.plain_ct import (
     is_described_as_projection,
     lacks_unit,
@@ -35,6 +37,8 @@ _FUNCTIONAL_GROUPS = (
     "FrameContentSequence",
     "CTImageFrameTypeSequence",
     "CTReconstructionSequence",
+    "CTXRayDetailsSequence",
+    "CTExposureSequence",
     "DerivationImageSequence",
 )
 # What may tell apart two passes over the same anatomy within one series.
@@ -48,6 +52,11 @@ _PASS_KEYWORDS = {
     "frame acquisition": "FrameAcquisitionNumber",
 }
 PASS_LABELS = tuple(_PASS_KEYWORDS)
+# What tells apart the series of one folder, where their UIDs were removed.
+_SERIES_KEYWORDS = (
+    *("PatientID", "StudyInstanceUID", "StudyDate", "FrameOfReferenceUID", "Modality"),
+    *("SeriesNumber", "SeriesDescription", "ManufacturerModelName"),
+)
 _SEXES: dict[str, Literal["female", "male"]] = {"F": "female", "M": "male"}
 _YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _OLDEST_YEARS = 120
@@ -62,6 +71,11 @@ _NOBODY = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class SeriesHeader:
+    """What the files of one series share.
+
+    Unless `has_uid`, they have no series UID, and `uid` stands in for it.
+    """
+
     uid: str
     number: int | None
     description: str
@@ -71,6 +85,7 @@ class SeriesHeader:
     body_part: str
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
+    has_uid: bool = True
 
 
 class PixelEncoding(NamedTuple):
@@ -107,6 +122,8 @@ class Slice:
     padding: int | None
     encoding: PixelEncoding
     lossy: bool
+    instance_uid: str
+    ctdi_vol_mgy: float | None
     # Where the file's pixels start, if they are not compressed.
     pixel_offset: int | None
 
@@ -135,10 +152,10 @@ def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
             if sop_class == MediaStorageDirectoryStorage:
                 return None
             is_ct_image = sop_class in _CT_IMAGE_CLASSES
-            # A file that ends this early may have half a series UID.
-            if not text(dataset, "SeriesInstanceUID") or (is_ct_image and "Rows" not in dataset):
+            # A file that ends before its rows may have lost its series UID, or half of it.
+            if "Rows" not in dataset and (is_ct_image or not text(dataset, "SeriesInstanceUID")):
                 raise EOFError
-            series = _series_header(dataset, is_ct_image)
+            series = _series_header(file, dataset, is_ct_image)
             if series.modality != "CT" or "Rows" not in dataset:
                 return FileHeader(series)
             return FileHeader(series, tuple(_slices(file, dataset, stream)))
@@ -153,9 +170,9 @@ def read_source_datasets(files: Iterable[SourceFile]) -> list[Dataset]:
     """
     files = list(files)
     datasets = {}
-    with quiet_pydicom(), FileOpener() as opener:
+    with FileOpener() as opener:
         for file in dict.fromkeys(files):
-            with opener.open(file) as stream:
+            with reporting_damage(file), opener.open(file) as stream:
                 datasets[file] = read_dataset(stream, pixels=False)
     return [datasets[file] for file in files]
 
@@ -190,6 +207,8 @@ def reporting_damage(file: SourceFile) -> Iterator[None]:
             yield
     except (InputError, MemoryError):
         raise
+    except FileNotFoundError as error:
+        raise InputError(f"{file.path} was not found; it was moved or deleted") from error
     except PermissionError as error:
         raise InputError(f"{file} may not be read (permission denied)") from error
     except Exception as error:
@@ -209,20 +228,27 @@ def starts_as_dicom(stream: IO[bytes]) -> bool:
     return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
 
 
-def _series_header(dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
+def derived_uid(*facts: object) -> str:
+    """A valid UID that is the same whenever the facts are."""
+    return f"2.25.{int.from_bytes(hashlib.sha256(ascii(facts).encode()).digest()[:16])}"
+
+
+def _series_header(file: SourceFile, dataset: Dataset, is_ct_image: bool) -> SeriesHeader:
     study_date = _date(dataset, "StudyDate")
     patient = _somebody(text(dataset, "PatientID")) or _somebody(dataset.get("PatientName"))
-    description = str(dataset.get("SeriesDescription") or "")
+    uid = text(dataset, "SeriesInstanceUID")
     return SeriesHeader(
-        uid=text(dataset, "SeriesInstanceUID"),
+        uid=uid
+        or derived_uid(str(file.location.parent), [text(dataset, key) for key in _SERIES_KEYWORDS]),
         number=integer(dataset, "SeriesNumber"),
-        description="".join(filter(str.isprintable, description)).strip(),
+        description=label(dataset, "SeriesDescription"),
         study_date=study_date,
         patient_key=patient and _patient_key(patient, text(dataset, "PatientBirthDate")),
         modality=text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
         body_part=text(dataset, "BodyPartExamined").upper(),
         age_years=_age_years(dataset, study_date),
         sex=_SEXES.get(text(dataset, "PatientSex").upper()),
+        has_uid=bool(uid),
     )
 
 
@@ -302,9 +328,7 @@ def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[S
         raise InputError(f"{file} claims {frame_count} frames, but places {len(per_frame)}")
     # Colour pictures and films have no usable geometry, whatever their header says.
     placed = samples == 1 and (per_frame or frame_count == 1)
-    shared = dataset.get("SharedFunctionalGroupsSequence") or []
-    frames = (_frame_view(dataset, [*shared, own]) for own in per_frame) if per_frame else [dataset]
-    for frame, view in enumerate(frames):
+    for frame, view in enumerate(frame_views(dataset, range(frame_count if per_frame else 1))):
         image_type = (text(view, "FrameType") or text(view, "ImageType")).upper()
         yield Slice(
             file=file,
@@ -324,14 +348,32 @@ def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[S
             padding=_padding(dataset),
             encoding=encoding,
             lossy=text(dataset, "LossyImageCompression") == "01",
+            instance_uid=text(dataset, "SOPInstanceUID"),
+            ctdi_vol_mgy=_ctdi_vol_mgy(view),
             pixel_offset=pixel_offset,
         )
 
 
-def _frame_view(dataset: Dataset, groups: list[Dataset]) -> Dataset:
-    """An enhanced image's frame, with its attributes where a classic image has them."""
-    items = [item for own in groups for name in _FUNCTIONAL_GROUPS for item in own.get(name) or []]
-    return Dataset({tag: value for item in (dataset, *items) for tag, value in item.items()})
+def frame_views(dataset: Dataset, frames: Iterable[int]) -> Iterator[Dataset]:
+    """These frames of an image, each with its attributes where a classic image has them."""
+    per_frame = items(dataset, "PerFrameFunctionalGroupsSequence")
+    for frame in frames:
+        if not per_frame:
+            yield dataset
+            continue
+        groups = [*items(dataset, "SharedFunctionalGroupsSequence"), per_frame[frame]]
+        own = [
+            item for group in groups for name in _FUNCTIONAL_GROUPS for item in items(group, name)
+        ]
+        yield Dataset({tag: value for item in (dataset, *own) for tag, value in item.items()})
+
+
+def _ctdi_vol_mgy(image: Dataset) -> float | None:
+    # A dose that is written wrongly is no reason to refuse the image.
+    with suppress(TypeError, ValueError, BytesLengthException):
+        dose_mgy = float(image.get("CTDIvol", 0))
+        return dose_mgy if 0 < dose_mgy < inf else None
+    return None
 
 
 def _padding(dataset: Dataset) -> int | None:

@@ -10,6 +10,7 @@ from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.dicom.headers import Slice
 from LungCADLib.imaging.dicom.pixels import read_slices_hu
 from LungCADLib.imaging.dicom.series import SAME_POSITION_MM, Series, heights_mm, plane_of
+from LungCADLib.imaging.dicom.technique import read_technique
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.limits import check_voxel_count
 from LungCADLib.imaging.lost_geometry import spacing_warnings
@@ -73,6 +74,7 @@ def load_series(series: Series, *, allow_gaps: bool = False) -> Scan:
         resampled=bool(resamplings),
         age_years=header.age_years,
         sex=header.sex,
+        technique=read_technique(slices),
     )
     warnings += ([] if slabs else resamplings) + thickness_warnings(thickness_mm, spacing_mm)
     told = tuple(dict.fromkeys(warnings))

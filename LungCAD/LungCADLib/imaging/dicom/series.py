@@ -13,6 +13,7 @@ from LungCADLib.imaging.dicom.headers import (
     FileHeader,
     SeriesHeader,
     Slice,
+    derived_uid,
     read_header,
 )
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
@@ -82,6 +83,11 @@ class Inventory:
     series: tuple[Series, ...]
     strays: tuple[str, ...]
 
+    def uid_of(self, file: SourceFile) -> str | None:
+        """The UID of the series that has an image in this file."""
+        holders = (one for one in self.series if any(image.file == file for image in one.slices))
+        return next((series.header.uid for series in holders), None)
+
 
 def find_series(path: Path) -> Inventory:
     """The series in a folder tree, a zip archive or a file. No pixels are read."""
@@ -114,10 +120,22 @@ def series_of(read: Iterable[tuple[SourceFile, FileHeader | None]]) -> Inventory
         patients[uid].add(found.series.patient_key)
 
     series: list[Series] = []
+    without_uid = [header for uid, header in headers.items() if slices[uid] and not header.has_uid]
     for uid, header in headers.items():
         if len(patients[uid] - {""}) > 1:
             problems[uid].append("The images of one series name different patients")
         beside = [stray for folder in sorted(folders[uid]) for stray in strays.get(folder, [])]
+        if header.has_uid:
+            # Images of this series that lost their UID are missing from it.
+            beside += [
+                f"{slices[other.uid][0].file} has no series UID, unlike the images beside it"
+                for other in without_uid
+                if other.number == header.number and folders[other.uid] <= folders[uid]
+            ]
+        elif slices[uid]:
+            # A name that stays when the folder is moved, and that no other patient's scan has.
+            images = {(s.instance_uid, s.position_lps_mm, s.pixel_mm) for s in slices[uid]}
+            header = replace(header, uid=derived_uid(header.number, sorted(images)))
         whole = Series(header, (), problems=tuple(problems[uid]), strays=tuple(beside))
         series += _parts(whole, slices[uid])
     series.sort(key=lambda part: (part.header.number or 0, part.header.uid, part.part or 0))
