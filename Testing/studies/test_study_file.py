@@ -30,7 +30,7 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
         ('table = "C:\\Users\\c.csv"', "backslashes in single"),
         ("table = “c.csv”", "straight quotes"),
         ("table = 'c.csv'\nthreshold = 0,7", "line 2"),
-        ("table = 'c.csv'\nthreshhold = 0.7", "threshhold: there is no such setting"),
+        ("table = 'c.csv'\nthreshhold = 0.7", "threshhold is not a known name"),
     ],
 )
 def test_a_slip_is_named(tmp_path, text, cause):

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, faults
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.malignancy.columns import input_names, row_values
+from LungCADLib.guidelines.facts import Patient
+from LungCADLib.malignancy.columns import input_names, patient_row, row_values
 from LungCADLib.malignancy.cropping import room_around, room_from_center
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
 from LungCADLib.malignancy.inputs import (
@@ -75,7 +76,8 @@ class Scorer:
     def __init__(self, folder: Path | None = None, has_table: bool = False) -> None:
         """The model that a study saved in `folder`, or else the shipped one.
 
-        A model that takes columns of a table is refused unless the caller `has_table`.
+        A model may take the patient's age and sex. One that takes any other column of a table is
+        refused unless the caller `has_table`.
         """
         self.model = Model(TASK, folder)
         card = self.model.card
@@ -83,16 +85,19 @@ class Scorer:
         try:
             self.preprocessing = Preprocessing.model_validate(card.preprocessing)
         except ValidationError as error:
-            raise InputError(f"{where} is not valid: {error}") from error
+            raise InputError(f"{where} is not valid: {faults(error)[0]}") from error
         if SCORER not in card.files:
             raise InputError(f"{where} names no file for '{SCORER}'")
         scaling = self.preprocessing.scaling
         if not self.is_network and not (scaling and len(scaling.median) == len(card.feature_names)):
             raise InputError(f"{where} lacks a scaling for each of its features")
-        if (columns := self.preprocessing.columns) and not has_table:
+        columns = self.preprocessing.columns
+        others = [column for column in columns if not (column.patient_fact and self.sees_images)]
+        if others and not has_table:
             raise InputError(
                 f"The model in {self.model.folder} takes columns of a table, such as "
-                f"{columns[0].name}, so only `lungcad predict` can use it"
+                f"{others[0].name}, so only `lungcad predict` can use it. An analysis can give a "
+                "model only the age, and the sex where the study spelled it female and male"
             )
         self.caution = caution(card.figures)
 
@@ -104,10 +109,18 @@ class Scorer:
     def sees_images(self) -> bool:
         return not isinstance(self.preprocessing.input, TableInput)
 
-    def score(self, volume: Volume, mask: Mask, row: Row | None = None) -> Score:
+    @property
+    def takes_patient(self) -> bool:
+        """Whether its scores depend on the patient's age or sex."""
+        return any(column.patient_fact for column in self.preprocessing.columns)
+
+    def score(
+        self, volume: Volume, mask: Mask, row: Row | None = None, patient: Patient | None = None
+    ) -> Score:
         """Score a nodule. `volume` is a whole scan or a crop, in HU; `mask` may have any grid.
 
-        `row` holds the clinical columns of a model that has any.
+        A model with clinical columns takes them from `row`, or else from `patient`. What neither
+        gives counts as typical, and the score's flags say so.
         """
         steps = self.preprocessing
         assert not isinstance(steps.input, TableInput)
@@ -122,15 +135,16 @@ class Scorer:
             scores, activations = self.model.run(SCORER, patch.voxels[None])
             heat_map = heat_on_scan(activations[0], patch.grid, volume.grid)
             return Score(self._checked(scores[0]), tuple(flags), heat_map=heat_map)
+        row = row or patient_row(steps.columns, patient or Patient())
         return self._score_features(steps.input.features(crop, inside) | self._cells(row), flags)
 
     def score_row(self, row: Row) -> Score:
         """Score a table's row, with a model that sees no image."""
         return self._score_features(self._cells(row), [self.caution] if self.caution else [])
 
-    def _cells(self, row: Row | None) -> dict[str, float]:
+    def _cells(self, row: Row) -> dict[str, float]:
         columns = self.preprocessing.columns
-        return dict(zip(input_names(columns), row_values(columns, row), strict=True)) if row else {}
+        return dict(zip(input_names(columns), row_values(columns, row), strict=True))
 
     def _score_features(self, features: dict[str, float], flags: list[str]) -> Score:
         names, scaling = self.model.card.feature_names, self.preprocessing.scaling

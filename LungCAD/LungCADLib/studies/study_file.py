@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, faults
 from LungCADLib.tables import read_text, typed_path
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -42,10 +42,5 @@ def validated(kind: type[Settings], given: dict[str, Any], path: Path) -> Settin
     try:
         return kind.model_validate(given, context={"folder": path.parent})
     except ValidationError as error:
-        lines = []
-        for problem in error.errors():
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                message = "there is no such setting"
-            lines.append(": ".join(filter(None, [".".join(map(str, problem["loc"])), message])))
-        raise InputError("\n  ".join([f"{path.name} is not a valid study:", *lines])) from error
+        lines = [f"{path.name} is not a valid study:", *map(str, faults(error))]
+        raise InputError("\n  ".join(lines)) from error

@@ -200,7 +200,7 @@ def test_clinical_columns_and_given_folds(run, cohort, tmp_path, capsys):
     assert_scores_as_before_saving(table, tmp_path, "lda")
     assert predict(cohort, tmp_path) == 2
     assert "has no column Age" in capsys.readouterr().err
-    with pytest.raises(InputError, match="takes columns of a table, such as Age"):
+    with pytest.raises(InputError, match="takes columns of a table, such as smoker"):
         Scorer(tmp_path / "out")
 
 
@@ -285,7 +285,7 @@ def test_overlap_is_given_by_voxel_size_beside_chance_and_halves(run, tmp_path):
         (("", ""), FAST, "folds = 19", "too few patients"),
         (("p25,", "p1,"), EXTERNAL + FAST, "", "in both the training and the external"),
         (("5 4", "54"), "ratings = 'ratings'\n[traits]", "", "not ratings of 1 to 5"),
-        (("", ""), "[route_b]\nfeature = 3", "", "route_b.feature: there is no such setting"),
+        (("", ""), "[route_b]\nfeature = 3", "", "route_b.feature is not a known name"),
         (("", ""), "", "", "nothing to train"),
         (("", ""), FAST, "save = 'svm'", "none of this study's models"),
         (("", ""), "[[network]]\nname = 'dinat'\ncompact = true", "", "dinat can't be compact"),

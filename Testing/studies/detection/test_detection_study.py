@@ -174,7 +174,7 @@ def test_a_rerun_does_only_what_is_missing_and_gives_the_same_result(folder):
     ("old", "new", "message"),
     [
         ("folds = 2", "folds = 5", "5 folds need 5 patients with a nodule, not 4"),
-        ("trees = 20", "tress = 20", "hyperparameters.tress: there is no such setting"),
+        ("trees = 20", "tress = 20", "hyperparameters.tress is not a known name"),
         ("[1, 15]", "[26]", "curves.features.0"),
         ('"nodules.csv"', '"others.csv"', "has no nodule on the scans found"),
         ('reference = "nodules.csv"', "", "give either reference"),
