@@ -13,21 +13,29 @@ from LungCADLib.anatomy.chest import Chest, find_chest
 from LungCADLib.anatomy.lobe_files import read_lobe_file
 from LungCADLib.anatomy.lobes import Anatomy, LobeSource, find_lobes
 from LungCADLib.anatomy.lungs import NoLungsError
-from LungCADLib.anatomy.opacities import find_opacities
 from LungCADLib.anatomy.quality import chest_warnings
 from LungCADLib.detection.imported import read_marks
 from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks, same_nodule
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Side
-from LungCADLib.findings.types import Analysis, Findings, ScanFacts, WeakMark
+from LungCADLib.findings.terminology import ORGANS
+from LungCADLib.findings.types import (
+    OTHER_KINDS,
+    Analysis,
+    Findings,
+    FirstAnswer,
+    ScanFacts,
+    WeakMark,
+)
 from LungCADLib.geometry.islands import nearby_pairs
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.scan import Scan
+from LungCADLib.imaging.scan import Scan, Technique
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.presence import is_clear
+from LungCADLib.other_findings.shape import ChestImages
 
 MAX_MARKS = 100
 OVERFLOW = "There are more nodules than can be marked, so not all of them are shown."
@@ -48,19 +56,21 @@ def analyze(
     warnings: list[str] = []
     imported = [] if settings.marks is None else read_marks(settings.marks, scan, warnings.append)
     if imported and models.detector is None:
-        raise InputError("--marks joins a search, so it can't be given with --at")
+        raise InputError(
+            Setting("marks"), " joins a search, so it can't be given with ", Setting("at")
+        )
     analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
     assessor = Assessor(scan, Anatomy.of(analysis), models)
     if chest and models.detector:
         analysis = _with_marks(analysis, chest, imported, assessor, stages)
     else:
         analysis = _with_points(analysis, settings.points_lps_mm, assessor, stages)
-    return _finished(analysis, chest).updated(seconds=stages.seconds)
+    return _finished(scan, analysis, chest).updated(seconds=stages.seconds)
 
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The anatomy and no nodules, for a clinician to add to. `models` has no detector."""
-    return _finished(*_without_nodules(scan, settings, models, Stages(), []))
+    return _finished(scan, *_without_nodules(scan, settings, models, Stages(), []))
 
 
 def weak_mark(mark: Mark) -> WeakMark:
@@ -136,6 +146,7 @@ def _with_marks(
         .with_nodules(nodules)
         .updated(
             operating_point=models.threshold,
+            first_answer=FirstAnswer(operating_point=models.threshold),
             weak_marks=tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)])),
             scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * search.overflowed),
         )
@@ -170,18 +181,26 @@ def _with_points(
     )
 
 
-def _finished(analysis: Analysis, chest: Chest | None) -> Analysis:
-    """With the dense lung that no nodule accounts for, and with categories and advice."""
-    # A large hazy mark may as well be a patch of pneumonia, and so stays dense lung too.
-    nodules = [
-        analysis.masks[nodule.id]
-        for nodule in analysis.findings.nodules
-        if nodule.density == "solid" or nodule.kind != "mass"
-    ]
-    found = find_opacities(chest, nodules) if chest else []
-    analysis = analysis.updated(opacities=tuple(opacity for opacity, _ in found))
-    masks = {opacity.id: mask for opacity, mask in found}
-    return replace(analysis, findings=interpret(analysis.findings), opacity_masks=masks)
+def _finished(scan: Scan, analysis: Analysis, chest: Chest | None) -> Analysis:
+    """With the findings that are no nodule, and with categories and advice."""
+    if chest:
+        # A large hazy mark may as well be a patch of pneumonia, and so stays dense lung too.
+        nodules = [
+            analysis.masks[nodule.id]
+            for nodule in analysis.findings.nodules
+            if nodule.density == "solid" or nodule.kind != "mass"
+        ]
+        organs = getattr(chest, "organs", {})
+        analysis = replace(
+            analysis, organs={name: organs[name] for name in ORGANS if name in organs}
+        )
+        images = ChestImages(
+            scan, chest.hu, chest.lungs.by_side, analysis.lobes, organs, chest.opaque, nodules
+        )
+        for kind in OTHER_KINDS:
+            for other, mask in kind.find(images):
+                analysis = analysis.with_other_finding(other, mask)
+    return replace(analysis, findings=interpret(analysis.findings))
 
 
 def require_inside(points_lps_mm: Sequence[Sequence[float]], volume: Volume) -> None:
@@ -218,6 +237,7 @@ def scan_facts(scan: Scan, whole_lungs: bool = False) -> ScanFacts:
         center_lps_mm=tuple(volume.grid.corners_lps_mm().mean(axis=0)),
         whole_lungs=whole_lungs,
         slice_thickness_mm=round(scan.slice_thickness_mm, 3),
+        technique=series.technique if series else Technique(),
         series_uid=series.uid if series else None,
         study_date=series.study_date if series else None,
         age_years=series.age_years if series else None,

@@ -39,19 +39,32 @@ def assumptions(findings: Findings, histories: Mapping[str, History]) -> Iterato
         yield f"In the prior and not found now, with no reader's word on it: {ids}."
 
 
-def warnings(findings: Findings) -> Iterator[str]:
-    yield from findings.scan_warnings
-    if findings.operating_point is None:
-        yield NOT_SEARCHED
-    elif not findings.nodules and not findings.exam.lungs_read:
+def warnings(findings: Findings) -> tuple[str, ...]:
+    """The limitations, and then what a reader should check. None that the reader rejected."""
+    return (*limitations(findings), *_standing(_hints(findings), findings))
+
+
+def limitations(findings: Findings) -> tuple[str, ...]:
+    """The warnings that say what limits the exam, which a report's recipient must know too."""
+    hidden, prior = hidden_marks(findings), findings.prior
+    texts = [
+        *findings.scan_warnings,
+        NOT_SEARCHED if findings.operating_point is None else "",
+        hidden and f"{hidden}.",
+        *(prior.warnings if prior else ()),
+    ]
+    return _standing(texts, findings)
+
+
+def _standing(texts: Iterable[str], findings: Findings) -> tuple[str, ...]:
+    return tuple(text for text in texts if text and text not in findings.rejected_warnings)
+
+
+def _hints(findings: Findings) -> Iterator[str]:
+    searched = findings.operating_point is not None
+    if searched and not (findings.nodules or findings.patches or findings.exam.lungs_read):
         yield NO_MARKS
-    for opacity in findings.opacities:
-        yield (
-            f"Dense lung {opacity.id} ({opacity.volume_ml:.0f} ml, {opacity.side} lung): this "
-            "opacity is no marked nodule, and a nodule or a mass could hide in it."
-        )
-    if hidden := hidden_marks(findings):
-        yield f"{hidden}."
+    yield from (other.warning for other in findings.reported_other_findings if other.warning)
     for nodule in findings.nodules:
         if not nodule.clear and nodule.decision.state == "proposed":
             yield f"There is no clear nodule at the point given for {nodule.id}; check its outline."
@@ -111,7 +124,6 @@ def _patient_assumptions(findings: Findings) -> Iterator[str]:
 def _prior_warnings(findings: Findings) -> Iterator[str]:
     if not findings.prior:
         return
-    yield from findings.prior.warnings
     for lost in lost_nodules(findings):
         category = lost.lung_rads and f"Lung-RADS {lost.lung_rads}"
         what = ", ".join(filter(None, (f"{lost.size.mean_mm:.1f} mm", lost.place, category)))

@@ -1,15 +1,14 @@
 """What a clinician decided about one nodule. Nothing that is computed overwrites it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting, faults
 from LungCADLib.findings.measures import Lobe, Point, Side
-from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts, Trait
+from LungCADLib.guidelines.facts import Density, Frozen, NoduleFacts, State, Trait
 
-State = Literal["proposed", "accepted", "rejected"]
 Length = Annotated[float, Field(ge=0.1, le=500)]
 OneLine = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
 _Facts = TypeVar("_Facts", bound=Frozen)
@@ -20,7 +19,7 @@ class Decision(NoduleFacts):
 
     `solid_part_mm` is a mean diameter. `match` is the id of the same nodule in the prior.
     `dismissed` are the proposed traits that the clinician turned down. The axes' ends are
-    known where they were dragged.
+    known where they were dragged. `comment` is free text for the report.
     """
 
     state: State = "proposed"
@@ -36,6 +35,7 @@ class Decision(NoduleFacts):
     lobe: Lobe | None = None
     match: str | None = None
     dismissed: tuple[Trait, ...] = ()
+    comment: str = ""
 
     @property
     def corrects_axes(self) -> bool:
@@ -47,7 +47,5 @@ def changed(facts: _Facts, changes: Mapping[str, Any]) -> _Facts:
     try:
         return type(facts)(**dict(facts) | dict(changes))
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"{problem['loc'][0]} can't be {problem['input']!r}: {problem['msg']}"
-        ) from error
+        fault = faults(error)[0]
+        raise InputError(Setting(str(fault.place[0])), f" {fault.problem}") from error

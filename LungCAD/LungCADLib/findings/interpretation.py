@@ -34,11 +34,15 @@ def interpret(findings: Findings) -> Findings:
     own = shown | rate_nodules(counted, findings, histories)
     nodules = tuple(_rated(nodule, findings, own, likely) for nodule in findings.nodules)
     findings = findings.model_copy(update={"nodules": nodules})
+    conclusion, first = conclude(findings, shown, likely), findings.first_answer
+    if first and findings.is_untouched and findings.operating_point == first.operating_point:
+        first = first.model_copy(update={"likely_lung_rads": conclusion.likely_lung_rads})
     return findings.model_copy(
         update={
-            "conclusion": conclude(findings, shown, likely),
+            "conclusion": conclusion,
+            "first_answer": first,
             "assumptions": tuple(caveats.assumptions(findings, histories)),
-            "warnings": tuple(caveats.warnings(findings)),
+            "warnings": caveats.warnings(findings),
             "notes": tuple(caveats.notes(findings)),
         }
     )

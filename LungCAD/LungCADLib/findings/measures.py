@@ -1,18 +1,13 @@
 """How large a nodule is, and where."""
 
-from typing import Annotated, Literal
-
-import numpy as np
-from pydantic import BeforeValidator
+from typing import Literal
 
 from LungCADLib.guidelines.facts import Density, Frozen
+from LungCADLib.guidelines.facts import Lobe as Lobe
+from LungCADLib.guidelines.facts import Point as Point
+from LungCADLib.guidelines.facts import Side as Side
 
-Side = Literal["right", "left"]
-Lobe = Literal["upper", "middle", "lower"]
 Plane = Literal["axial", "coronal", "sagittal"]
-Point = Annotated[
-    tuple[float, float, float], BeforeValidator(lambda lps_mm: tuple(np.round(lps_mm, 2).tolist()))
-]
 
 
 class Calipers(Frozen):

@@ -6,6 +6,8 @@ from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.findings.types import Analysis, Outlined
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
+from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.other_findings.shape import OtherFinding
 
 _TERMINOLOGY = "Segmentation category and type - DICOM master list"
 _REGIONS = "Anatomic codes - DICOM master list"
@@ -21,7 +23,12 @@ LOBES = {
     "lower": "SCT^90572001^Lower lobe of lung",
 }
 _LOBE_COLORS = {"upper": (0.55, 0.7, 0.85), "middle": (0.6, 0.8, 0.55), "lower": (0.75, 0.62, 0.85)}
-OPACITY_COLOR = (0.85, 0.3, 0.85)
+# The code and the colour of each organ that is kept with a result.
+ORGANS = {
+    "heart": ("SCT^80891009^Heart", (0.8, 0.45, 0.35)),
+    "aorta": ("SCT^15825003^Aorta", (0.88, 0.38, 0.3)),
+}
+OPACITY_COLOR = Opacity.color
 _LUNG_COLOR = (0.55, 0.7, 0.85)
 _REJECTED_COLOR = (0.6, 0.6, 0.6)
 _NODULE_COLORS = {
@@ -61,19 +68,34 @@ def lobe_segments(analysis: Analysis) -> list[Segment]:
     ]
 
 
-def opacity_segments(analysis: Analysis) -> list[Segment]:
-    """A segment for each opacity that has a mask, with its id as the key."""
+def organ_segments(analysis: Analysis) -> list[Segment]:
+    """A segment each for the heart and the aorta, with "heart" and "aorta" as their keys."""
+    return [
+        Segment(name, name.title(), mask, ORGANS[name][1], _structure_entry(ORGANS[name][0]))
+        for name, mask in analysis.organs.items()
+    ]
+
+
+def other_segments(analysis: Analysis, kind: type[OtherFinding]) -> list[Segment]:
+    """A segment for each finding of this kind that has a mask, with its id as the key.
+
+    The masks of one kind lie on one lattice, and those of two kinds need not.
+    """
     return [
         Segment(
-            opacity.id,
-            f"{opacity.id} dense lung",
-            analysis.opacity_masks[opacity.id],
-            OPACITY_COLOR,
-            _finding_entry("DCM^112001^Opacity", opacity.side),
+            other.id,
+            other.label,
+            analysis.other_masks[other.id],
+            _REJECTED_COLOR if other.decision.state == "rejected" else kind.color,
+            _finding_entry(kind.code, getattr(other, "side", None), kind.site_code),
         )
-        for opacity in analysis.findings.opacities
-        if opacity.id in analysis.opacity_masks
+        for other in analysis.findings.other_findings
+        if isinstance(other, kind) and other.id in analysis.other_masks
     ]
+
+
+def opacity_segments(analysis: Analysis) -> list[Segment]:
+    return other_segments(analysis, Opacity)
 
 
 def nodule_color(nodule: Outlined) -> tuple[float, float, float]:
@@ -85,11 +107,14 @@ def _entry(nodule: Outlined) -> str:
     return _finding_entry(KINDS[nodule.kind], nodule.side)
 
 
-def _finding_entry(finding: str, side: Side | None) -> str:
-    return "~".join((_TERMINOLOGY, _ABNORMAL, finding, _NONE, _REGIONS, LUNG, SIDES[side]))
+def _finding_entry(finding: str, side: Side | None, site: str = LUNG) -> str:
+    return "~".join((_TERMINOLOGY, _ABNORMAL, finding, _NONE, _REGIONS, site, SIDES[side]))
 
 
 def _lung_entry(side: Side, lobe: Lobe | None = None) -> str:
-    part, modifier = LOBES[lobe] if lobe else LUNG, _NONE if lobe == "middle" else SIDES[side]
-    codes = ("SCT^123037004^Anatomical Structure", part, modifier, _REGIONS, _NONE, _NONE)
+    return _structure_entry(LOBES[lobe] if lobe else LUNG, None if lobe == "middle" else side)
+
+
+def _structure_entry(structure: str, side: Side | None = None) -> str:
+    codes = ("SCT^123037004^Anatomical Structure", structure, SIDES[side], _REGIONS, _NONE, _NONE)
     return "~".join((_TERMINOLOGY, *codes))

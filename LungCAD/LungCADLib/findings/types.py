@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.advice import Urgency
@@ -16,6 +16,10 @@ from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient, Trait
 from LungCADLib.guidelines.facts import Density as Density
 from LungCADLib.guidelines.growth import Change, Growth
 from LungCADLib.guidelines.size import Size
+from LungCADLib.imaging.scan import Technique
+from LungCADLib.other_findings.dense_lung import Opacity as Opacity
+from LungCADLib.other_findings.infection import Infection
+from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
 
 Origin = Literal["detected", "followed", "given", "drawn"]
 Guideline = Literal["Lung-RADS v2022", "Fleischner 2017", "BTS 2015"]
@@ -29,6 +33,12 @@ class Outlined(Location, Measurements):
     id: str
     confidence: float
     decision: Decision = Decision()
+
+    def __repr__(self) -> str:
+        facts = (f"{self.size.mean_mm:.1f} mm {self.density}", self.place, self.decision.state)
+        return f"<{type(self).__name__} {self.name}: {', '.join(filter(None, facts))}>"
+
+    __str__ = __repr__
 
     @property
     def name(self) -> str:
@@ -92,15 +102,6 @@ class Visit(Frozen):
     volume_mm3: float
     lung_rads: Category | None = None
     cleared: bool = False
-
-
-class Opacity(Frozen):
-    """A region of lung without air, outside any marked nodule. Ids are O1, O2 and so on."""
-
-    id: str
-    side: Side
-    volume_ml: float
-    center_lps_mm: Point
 
 
 class Nodule(Outlined):
@@ -199,6 +200,7 @@ class ScanFacts(Frozen):
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
     whole_lungs: bool = False
+    technique: Technique = Technique()
 
 
 class Prior(Frozen):
@@ -224,6 +226,17 @@ class Prior(Frozen):
         return self.interval_days + (0 if before.measured else before.earlier_visits[-1].days_ago)
 
 
+class UnusedPrior(Frozen):
+    """An earlier exam that is known to exist, but could not be compared with.
+
+    `reason` continues "The earlier CT could not be compared: ", and names no patient or path.
+    """
+
+    reason: str
+    study_date: date | None = None
+    lung_rads: Category | None = None
+
+
 class Conclusion(Frozen):
     """The category and the advice for the exam as a whole.
 
@@ -232,6 +245,11 @@ class Conclusion(Frozen):
     guideline, and where nothing is marked and no reader has confirmed that. `look_at` names the
     marks, opacities and lost nodules ("N3", "O1", "prior N2") that a reader must settle. Every
     view shows `headline` and `advice` as they are.
+
+    `deciding_id` is the nodule that the advice rests on. The next step is due `due_months` after
+    the exam, on `due_date` if the scan has a date: 0 means now, and None that there is no next
+    step. `urgency` sorts exams for reading, and counts what is still open. `pattern` is a sentence
+    on the nodules as a group. `suggests_s` names the other findings that call for modifier S.
     """
 
     guideline: Guideline = "Lung-RADS v2022"
@@ -242,21 +260,41 @@ class Conclusion(Frozen):
     meaning: str = ""
     advice: str = ""
     rule: str = ""
+    deciding_id: str | None = None
+    due_months: int | None = None
+    due_date: date | None = None
+    urgency: Urgency = Urgency.NONE
+    pattern: str = ""
+    suggests_s: tuple[str, ...] = ()
+
+
+class FirstAnswer(Frozen):
+    """What the software said before any reader decided anything, for a site's audit."""
+
+    operating_point: float
+    likely_lung_rads: str | None = None
 
 
 class SignOff(Frozen):
-    """Who signed a finished read, and when."""
+    """Who signed a finished read, and when. An amended one replaces its `predecessor`."""
 
     name: str
     organization: str = ""
     at: datetime
+    version: int = 1
+    predecessor: "SignOff | None" = None
+    amendment_reason: str = ""
 
 
 class Findings(Frozen):
     """All that is known of one exam.
 
     `operating_point` is None where points were given and nothing was searched for. `assumptions`
-    make the conclusion provisional, and `notes` say where facts came from.
+    make the conclusion provisional, and `notes` say where facts came from. `patches` are marks
+    that are reported together as `infection`, and not as nodules.
+
+    `rejected_warnings` are those that the reader overruled, and `comment` is the reader's free
+    text. While a signed read is being amended, `amending` holds its signature.
     """
 
     format: Literal[1] = 1
@@ -265,24 +303,58 @@ class Findings(Frozen):
     operating_point: float | None
     warnings: tuple[str, ...] = ()
     scan_warnings: tuple[str, ...] = ()
+    rejected_warnings: tuple[str, ...] = ()
     seconds: dict[str, float]
     patient: Patient = Patient()
     exam: Exam = Exam()
     conclusion: Conclusion = Conclusion()
+    first_answer: FirstAnswer | None = None
     assumptions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...]
     rejected: tuple[Nodule, ...] = ()
+    patches: tuple[Nodule, ...] = ()
     lobe_sources: dict[Side, Literal["fissures", "position", "segmentation"]] = Field(default={})
     opacities: tuple[Opacity, ...] = ()
+    infection: Infection | None = None
     weak_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None
+    unused_prior: UnusedPrior | None = None
+    comment: str = ""
     reviewed: bool = False
     signed: SignOff | None = None
+    amending: SignOff | None = None
 
     @property
     def every_nodule(self) -> tuple[Nodule, ...]:
-        return (*self.nodules, *self.rejected)
+        return (*self.nodules, *self.unlisted)
+
+    @property
+    def unlisted(self) -> tuple[Nodule, ...]:
+        """The marks that keep their outlines, though no report lists them."""
+        return (*self.patches, *self.rejected)
+
+    @property
+    def other_findings(self) -> tuple[OtherFinding, ...]:
+        """Every finding that is no nodule, whatever the reader decided about it."""
+        found: list[OtherFinding] = []
+        for kind in OTHER_KINDS:
+            value = getattr(self, kind.kind) or ()
+            found += value if isinstance(value, tuple) else [value]
+        return tuple(found)
+
+    @property
+    def reported_other_findings(self) -> tuple[OtherFinding, ...]:
+        """Those that count: none that was rejected, and once signed, no mere proposal.
+
+        One that could hide a nodule leaves a report only by being rejected.
+        """
+        return tuple(
+            other
+            for other in self.other_findings
+            if other.decision.state == "accepted"
+            or (other.decision.state == "proposed" and (other.warning or not self.signed))
+        )
 
     @property
     def last_number(self) -> int:
@@ -292,6 +364,15 @@ class Findings(Frozen):
         ids = [nodule.id for nodule in (*self.every_nodule, *earlier)]
         numbers = [int(id[1:]) for id in (*ids, *(mark.id for mark in self.weak_marks)) if id]
         return max([prior.last_number if prior else 0, *numbers])
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether no reader has added, corrected or decided anything."""
+        return (
+            all(nodule.decision == Decision() for nodule in self.every_nodule)
+            and all(other.decision == OtherDecision() for other in self.other_findings)
+            and not (self.exam.lungs_read or self.exam.incomplete or self.rejected_warnings)
+        )
 
     @property
     def is_provisional(self) -> bool:
@@ -306,8 +387,10 @@ class Findings(Frozen):
 
     @property
     def known_patient(self) -> Patient:
-        """The facts that were given, with the scan's age and sex where they were not."""
+        """The facts that were given, and where they were not, those that the scan shows."""
         recorded = {"age_years": self.scan.age_years, "sex": self.scan.sex}
+        for other in self.reported_other_findings:
+            recorded |= other.patient_facts.model_dump(exclude_none=True)
         return Patient.model_validate(recorded | self.patient.model_dump(exclude_none=True))
 
     def nodule(self, id: str) -> Nodule:
@@ -321,7 +404,61 @@ class Findings(Frozen):
         ordered = sorted(nodules, key=lambda nodule: int(nodule.id[1:]))
         kept = tuple(nodule for nodule in ordered if nodule.decision.state != "rejected")
         rejected = tuple(nodule for nodule in ordered if nodule.decision.state == "rejected")
-        return self.model_copy(update={"nodules": kept, "rejected": rejected})
+        return self.model_copy(update={"nodules": kept, "rejected": rejected, "patches": ()})
+
+    def other_finding(self, id: str) -> OtherFinding:
+        """The finding with this id. A graded kind that was not measured is blank, to be graded."""
+        for other in self.other_findings:
+            if other.id == id:
+                return other
+        for kind in OTHER_KINDS:
+            if kind.is_graded and kind.model_fields["id"].default == id:
+                return kind(id=id)
+        raise InputError(f"There is no finding {id}")
+
+    def with_other_finding(self, other: OtherFinding) -> "Findings":
+        """With this finding added, or in place of the one with its id."""
+        present = getattr(self, other.kind)
+        if not isinstance(present, tuple):
+            return self.model_copy(update={other.kind: other})
+        by_id = {each.id: each for each in (*present, other)}
+        return self.model_copy(update={other.kind: tuple(by_id.values())})
+
+    def with_other_decision(self, id: str, **changes: Any) -> "Findings":
+        """With the reader's `state` or `grade` for one finding that is no nodule."""
+        other = self.other_finding(id)
+        if changes.get("grade") and not other.is_graded:
+            raise InputError(f"{other.title} has no grade; accept or reject it")
+        decision = changed(other.decision, changes)
+        return self.with_other_finding(other.model_copy(update={"decision": decision}))
+
+    def with_signature(
+        self, name: str, organization: str, at: datetime, amendment_reason: str = ""
+    ) -> "Findings":
+        """Signed, as the next version if it was being amended. It needs `interpret`."""
+        before = self.amending
+        signed = SignOff(
+            name=name,
+            organization=organization,
+            at=at,
+            version=before.version + 1 if before else 1,
+            predecessor=before,
+            amendment_reason=amendment_reason,
+        )
+        return self.model_copy(update={"signed": signed, "amending": None})
+
+    def opened_for_amending(self) -> "Findings":
+        """Unsigned again, and remembering the signature. It needs `interpret`."""
+        return self.model_copy(update={"signed": None, "amending": self.signed or self.amending})
+
+
+# Each field of `Findings` that holds an `OtherFinding` makes its kind known.
+OTHER_KINDS: tuple[type[OtherFinding], ...] = tuple(
+    kind
+    for info in Findings.model_fields.values()
+    for kind in get_args(info.annotation)
+    if isinstance(kind, type) and issubclass(kind, OtherFinding)
+)
 
 
 @dataclass(frozen=True)
@@ -334,17 +471,24 @@ class PriorImages:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Findings with their images: the masks of nodules and opacities by id, lungs and lobes.
+    """Findings with their images: the anatomy, and the masks of all findings by their ids.
 
-    A rejected nodule whose segment was deleted has no mask.
+    `masks` are the nodules', and `other_masks` the other findings'. A rejected nodule whose segment
+    was deleted has no mask. `organs` are the heart and the aorta, if the chest model knows them.
     """
 
     findings: Findings
     masks: dict[str, Mask]
     lungs: dict[Side, Mask]
     prior: PriorImages | None = None
-    opacity_masks: dict[str, Mask] = field(default_factory=dict)
+    other_masks: dict[str, Mask] = field(default_factory=dict)
     lobes: dict[tuple[Side, Lobe], Mask] = field(default_factory=dict)
+    organs: dict[str, Mask] = field(default_factory=dict)
+
+    @property
+    def opacity_masks(self) -> dict[str, Mask]:
+        ids = [opacity.id for opacity in self.findings.opacities]
+        return {id: mask for id, mask in self.other_masks.items() if id in ids}
 
     def updated(self, **fields: Any) -> "Analysis":
         """With these fields of the findings replaced."""
@@ -355,6 +499,12 @@ class Analysis:
         others = [other for other in self.findings.every_nodule if other.id != nodule.id]
         masks = self.with_nodules(others).masks | ({nodule.id: mask} if mask else {})
         return replace(self, masks=masks).with_nodules([*others, nodule])
+
+    def with_other_finding(self, other: OtherFinding, mask: Mask | None) -> "Analysis":
+        """With this finding and its mask added, or in place of those with its id."""
+        masks = {id: kept for id, kept in self.other_masks.items() if id != other.id}
+        masks |= {other.id: mask} if mask else {}
+        return replace(self, findings=self.findings.with_other_finding(other), other_masks=masks)
 
     def with_fields(self, id: str, **fields: Any) -> "Analysis":
         """With these fields of one nodule replaced."""

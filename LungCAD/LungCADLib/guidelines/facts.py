@@ -1,9 +1,17 @@
 """What only a clinician can say. None always means "not said", and never "no"."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+Side = Literal["right", "left"]
+Lobe = Literal["upper", "middle", "lower"]
+Point = Annotated[
+    tuple[float, float, float], BeforeValidator(lambda lps_mm: tuple(np.round(lps_mm, 2).tolist()))
+]
+# Where a finding stands with the reader.
+State = Literal["proposed", "accepted", "rejected"]
 Density = Literal["solid", "part-solid", "non-solid"]
 Category = Literal["0", "1", "2", "3", "4A", "4B", "4X"]
 Trait = Literal["calcified", "fat", "perifissural", "spiculated", "cavity"]
@@ -29,7 +37,7 @@ class Exam(Frozen):
     """Facts about one exam.
 
     `guideline` replaces the one that its `purpose` calls for. `incomplete` makes the exam
-    Lung-RADS 0, and `other_finding` adds the S.
+    Lung-RADS 0, and `other_finding` adds the S. `indication` says why the exam was done.
     """
 
     purpose: Literal["screening", "incidental"] | None = None
@@ -39,6 +47,7 @@ class Exam(Frozen):
     incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
     other_finding: bool = False
     lungs_read: bool = False
+    indication: str = ""
 
 
 class NoduleFacts(Frozen):
