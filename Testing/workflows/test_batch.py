@@ -12,13 +12,13 @@ from LungCADLib.cli.main import main
 from LungCADLib.errors import explain
 from LungCADLib.findings.types import Opacity
 from LungCADLib.imaging.dicom.sources import read_file_list
+from LungCADLib.jobs import runner
+from LungCADLib.jobs.process import Failure
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
-from LungCADLib.workflows import runner
 from LungCADLib.workflows.batch import running
 from LungCADLib.workflows.batch.ledger import open_ledger
 from LungCADLib.workflows.batch.summary import refresh_tables
-from LungCADLib.workflows.worker_process import Failure
 
 
 class Bench:

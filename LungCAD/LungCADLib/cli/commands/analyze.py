@@ -11,7 +11,7 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:

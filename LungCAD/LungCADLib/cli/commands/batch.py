@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from LungCADLib.cli.analysis import add_analysis_options, request_from
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 if TYPE_CHECKING:
     from LungCADLib.workflows.batch.running import BatchResult

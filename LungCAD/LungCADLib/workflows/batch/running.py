@@ -15,6 +15,9 @@ from typing import Any
 from LungCADLib.errors import InputError
 from LungCADLib.files import recover_folder, recover_folders
 from LungCADLib.imaging.catalogue.finding import Mapper, search_roots
+from LungCADLib.jobs.dispatch import open_runner
+from LungCADLib.jobs.process import Launch
+from LungCADLib.jobs.runner import Runner
 from LungCADLib.workflows.batch.entries import BatchInput, Item, Outcome
 from LungCADLib.workflows.batch.inputs import read_input
 from LungCADLib.workflows.batch.ledger import open_ledger, scratch_of
@@ -22,8 +25,6 @@ from LungCADLib.workflows.batch.planning import Plan
 from LungCADLib.workflows.batch.summary import PASSED_OVER_FILE, Tables
 from LungCADLib.workflows.batch.task import Task
 from LungCADLib.workflows.job import Request, model_versions
-from LungCADLib.workflows.runner import Runner, open_runner
-from LungCADLib.workflows.worker_process import Launch
 
 Report = Callable[[str], None]
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from LungCADLib.jobs.process import Failure
+from LungCADLib.jobs.worker import report_progress
 from LungCADLib.workflows.job import Request, model_versions, run_request
-from LungCADLib.workflows.worker import report_progress
-from LungCADLib.workflows.worker_process import Failure
 
 RECEIPT_FILE = "batch.json"
 

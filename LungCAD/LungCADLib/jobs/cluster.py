@@ -8,8 +8,8 @@ from typing import Any
 
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
-from LungCADLib.workflows.runner import IdleWorkers, Job, Result, Runner
-from LungCADLib.workflows.worker_process import Failure, Launch
+from LungCADLib.jobs.process import Failure, Launch
+from LungCADLib.jobs.runner import IdleWorkers, Job, Result, Runner
 
 # Enough to keep a large cluster busy and to make an adaptive one grow.
 MOST_IN_FLIGHT = 2000

@@ -1,11 +1,11 @@
-"""The process that does jobs. `worker_process.WorkerProcess` starts it and reads its output.
+"""The process that does jobs. `process.WorkerProcess` starts it and reads its output.
 
-    python -m LungCADLib.workflows.worker [JOB]
+    python -m LungCADLib.jobs.worker (JOB | --import MODULE ...)
 
 JOB is a file in a private folder, with a pickled function. Its result is pickled beside it. Each
 line on standard input names a further job. Lines out are JSON: `stage` and `share` for progress,
 then `done`, or `cause` and `message` for a failure. The worker ends when its standard input
-closes, as it does when the caller dies. Without JOB, it imports the pipeline while it waits.
+closes, as it does when the caller dies. Without JOB, it imports the modules while it waits.
 
 Only the standard library is imported here, so that the caller is watched during slow imports.
 """
@@ -26,7 +26,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from LungCADLib.errors import explain
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 RESULT_FILE = "result"
 # What sets our lines apart from those that a job or a library prints.
@@ -35,18 +35,18 @@ LINE_START = "lungcad-worker "
 _CLEAN_UP_SECONDS = 2
 
 
-def main(first_job: Path | None) -> None:
+def main(arguments: list[str]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     jobs: SimpleQueue[Path | None] = SimpleQueue()
-    if first_job:
-        jobs.put(first_job)
+    first, *modules = arguments
+    if first != "--import":
+        jobs.put(Path(first))
     _listen(jobs)
     report_progress("starting", 0)
     start_quickly()
-    if not first_job:
-        with suppress(Exception):  # The job will meet it again, and report it.
-            for module in ("LungCADLib.workflows.job", "onnxruntime", "cloudpickle"):
-                import_module(module)
+    with suppress(Exception):  # The job will meet it again, and report it.
+        for module in ("cloudpickle", *modules):
+            import_module(module)
     while job := jobs.get():
         try:
             _do(job)
@@ -97,4 +97,4 @@ def _listen(jobs: SimpleQueue[Path | None]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    main(sys.argv[1:])

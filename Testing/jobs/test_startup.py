@@ -3,7 +3,7 @@ import sys
 
 CODE = """
 import sys
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 start_quickly()
 import numpy, scipy.ndimage
 assert "numpy.testing._private" not in sys.modules

@@ -21,12 +21,12 @@ from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.jobs import cluster, runner
+from LungCADLib.jobs.dispatch import map_in_workers
 from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import read_table
-from LungCADLib.workflows import cluster, runner
 from LungCADLib.workflows.batch.running import Options, run_batch
 from LungCADLib.workflows.job import Request, analyze_scan
-from LungCADLib.workflows.runner import map_in_workers
 from LungCADLib.workflows.worker_process import Launch, ScanWorker, Worker
 
 NODULE = ball((0, 0, 0), 5, Grid((30, 30, 30), (1, 1, 1), (-15, -15, -15)))
