@@ -45,7 +45,7 @@ def stripped(slices):
 def scrawled(slices):
     for dataset in slices:
         dataset.update(dict.fromkeys(("PatientBirthDate", "StudyTime", "PatientSex"), "ANON"))
-        dataset.update({"AccessionNumber": "removed by the anonymiser", "StudyDate": "2024.03.05"})
+        dataset.update({"PatientAge": "ANON", "PatientWeight": "", "StudyDate": "2024.03.05"})
     return slices
 
 

@@ -1,142 +1,82 @@
-"""The CT images that a SEG and an SR refer to, with their headers cleaned.
+"""The CT images that our DICOM objects refer to."""
 
-Anonymisers remove attributes that the standard requires, or fill them with words. Only what
-identifies the patient, the study and the image is taken over, and only if it is valid.
-"""
-
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, generate_uid
-from pydicom.valuerep import format_number_as_ds
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
+from LungCADLib.imaging.dicom.attributes import numbers, text
 from LungCADLib.imaging.dicom.headers import Slice, read_header, read_source_datasets
 from LungCADLib.imaging.dicom.series import plane_of
-from LungCADLib.imaging.dicom.sources import FileOpener
+from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.scan import DicomSeries
+from LungCADLib.reports.dicom_identity import PatientAndStudy
+from LungCADLib.reports.dicom_items import dicom_text, item, reference
 
-_TEXT_LENGTHS = {"PatientID": 64, "AccessionNumber": 16, "StudyID": 16}
-_OPTIONAL_TEXTS = ("IssuerOfPatientID", "StudyDescription")
+__all__ = ["SourceImages", "dicom_text", "source_images"]
 
 
 @dataclass(frozen=True)
 class SourceImages:
-    """A plane for each dataset or, where the CT is one multi-frame image, for each frame."""
+    """Some images of a CT, with the UIDs of each in `datasets`.
+
+    `planes` has a grid for each slice in them. For each plane, `frames` has its dataset and, if
+    that is a multi-frame image, its frame number. `first` tells how the slices were acquired.
+    """
 
     datasets: list[Dataset]
     planes: list[Grid]
+    frames: list[tuple[Dataset, int | None]]
+    first: Slice
+    patient_and_study: PatientAndStudy
+
+    def reference(self, at: int) -> Dataset:
+        """An item that points at the image or frame of `planes[at]`."""
+        image, number = self.frames[at]
+        return reference(image, ReferencedFrameNumber=number) if number else reference(image)
 
 
 def source_images(series: DicomSeries, levels: Sequence[int], spacing_mm: float) -> SourceImages:
-    """The images of these slices of the scan."""
+    """The images that hold these slices of the scan."""
     files = list(dict.fromkeys(series.files[level] for level in levels))
+    first, headers = _slices(files[0])[0], read_source_datasets(files)
+    shared = {
+        keyword: _uid(text(headers[0], keyword), series.uid, keyword)
+        for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    }
+    plane = plane_of(first)
+    plane = replace(plane, spacing_mm=np.array([spacing_mm, *plane.spacing_mm[1:]]))
+    datasets, planes, frames = [], [], []
+    for file, header in zip(files, headers, strict=True):
+        if "PerFrameFunctionalGroupsSequence" in header:
+            positions = [frame.position_lps_mm for frame in _slices(file)]
+        else:
+            positions = [numbers(header, "ImagePositionPatient", 3)]
+        uid = text(header, "SOPInstanceUID") or header.file_meta.get("MediaStorageSOPInstanceUID")
+        kind = text(header, "SOPClassUID")
+        if not kind.startswith(f"{CTImageStorage}."):
+            kind = EnhancedCTImageStorage if len(positions) > 1 else CTImageStorage
+        uid = _uid(uid, series.uid, str(positions[0]))
+        datasets.append(item(SOPClassUID=kind, SOPInstanceUID=uid, **shared))
+        for number, position in enumerate(positions, 1):
+            planes.append(replace(plane, origin_lps_mm=np.array(position)))
+            frames.append((datasets[-1], number if len(positions) > 1 else None))
+    identity = PatientAndStudy(headers[0], shared["StudyInstanceUID"])
+    return SourceImages(datasets, planes, frames, first, identity)
+
+
+def _slices(file: SourceFile) -> tuple[Slice, ...]:
     with FileOpener() as opener:
-        headers = [read_header(file, opener) for file in files]
-    frames = [header.slices if header else () for header in headers]
-    if not all(frames):
+        header = read_header(file, opener)
+    if not (header and header.slices):
         raise InputError("The CT's DICOM files can no longer be read")
-    if len(files) > 1 and any(len(own) > 1 for own in frames):
-        raise InputError("The CT is spread over several multi-frame images")
-    originals = read_source_datasets(files)
-    shared = _shared(originals[0], series.uid)
-    datasets = []
-    for original, own in zip(originals, frames, strict=True):
-        dataset = Dataset()
-        dataset.update(shared)
-        uid = original.get("SOPInstanceUID") or original.file_meta.get("MediaStorageSOPInstanceUID")
-        dataset.SOPInstanceUID = _uid(uid, series.uid, str(own[0].position_lps_mm))
-        dataset.Rows, dataset.Columns = own[0].shape
-        _add_geometry(dataset, own, frames[0][0], spacing_mm)
-        if original.get("SOPClassUID", "").startswith(f"{CTImageStorage}."):
-            dataset.SOPClassUID = original.SOPClassUID
-        datasets.append(dataset)
-    return SourceImages(datasets, [_plane(frame, spacing_mm) for own in frames for frame in own])
-
-
-def _shared(original: Dataset, series_uid: str) -> Dataset:
-    shared = Dataset()
-    shared.SpecificCharacterSet = "ISO_IR 192"
-    shared.Modality = "CT"
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
-        setattr(shared, keyword, _uid(original.get(keyword), series_uid, keyword))
-    for keyword in ("PatientName", "ReferringPhysicianName"):
-        setattr(shared, keyword, str(original.get(keyword) or ""))
-    for keyword, length in _TEXT_LENGTHS.items():
-        setattr(shared, keyword, dicom_text(original.get(keyword), length))
-    for keyword in _OPTIONAL_TEXTS:
-        if original.get(keyword):
-            setattr(shared, keyword, dicom_text(original.get(keyword), 64))
-    for keyword in ("PatientBirthDate", "StudyDate"):
-        setattr(shared, keyword, _valid_date(original.get(keyword)))
-    time = str(original.get("StudyTime") or "").replace(":", "")
-    valid_time = re.fullmatch(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", time)
-    shared.StudyTime = time if valid_time else ""
-    sex = original.get("PatientSex")
-    shared.PatientSex = sex if sex in ("F", "M", "O") else ""
-    if original.get("LossyImageCompression") == "01":
-        shared.LossyImageCompression = "01"
-    return shared
-
-
-def dicom_text(value: object, length: int) -> str:
-    """The value as a DICOM string of at most `length` bytes of UTF-8."""
-    text = "".join(filter(str.isprintable, str(value or ""))).replace("\\", "/")
-    return text.encode()[:length].decode(errors="ignore").strip()
+    return header.slices
 
 
 def _uid(value: object, *seed: str) -> str:
     """The UID, even if faulty, as archives go by it. A missing one is derived from `seed`."""
     return str(value or generate_uid(entropy_srcs=list(seed)))
-
-
-def _valid_date(value: object) -> str:
-    try:
-        return date.fromisoformat(str(value).replace(".", "")).isoformat().replace("-", "")
-    except ValueError:
-        return ""
-
-
-def _add_geometry(
-    dataset: Dataset, frames: Sequence[Slice], first: Slice, spacing_mm: float
-) -> None:
-    measures = {
-        "PixelSpacing": _decimals(first.pixel_mm),
-        "SliceThickness": _decimals([first.thickness_mm or spacing_mm])[0],
-        "SpacingBetweenSlices": _decimals([spacing_mm])[0],
-    }
-    orientation = {"ImageOrientationPatient": _decimals(first.orientation)}
-    positions = [{"ImagePositionPatient": _decimals(frame.position_lps_mm)} for frame in frames]
-    if len(frames) == 1:
-        dataset.SOPClassUID = CTImageStorage
-        dataset.update(*_items(measures | orientation | positions[0]))
-        return
-    dataset.SOPClassUID, dataset.NumberOfFrames = EnhancedCTImageStorage, len(frames)
-    dataset.SharedFunctionalGroupsSequence = _items(
-        {"PixelMeasuresSequence": _items(measures), "PlaneOrientationSequence": _items(orientation)}
-    )
-    dataset.PerFrameFunctionalGroupsSequence = _items(
-        *({"PlanePositionSequence": _items(position)} for position in positions)
-    )
-
-
-def _items(*contents: dict) -> list[Dataset]:
-    items = [Dataset() for _ in contents]
-    for item, content in zip(items, contents, strict=True):
-        item.update(content)
-    return items
-
-
-def _decimals(values: Sequence[float]) -> list[str]:
-    return [format_number_as_ds(float(value)) for value in values]
-
-
-def _plane(image: Slice, spacing_mm: float) -> Grid:
-    plane = plane_of(image)
-    spacing = np.array([spacing_mm, *plane.spacing_mm[1:]])
-    return Grid(plane.shape, spacing, np.array(image.position_lps_mm), plane.direction)

@@ -12,21 +12,15 @@ from LungCADLib.imaging.scan import DicomSeries
 from LungCADLib.reports.dicom_sources import source_images
 
 _SERIES_NUMBER = 9003
-_FROM_THE_CT = (
-    *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate"),
-    *("PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "StudyDescription"),
-    *("AccessionNumber", "ReferringPhysicianName"),
-)
 
 
 def write_pdf_object(path: Path, pdf: bytes, series: DicomSeries, findings: Findings) -> None:
     """Write an Encapsulated PDF. The same findings get the same UIDs, so no archive keeps two."""
-    (image,) = source_images(series, [0], findings.scan.slice_thickness_mm).datasets
+    sources = source_images(series, [0], findings.scan.slice_thickness_mm)
     content = findings.model_dump_json(exclude={"seconds"})
     made = findings.signed.at if findings.signed else datetime.now()
     document = Dataset()
-    values: dict = {keyword: image[keyword].value for keyword in _FROM_THE_CT if keyword in image}
-    values |= {
+    values: dict = {
         "SOPClassUID": EncapsulatedPDFStorage,
         "SOPInstanceUID": generate_uid(entropy_srcs=[series.uid, content, "PDF"]),
         "SeriesInstanceUID": generate_uid(entropy_srcs=[series.uid, content, "PDF series"]),
@@ -48,6 +42,7 @@ def write_pdf_object(path: Path, pdf: bytes, series: DicomSeries, findings: Find
         "EncapsulatedDocumentLength": len(pdf),
     }
     document.update(values)
+    sources.patient_and_study.add_to(document)
     document.file_meta = FileMetaDataset()
     document.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     document.save_as(path, enforce_file_format=True)
