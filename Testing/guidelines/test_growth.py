@@ -65,3 +65,13 @@ def test_any_of_the_three_can_grow(earlier, now, change):
 def test_a_doubling_is_always_called_and_takes_the_interval(mm, days):
     growth = compare(solid(mm), solid(mm * 2 ** (1 / 3)), days)
     assert (growth.change, growth.doubling_days) == ("growing", days)
+
+
+def test_a_nodule_whose_solid_part_rose_is_never_shrinking():
+    def contracted(core_mm, density):
+        return Measured(Size(density, 11, 11, core_mm), ball_mm3(11), ball_mm3(core_mm))
+
+    for density in ("part-solid", "non-solid"):
+        before = subsolid(3, density)
+        changes = [compare(before, contracted(mm, density), 365).change for mm in (3, 3.3, 7)]
+        assert changes == ["shrinking", "stable", "growing"]

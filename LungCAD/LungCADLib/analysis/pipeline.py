@@ -140,6 +140,16 @@ def _with_marks(
             )
             for number, (mask, mark) in enumerate(outlined, 1)
         ]
+    weak_marks = tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)]))
+    own_marks = [
+        WeakMark(
+            center_lps_mm=nodule.center_lps_mm,
+            diameter_mm=nodule.equivalent_diameter_mm,
+            confidence=nodule.confidence,
+            source=nodule.source,
+        )
+        for nodule in nodules
+    ]
     masks = {nodule.id: mask for nodule, (mask, _) in zip(nodules, outlined, strict=True)}
     return (
         replace(analysis, masks=masks)
@@ -147,7 +157,8 @@ def _with_marks(
         .updated(
             operating_point=models.threshold,
             first_answer=FirstAnswer(operating_point=models.threshold),
-            weak_marks=tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)])),
+            weak_marks=weak_marks,
+            detector_marks=(*own_marks, *weak_marks)[:MAX_MARKS],
             scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * search.overflowed),
         )
     )

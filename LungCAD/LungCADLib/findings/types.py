@@ -207,7 +207,7 @@ class Prior(Frozen):
     """The earlier exam. `not_found` names its nodules that have no match now.
 
     `rejected` are the marks that its reader rejected. `last_number` is the highest that any
-    earlier exam gave a nodule.
+    earlier exam gave a nodule. `outliner` is the version of the model that outlined it.
     """
 
     scan: ScanFacts
@@ -217,6 +217,7 @@ class Prior(Frozen):
     not_found: tuple[str, ...] = ()
     rejected: tuple[PriorNodule, ...] = ()
     last_number: int = 0
+    outliner: str | None = None
 
     def nodule(self, id: str) -> PriorNodule:
         return next(nodule for nodule in self.nodules if nodule.id == id)
@@ -248,8 +249,8 @@ class Conclusion(Frozen):
 
     `deciding_id` is the nodule that the advice rests on. The next step is due `due_months` after
     the exam, on `due_date` if the scan has a date: 0 means now, and None that there is no next
-    step. `urgency` sorts exams for reading, and counts what is still open. `pattern` is a sentence
-    on the nodules as a group. `suggests_s` names the other findings that call for modifier S.
+    step. `urgency` sorts exams for reading, and counts what is still open. `suggests_s` names the
+    other findings that call for modifier S.
     """
 
     guideline: Guideline = "Lung-RADS v2022"
@@ -264,7 +265,6 @@ class Conclusion(Frozen):
     due_months: int | None = None
     due_date: date | None = None
     urgency: Urgency = Urgency.NONE
-    pattern: str = ""
     suggests_s: tuple[str, ...] = ()
 
 
@@ -291,7 +291,8 @@ class Findings(Frozen):
 
     `operating_point` is None where points were given and nothing was searched for. `assumptions`
     make the conclusion provisional, and `notes` say where facts came from. `patches` are marks
-    that are reported together as `infection`, and not as nodules.
+    that are reported together as `infection`, and not as nodules. `detector_marks` are the search's
+    best marks as it gave them, which no review changes.
 
     `rejected_warnings` are those that the reader overruled, and `comment` is the reader's free
     text. While a signed read is being amended, `amending` holds its signature.
@@ -318,6 +319,7 @@ class Findings(Frozen):
     opacities: tuple[Opacity, ...] = ()
     infection: Infection | None = None
     weak_marks: tuple[WeakMark, ...] = ()
+    detector_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None
     unused_prior: UnusedPrior | None = None
     comment: str = ""

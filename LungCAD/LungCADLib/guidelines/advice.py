@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 from LungCADLib.guidelines.facts import Category, NoduleFacts
+from LungCADLib.guidelines.growth import Sighting
 from LungCADLib.guidelines.size import Size
 
 # Appointments are booked in weeks, so each visit may come a little early.
@@ -40,6 +41,8 @@ class History:
     doubling_days: float | None = None
     # The prior did not show it, so it may have come back and not stayed.
     interrupted: bool = False
+    # Each visit since a clinician last cleared it, the oldest first and the present one last.
+    course: tuple[Sighting, ...] = ()
 
     def lasted(self, days: int) -> bool:
         """Whether it was already there at a prior of at least so many days ago."""
