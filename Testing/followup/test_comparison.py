@@ -167,7 +167,7 @@ def test_the_interval_comes_from_the_dates_unless_it_is_given(dated):
     assert (dated(100).interval_days, "365 days apart" in dated(100).warnings[0]) == (100, True)
     for unknown in (None, date(2024, 3, 5)):
         assert dated(90, study_date=unknown).warnings == ()
-        with pytest.raises(InputError, match="--interval-days"):
+        with pytest.raises(InputError, match="`interval_days`"):
             dated(study_date=unknown)
     with pytest.raises(InputError, match="at least 1 day"):
         dated(0)

@@ -10,10 +10,10 @@ from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
 from LungCADLib.errors import explain
-from LungCADLib.findings.types import Opacity
 from LungCADLib.imaging.dicom.sources import read_file_list
 from LungCADLib.jobs import runner
 from LungCADLib.jobs.process import Failure
+from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.batch import running

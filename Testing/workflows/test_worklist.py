@@ -1,20 +1,23 @@
 import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
-from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
-from LungCADLib.review.steps import Review
+from LungCADLib.review.reading import Reading
 from LungCADLib.workflows.batch.worklist import by_urgency, next_case, read_worklist
 
 
 @pytest.fixture
 def results(tmp_path):
     scan, masks = drawn_scan()
-    unread, review = drawn_analysis(scan, masks), Review(scan, Models(Settings(), search=False))
-    decided = review.decide(review.decide(unread, "N1", state="accepted"), "N2", state="rejected")
+    unread = drawn_analysis(scan, masks)
+    reading = Reading(scan, unread)
+    reading.decide("N1", state="accepted")
+    reading.decide("N2", state="rejected")
+    decided = reading.analysis
+    reading.set_facts(lungs_read=True)
     texts = {
-        "scan 1": review.set_facts(decided, lungs_read=True).updated(reviewed=True),
-        "scan 2": decided.updated(reviewed=True),
+        "scan 1": reading.analysis,
+        "scan 2": decided,
         "scan 10": unread,
         ".partial-scan 3": unread,
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from LungCADLib import __version__
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.jobs.process import Failure, Launch
 from LungCADLib.jobs.runner import IdleWorkers, Job, Result, Runner
 
@@ -29,7 +29,9 @@ class ClusterRunner(Runner):
         try:
             from distributed import Client
         except ImportError as error:
-            raise InputError("--scheduler needs Dask: pip install '.[cluster]'") from error
+            raise InputError(
+                Setting("scheduler"), " needs Dask: pip install '.[cluster]'"
+            ) from error
         is_file = Path(scheduler).is_file()
         if not scheduler.strip() or (scheduler.endswith(".json") and not is_file):
             raise InputError(

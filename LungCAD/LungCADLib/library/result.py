@@ -23,7 +23,7 @@ from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.library.arguments import Image, file_or_image, naming_arguments, warn
+from LungCADLib.library.arguments import Image, file_or_image, warn
 from LungCADLib.library.threads import one_blas_thread
 from LungCADLib.reports.page import render_page
 from LungCADLib.reports.wording import plain_text
@@ -31,13 +31,12 @@ from LungCADLib.results import folder as stored
 from LungCADLib.results.export import export_review
 from LungCADLib.results.manifest import folder_entries, result_folder, revision
 from LungCADLib.review.reading import Reading
-from LungCADLib.workflows.job import analyze_scan
+from LungCADLib.workflows.job import NEEDS_PRIOR, analyze_scan
 
 Folder = str | os.PathLike[str]
 Source = tuple[Path, str | None]
 
 
-@naming_arguments()
 @one_blas_thread()
 def analyze(
     scan: Image,
@@ -57,7 +56,7 @@ def analyze(
     """
     settings, stages = _settings(options), Stages(progress)
     if interval_days is not None and prior is None:
-        raise InputError("`interval_days` is the time since a prior; give that as `prior`")
+        raise InputError(*NEEDS_PRIOR)
     models, earlier = Models(settings), None
     with stages("reading"):
         ct, source = _read(scan, series)
@@ -68,7 +67,6 @@ def analyze(
     return Result(analyze_scan(ct, settings, stages, models, earlier), settings, ct, source)
 
 
-@naming_arguments()
 def load(folder: Folder, scan: Image | None = None, **options: Any) -> "Result":
     """Open a result folder.
 
@@ -116,7 +114,6 @@ class Result:
         masks = {nodule.id: self.analysis.masks[nodule.id] for nodule in self.findings.nodules}
         return _OnGrid(masks, self._grid) if masks else {}
 
-    @naming_arguments()
     def review(self) -> Reading:
         """The review of this result, whose steps show in `findings`, `masks` and `save`."""
         if self._reading is None:
@@ -126,7 +123,6 @@ class Result:
             self._reading = reading
         return self._reading
 
-    @naming_arguments()
     def save(self, folder: Folder, overwrite: bool = False) -> Path:
         """Write a result folder, as `lungcad analyze` does. `overwrite` discards others' review."""
         out = Path(folder).expanduser()

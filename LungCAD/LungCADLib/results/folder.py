@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from LungCADLib.analysis.pipeline import MAX_MARKS
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, faults
 from LungCADLib.file_kinds import check_exists, wrong_kind
 from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.findings.stored_ct import read_ct, write_ct
@@ -21,9 +21,10 @@ from LungCADLib.findings.terminology import (
     lobe_segments,
     lung_segments,
     nodule_segments,
-    opacity_segments,
+    organ_segments,
+    other_segments,
 )
-from LungCADLib.findings.types import Analysis, Findings, PriorImages, ScanFacts
+from LungCADLib.findings.types import OTHER_KINDS, Analysis, Findings, PriorImages, ScanFacts
 from LungCADLib.followup.comparison import Earlier, as_earlier
 from LungCADLib.geometry.overlay import covering
 from LungCADLib.geometry.volume import Mask, Volume
@@ -40,12 +41,13 @@ REPORT_FILE, TEXT_FILE = "report.html", "report.txt"
 TABLE_FILE, MARKS_FILE, SOURCE_FILE = "nodules.csv", "marks.csv", "source.json"
 NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd", "lungs.seg.nrrd"
 CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
-LOBES_FILE, OPACITIES_FILE = "lobes.seg.nrrd", "opacities.seg.nrrd"
+LOBES_FILE, ORGANS_FILE = "lobes.seg.nrrd", "organs.seg.nrrd"
+OTHER_FILES = {kind: f"{kind.kind}.seg.nrrd" for kind in OTHER_KINDS}
 SEG_FILE, SR_FILE = "seg.dcm", "sr.dcm"
 OWN_FILES = {
     *(FINDINGS_FILE, REPORT_FILE, TEXT_FILE, TABLE_FILE, MARKS_FILE, SEG_FILE, SR_FILE),
     *(NODULES_FILE, REJECTED_FILE, LUNGS_FILE, CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE),
-    *(LOBES_FILE, OPACITIES_FILE),
+    *(LOBES_FILE, ORGANS_FILE, *OTHER_FILES.values()),
 }
 # Enough for the outliner to see the wall beside a nodule, and for the report's pictures.
 _CT_MARGIN_MM = 20
@@ -124,11 +126,9 @@ def read_findings(folder: Path) -> Findings:
             f"{folder} is not a result folder of lungcad analyze: it has no {FINDINGS_FILE}"
         ) from error
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
         raise InputError(
             f"The {FINDINGS_FILE} in {folder} is damaged, or from another version of LungCAD "
-            f"({where}{': ' * bool(where)}{problem['msg']})"
+            f"({faults(error)[0]})"
         ) from error
 
 
@@ -148,7 +148,11 @@ def read_analysis(folder: Path) -> Analysis:
         prior = PriorImages(
             read_ct(folder / PRIOR_CT_FILE), _read_masks(folder / PRIOR_NODULES_FILE)
         )
-    return Analysis(findings, masks, lungs, prior, _read_masks(folder / OPACITIES_FILE), lobes)
+    others = {
+        id: mask for name in OTHER_FILES.values() for id, mask in _read_masks(folder / name).items()
+    }
+    organs = _read_masks(folder / ORGANS_FILE)
+    return Analysis(findings, masks, lungs, prior, others, lobes, organs)
 
 
 def read_earlier(
@@ -180,8 +184,10 @@ def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:
 def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
     findings, grid = analysis.findings, scan.volume.grid
     write_seg_nrrd(folder / NODULES_FILE, nodule_segments(findings.nodules, analysis.masks), grid)
-    _write_cropped(folder / REJECTED_FILE, nodule_segments(findings.rejected, analysis.masks))
-    _write_cropped(folder / OPACITIES_FILE, opacity_segments(analysis))
+    _write_cropped(folder / REJECTED_FILE, nodule_segments(findings.unlisted, analysis.masks))
+    for kind, name in OTHER_FILES.items():
+        _write_cropped(folder / name, other_segments(analysis, kind))
+    _write_cropped(folder / ORGANS_FILE, organ_segments(analysis))
     _write_cropped(folder / LOBES_FILE, lobe_segments(analysis))
     if lungs := lung_segments(analysis):
         _write_cropped(folder / LUNGS_FILE, lungs)

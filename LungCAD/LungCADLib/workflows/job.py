@@ -8,7 +8,7 @@ from typing import Literal
 from LungCADLib.analysis.pipeline import analyze, scan_facts
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Models, Settings
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Analysis, Findings
@@ -23,6 +23,12 @@ from LungCADLib.results.folder import (
 )
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.review.steps import Review
+
+NEEDS_PRIOR = (
+    Setting("interval_days"),
+    " is the time since a prior; give that as ",
+    Setting("prior"),
+)
 
 
 class Request(Settings):
@@ -101,7 +107,7 @@ def _check_request(request: Request, reads_scan: bool) -> None:
     """Refuse options that conflict, and an input in the output folder, which is replaced whole."""
     out = request.out.resolve()
     if request.interval_days is not None and not request.prior:
-        raise InputError("--interval-days is the time since a prior; give that with --prior")
+        raise InputError(*NEEDS_PRIOR)
     if request.prior and request.prior.resolve() == out:
         raise InputError("The result would replace its own prior; choose another folder")
     if reads_scan and request.scan.resolve().is_relative_to(out):

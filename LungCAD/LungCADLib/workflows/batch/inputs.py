@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from LungCADLib.analysis.settings import FIELD_OF_OPTION
-from LungCADLib.errors import InputError
-from LungCADLib.file_kinds import check_exists, kind_of, wrong_kind
+from LungCADLib.errors import InputError, explain, faults
+from LungCADLib.file_kinds import TABLE_ENDINGS, check_exists, kind_of, wrong_kind
 from LungCADLib.guidelines.facts import Exam, Patient
 from LungCADLib.imaging.catalogue.entries import Entry, Found
 from LungCADLib.tables import Row, read_lines, read_table
@@ -24,7 +24,6 @@ from LungCADLib.workflows.batch.entries import BatchInput, Item
 Finder = Callable[[Sequence[Path], Path], list[Found]]
 
 PATH_COLUMNS = ("scan", "path", "image", "folder", "file")
-_LIST_ENDINGS = (".csv", ".tsv", ".txt")
 _FACT_COLUMNS = {name: option for option, name in FIELD_OF_OPTION.items()}
 _UNKNOWN = {"", "?", "na", "n/a", "#n/a", "nan", "unknown"}
 _NOT_FROM_LISTS = {"lungs_read"}
@@ -45,9 +44,7 @@ class _Listed:
 def read_input(source: Path) -> Callable[[Finder], BatchInput]:
     """Check the input, before anything is written. The function returned does the slow search."""
     check_exists(source)
-    if source.is_file() and source.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f'{source} is a workbook; save the list as "CSV UTF-8"')
-    if source.is_file() and source.suffix.lower() in _LIST_ENDINGS:
+    if source.is_file() and source.suffix.lower() in TABLE_ENDINGS:
         return partial(_find_listed, _read_list(source), source.parent)
     if kind_of(source) not in (None, "a folder", "an image", "DICOM", "an archive"):
         raise wrong_kind(source, "a folder of scans, a scan or a CSV list")
@@ -78,7 +75,7 @@ def _read_list(source: Path) -> list[_Listed]:
         try:
             path, problem = row.path(column), ""
         except InputError as error:
-            path, problem = None, str(error)
+            path, problem = None, explain(error)[1]
         settings: dict[str, Any] = {"patient": _facts(row, Patient), "exam": _facts(row, Exam)}
         settings |= {
             name: row.path(name).absolute() for name in ("marks", "lobes") if row.get(name)
@@ -110,8 +107,8 @@ def _facts(row: Row, model: type[BaseModel]) -> dict[str, Any]:
     try:
         return model.model_validate(cells).model_dump(exclude_unset=True)
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise row.error(columns[str(problem["loc"][0])], problem["msg"]) from error
+        fault = faults(error)[0]
+        raise row.error(columns[str(fault.place[0])], f"it {fault.problem}") from error
 
 
 def _find_listed(rows: list[_Listed], base: Path, find: Finder) -> BatchInput:

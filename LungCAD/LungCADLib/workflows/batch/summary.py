@@ -178,7 +178,7 @@ def _findings_cells(findings: Findings) -> Cells:
         "likely_lung_rads": conclusion.likely_lung_rads,
         "headline": headline(findings),
         "advice": conclusion.advice,
-        "provisional": "yes" if findings.assumptions else "no",
+        "provisional": "yes" if findings.is_provisional else "no",
         "reviewed": "yes" if findings.reviewed else "no",
         "opacities": len(findings.opacities),
         "opacity_ml": round(sum(opacity.volume_ml for opacity in findings.opacities), 1),
