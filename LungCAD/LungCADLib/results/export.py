@@ -44,4 +44,4 @@ def export_review(
                 shutil.copy2(path, partial)
         if source:
             write_source(partial, *source)
-        return write_files(partial, scan, analysis)
+        return write_files(partial, scan, analysis, folder if same_scan else None)

@@ -3,10 +3,7 @@
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import get_args
 
 import numpy as np
@@ -31,6 +28,7 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.reports.dicom_files import SEG_FILE, SR_FILE
 from LungCADLib.reports.identity import report_text
 from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, mark_rows, nodule_rows
 from LungCADLib.reports.page import render_page
@@ -43,7 +41,6 @@ NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd
 CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
 LOBES_FILE, ORGANS_FILE = "lobes.seg.nrrd", "organs.seg.nrrd"
 OTHER_FILES = {kind: f"{kind.kind}.seg.nrrd" for kind in OTHER_KINDS}
-SEG_FILE, SR_FILE = "seg.dcm", "sr.dcm"
 OWN_FILES = {
     *(FINDINGS_FILE, REPORT_FILE, TEXT_FILE, TABLE_FILE, MARKS_FILE, SEG_FILE, SR_FILE),
     *(NODULES_FILE, REJECTED_FILE, LUNGS_FILE, CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE),
@@ -53,19 +50,22 @@ OWN_FILES = {
 _CT_MARGIN_MM = 20
 
 
-def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
+def write_files(
+    folder: Path, scan: Scan, analysis: Analysis, replaced: Path | None = None
+) -> Findings:
     """Fill a result folder, and give the findings as written.
 
-    They gain a warning if the DICOM objects could not be made.
+    `replaced` is the folder that this one will replace. The findings gain a warning if the DICOM
+    objects could not be made.
     """
     with ThreadPoolExecutor(1) as pool:
         # Compression leaves the interpreter free for the rest.
         images = pool.submit(_write_images, folder, scan, analysis)
-        if scan.series and analysis.findings.nodules:
-            from LungCADLib.reports.dicom_objects import write_dicom
+        if scan.series:
+            from LungCADLib.reports.dicom_objects import write_objects
 
             try:
-                write_dicom(folder / SEG_FILE, folder / SR_FILE, scan, analysis)
+                write_objects(folder, scan, analysis, replaced)
             except InputError as error:
                 warning = f"{error}, so {SEG_FILE} and {SR_FILE} were not written."
                 analysis = analysis.updated(warnings=(*analysis.findings.warnings, warning))
@@ -85,16 +85,6 @@ def write_files(folder: Path, scan: Scan, analysis: Analysis) -> Findings:
 def best_marks(findings: Findings) -> list[dict[str, object]]:
     """The rows of marks.csv."""
     return mark_rows(findings)[:MAX_MARKS]
-
-
-def import_dicom_writer_meanwhile() -> None:
-    """Import highdicom in a thread during the analysis, as it is slow to import."""
-
-    def preload() -> None:
-        with suppress(Exception):  # The run may be ending; if not, the writer will report it.
-            import_module("highdicom")
-
-    Thread(target=preload).start()
 
 
 def write_source(folder: Path, path: Path, series: str | None) -> None:

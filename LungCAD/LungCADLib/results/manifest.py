@@ -10,6 +10,8 @@ from LungCADLib.errors import EditedResultError, InputError
 from LungCADLib.files import is_litter, move_patiently, whole_file, whole_folder
 
 MANIFEST_FILE, FINDINGS_FILE = ".lungcad.json", "findings.json"
+# What a PACS has taken of a result. It changes after the result is written, so it has no checksum.
+SENT_FILE = ".sent.json"
 
 
 @contextmanager
@@ -96,7 +98,8 @@ def _check_replaceable(folder: Path, overwrite: bool, continues: Collection[str]
 
 def folder_entries(folder: Path) -> list[Path]:
     paths = sorted(folder.iterdir())
-    return [path for path in paths if path.name != MANIFEST_FILE and not is_litter(path.name)]
+    notes = (MANIFEST_FILE, SENT_FILE)
+    return [path for path in paths if path.name not in notes and not is_litter(path.name)]
 
 
 def file_digest(path: Path) -> str:

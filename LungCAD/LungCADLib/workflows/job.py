@@ -16,7 +16,6 @@ from LungCADLib.followup.comparison import Earlier
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import (
-    import_dicom_writer_meanwhile,
     read_earlier,
     write_files,
     write_source,
@@ -26,7 +25,7 @@ from LungCADLib.review.steps import Review
 
 NEEDS_PRIOR = (
     Setting("interval_days"),
-    " is the time since a prior; give that as ",
+    " counts from a prior; give that as ",
     Setting("prior"),
 )
 
@@ -87,11 +86,9 @@ def run_request(
             if request.prior:
                 checks = (models.outliner.version, request.interval_days, request.trust_prior)
                 earlier = read_earlier(request.prior, scan_facts(scan), *checks)
-        if scan.series:
-            import_dicom_writer_meanwhile()
         analysis = analyze_scan(scan, request, stages, models, earlier)
         with stages("writing"):
-            findings = write_files(folder, scan, analysis)
+            findings = write_files(folder, scan, analysis, request.out)
             write_source(folder, request.scan, request.series)
             if add_files:
                 add_files(folder)

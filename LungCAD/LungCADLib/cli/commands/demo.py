@@ -9,7 +9,7 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 PHANTOM_FILE = "phantom.nrrd"
 

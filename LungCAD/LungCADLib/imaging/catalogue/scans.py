@@ -7,13 +7,13 @@ from typing import Any
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue.entries import Entry, Store
 from LungCADLib.imaging.catalogue.finding import Mapper, files_of, search_roots
-from LungCADLib.imaging.catalogue.patients import patient_code
 from LungCADLib.imaging.dicom.choosing import choose_series
 from LungCADLib.imaging.dicom.headers import read_source_datasets
 from LungCADLib.imaging.dicom.loading import load_series
 from LungCADLib.imaging.dicom.series import series_in
 from LungCADLib.imaging.dicom.sources import SourceFile
 from LungCADLib.imaging.image_files import image_suffix
+from LungCADLib.imaging.patients import patient_code
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 
