@@ -24,8 +24,8 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.image_files import read_volume
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
-from LungCADLib.radiomics.parameter_file import Parameters, read_parameters
-from LungCADLib.radiomics.settings import ENGINES, RadiomicsSettings
+from LungCADLib.radiomics.parameter_file import read_parameters
+from LungCADLib.radiomics.settings import ENGINES, Parameters, RadiomicsSettings
 from LungCADLib.tables import Row, write_table
 from LungCADLib.workflows.cohort import Loading, read_cohort
 from LungCADLib.workflows.cohort_map import map_cohort

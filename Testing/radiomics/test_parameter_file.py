@@ -32,6 +32,14 @@ FILES = {
         imageType: {Original: {}, Exponential: {}, SquareRoot: {}}
         setting: {resegmentRange: [-1], resegmentMode: sigma, resegmentShape: true, label: 2}
     """,
+    "with what a 3D mask has no use for": """
+        featureClass: {shape2D: , firstorder: [Mean]}
+        voxelSetting: {kernelRadius: 2, maskedKernel: true}
+    """,
+    "empty settings": """
+        imageType: {Original: {}}
+        setting: {interpolator: , resampledPixelSpacing: [3, 3, 3], weightingNorm: , distances: [1]}
+    """,
     "whole numbers between slices": "setting: {resampledPixelSpacing: [0, 0, 0.6666666666666666]}",
     **{
         f"2D across axis {axis}": f"""
@@ -83,16 +91,19 @@ def test_columns_and_values_are_pyradiomics_own(run, files, tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("setting: {distances: [1, 2]}", "setting.distances: LungCAD has only [1]"),
-        ("imageType: {Wavelet: {wavelet: haar}}", "imageType.Wavelet.wavelet"),
-        ("imageType: {Original: {normalize: true}}", "only under setting"),
+        ("setting: {distances: [1, 2]}", "LungCAD has only distances [1], not [1, 2]"),
+        (
+            "imageType: {Wavelet: {wavelet: haar}}",
+            "imageType.Wavelet is wrong: LungCAD has only wavelet",
+        ),
+        ("imageType: {Original: {normalize: true}}", "imageType.Original.normalize is not a known"),
         ("imageType: {Sobel: {}}", "imageType.Sobel"),
-        ("imageType: {LoG: {sigma: 3}}", "imageType.LoG.sigma: it must be a list"),
-        ("featureClass: {shape2D: }", "featureClass.shape2D"),
+        ("imageType: {LoG: {sigma: 3}}", "imageType.LoG.sigma must be a list"),
+        ("featureClass: {shape2D: }", "a 3D mask has no shape2D"),
         ("featureClass: {glcm: [Homogeneity1]}", "no feature Homogeneity1"),
-        ("setting: {binwidth: 25}", "setting.binwidth: there is no such setting"),
-        ("setting: {binWidth: -1}", "must be a number above 0"),
-        ("voxelSetting: {kernelRadius: 2}", "voxelSetting"),
+        ("setting: {binwidth: 25}", "setting.binwidth is not a known name"),
+        ("setting: {binWidth: -1}", "binWidth must be above 0"),
+        ("settings: {label: 1}", "settings is not a known name"),
         ("setting: [", "not valid YAML"),
         ("", "has none of"),
         ("setting: {label: 3}", "no segment '3'"),

@@ -10,12 +10,11 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.radiomics import engine, pyradiomics_engine
 from LungCADLib.radiomics.derivatives import log_fits
 from LungCADLib.radiomics.names import columns, log_name
-from LungCADLib.radiomics.parameter_file import Parameters
 from LungCADLib.radiomics.parameter_steps import preprocess_as_pyradiomics
 from LungCADLib.radiomics.plan import Plan
 from LungCADLib.radiomics.preprocessing import preprocess
 from LungCADLib.radiomics.region import Region
-from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.radiomics.settings import Parameters, RadiomicsSettings
 
 
 @dataclass(frozen=True)

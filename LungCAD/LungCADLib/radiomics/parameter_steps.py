@@ -13,9 +13,9 @@ from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Box, Grid
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.radiomics import splines
-from LungCADLib.radiomics.parameter_file import Parameters
 from LungCADLib.radiomics.preprocessing import check_mask_size, check_numbers, check_size, locate
 from LungCADLib.radiomics.region import Region, moved, widened
+from LungCADLib.radiomics.settings import Parameters
 
 # A value so near a whole number may be cut either way.
 _TIE = 1e-8

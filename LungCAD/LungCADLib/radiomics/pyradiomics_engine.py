@@ -14,10 +14,10 @@ from LungCADLib.geometry.grid import Box, Grid
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.radiomics.derivatives import log_fits
 from LungCADLib.radiomics.names import columns, log_name
-from LungCADLib.radiomics.parameter_file import Parameters
 from LungCADLib.radiomics.plan import Plan
 from LungCADLib.radiomics.preprocessing import locate
 from LungCADLib.radiomics.region import Region
+from LungCADLib.radiomics.settings import Parameters
 
 _INSTALL = 'pip install pyradiomics-bhklab trimesh "scipy<1.17"'
 

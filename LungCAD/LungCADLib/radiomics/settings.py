@@ -40,6 +40,27 @@ class RadiomicsSettings:
         return _plan(self.bin_width, self.log_sigmas_mm)
 
 
+@dataclass(frozen=True)
+class Parameters:
+    """A pyradiomics parameter file, checked. `document` is its content as JSON, for pyradiomics."""
+
+    plan: Plan
+    document: str
+    engine: str = "lungcad"
+    label: int | None = None
+    normalize_scale: float | None = None  # None does not normalise.
+    outlier_sds: float | None = None
+    spacing_xyz_mm: tuple[float, ...] | None = None
+    interpolator: str = "sitkBSpline"
+    pad_voxels: int = 5
+    pre_crop: bool = False
+    resegment_range: tuple[float, ...] | None = None
+    resegment_mode: str = "absolute"
+    resegment_shape: bool = False
+    fewest_dimensions: int = 2
+    too_few_voxels: int = 0
+
+
 @cache
 def _plan(bin_width: float, sigmas_mm: tuple[float, ...]) -> Plan:
     filters = [name for name in FILTERS if sigmas_mm or name != "LoG"]

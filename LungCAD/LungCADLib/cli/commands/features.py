@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.radiomics.settings import ENGINES, RadiomicsSettings
+from LungCADLib.radiomics.settings import ENGINES, Parameters, RadiomicsSettings
 from LungCADLib.workflows.startup import start_quickly
 
 _MOST_SHOWN = 20
@@ -74,7 +74,6 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCADLib.cohorts.features import row_of_files, write_features
     from LungCADLib.cohorts.row_notes import notes_path
     from LungCADLib.imaging.image_files import image_suffix
-    from LungCADLib.radiomics.parameter_file import read_parameters
     from LungCADLib.workflows.cohort import Loading
 
     options = {"spacing_mm": arguments.spacing, "bin_width": arguments.bin_width}
@@ -82,11 +81,11 @@ def run(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in options.items() if value is not None}
     if arguments.params and given:
         raise InputError("With --params, set the spacing, bin width and LoG scales in that file")
-    settings = (
-        read_parameters(arguments.params, arguments.engine)
-        if arguments.params
-        else RadiomicsSettings(**given, engine=arguments.engine)
-    )
+    settings: RadiomicsSettings | Parameters = RadiomicsSettings(**given, engine=arguments.engine)
+    if arguments.params:
+        from LungCADLib.radiomics.parameter_file import read_parameters
+
+        settings = read_parameters(arguments.params, arguments.engine)
     source = arguments.source
     if arguments.mask:
         source = row_of_files(source, arguments.mask, arguments.segment)
