@@ -118,7 +118,9 @@ def check_nifti(nifti: NiftiHeader, shape: tuple[int, ...], header: sitk.ImageFi
         stream.seek(start)
         while chunk := stream.read(_CHUNK_BYTES):
             if float_type:
-                values = np.frombuffer(chunk[: len(chunk) // 8 * 8], nifti.byte_order + float_type)
+                values = np.frombuffer(
+                    chunk[: len(chunk) // 8 * 8], nifti.fields.endianness + float_type
+                )
                 if not np.isfinite(values).all():
                     raise InputError(f"{path} holds NaN or infinite values")
         if stream.tell() < size:

@@ -6,21 +6,20 @@ though most programs write and obey the sform. It also refuses an sform a hair f
 
 import gzip
 import shutil
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 
 import numpy as np
 import SimpleITK as sitk
 
 from LungCADLib.errors import InputError
 
-_HEADER_BYTES, _NIFTI_2_HEADER_BYTES = 348, 540
-# Offsets in the header, from nifti1.h.
-_PIXDIM, _UNITS, _CODES, _QUATERNION, _SROW = 76, 123, 252, 256, 280
-_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+if TYPE_CHECKING:
+    from nibabel import Nifti1Header
+
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Metres and microns, in the low bits of `xyzt_units`.
 _FIRST_TEMPLATE_CODE = 3
 _RAS_TO_LPS = np.array([[-1.0], [-1.0], [1.0]])
 
@@ -44,21 +43,21 @@ class NiftiHeader:
     """A NIfTI-1 header. Each transform is a 3 × 4 matrix from (column, row, slice) to LPS mm."""
 
     path: Path
-    data: bytes
-    byte_order: str
+    fields: "Nifti1Header"
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        from nibabel import Nifti1Header, Nifti2Header  # Other formats are spared this import.
+
         with open_nifti(path) as stream:
-            data = stream.read(_HEADER_BYTES)
-        for byte_order in "<>" if len(data) == _HEADER_BYTES else "":
-            (length,) = struct.unpack_from(f"{byte_order}i", data)
-            if length == _HEADER_BYTES:
-                return cls(path, data, byte_order)
-            if length == _NIFTI_2_HEADER_BYTES:
-                raise InputError(
-                    f"{path} is NIfTI-2, which is not read. Save it as NIfTI-1 or NRRD"
-                )
+            data = stream.read(Nifti2Header.sizeof_hdr)
+        if Nifti2Header.may_contain_header(data):
+            raise InputError(f"{path} is NIfTI-2, which is not read. Save it as NIfTI-1 or NRRD")
+        if len(data) >= Nifti1Header.sizeof_hdr:
+            # nibabel's check would mend the very faults that are to be judged here.
+            fields = Nifti1Header(data[: Nifti1Header.sizeof_hdr], check=False)
+            if fields["sizeof_hdr"] == Nifti1Header.sizeof_hdr:
+                return cls(path, fields)
         raise InputError(f"{path} is truncated, damaged or not an image")
 
     @property
@@ -70,10 +69,12 @@ class NiftiHeader:
         return bool(np.abs(axes.T @ axes - np.eye(3)).max() > 1e-5)
 
     def copy_without_sform(self, target: Path) -> None:
+        fields = self.fields.copy()
+        fields["sform_code"] = 0
         with open_nifti(self.path) as source, target.open("wb") as copy:
             shutil.copyfileobj(source, copy)
-            copy.seek(_CODES + 2)
-            copy.write(bytes(2))
+            copy.seek(0)
+            copy.write(fields.binaryblock)
 
     def place(self, image: sitk.Image, warn: Callable[[str], None]) -> None:
         """Give the image that ITK read from this file the transform that is to be believed."""
@@ -99,7 +100,7 @@ class NiftiHeader:
                     "front and back, are a guess."
                 )
             return qform
-        stated_mm = self._floats(_PIXDIM, 4)[1:] * self._mm_per_unit
+        stated_mm = self.fields["pixdim"][1:4] * self._mm_per_unit
         same_size = np.allclose(_spacing_mm(sform), np.abs(stated_mm), rtol=0.01)
         if qform is None:
             if not same_size and not np.allclose(stated_mm, 1):
@@ -109,7 +110,7 @@ class NiftiHeader:
             return sform
         # An sform that leads to an atlas, or that was left at 1 mm, does not give the true size.
         is_bare = not same_size and np.allclose(_spacing_mm(sform), 1)
-        use_qform = is_bare or self._codes()[1] >= _FIRST_TEMPLATE_CODE
+        use_qform = is_bare or self.fields["sform_code"] >= _FIRST_TEMPLATE_CODE
         mirrored = np.linalg.det(qform[:, :3]) * np.linalg.det(sform[:, :3]) < 0
         subject = "left and right" if mirrored else "the position" if same_size else "the size"
         message = (
@@ -121,27 +122,21 @@ class NiftiHeader:
 
     @property
     def _mm_per_unit(self) -> float:
-        return _MM_PER_UNIT.get(self.data[_UNITS] & 7, 1.0)
-
-    def _codes(self) -> tuple[int, ...]:
-        return struct.unpack_from(f"{self.byte_order}2h", self.data, _CODES)
-
-    def _floats(self, offset: int, count: int) -> np.ndarray:
-        return np.array(struct.unpack_from(f"{self.byte_order}{count}f", self.data, offset))
+        return _MM_PER_UNIT.get(int(self.fields["xyzt_units"]) & 7, 1.0)
 
     def _sform(self) -> np.ndarray | None:
-        return self._in_lps_mm(self._floats(_SROW, 12).reshape(3, 4), self._codes()[1])
+        return self._in_lps_mm(self.fields.get_sform()[:3], int(self.fields["sform_code"]))
 
     def _qform(self) -> np.ndarray | None:
-        vector, offset = self._floats(_QUATERNION, 6).reshape(2, 3)
-        handedness, *spacing = self._floats(_PIXDIM, 4)
-        # Near half a turn, rounding would tilt the axes; NIfTI's own library cuts off here too.
-        rest = 1 - vector @ vector
-        scalar = np.sqrt(rest) if rest > 1e-7 else 0.0
-        cross = np.cross(np.eye(3), vector)
-        rotation = np.eye(3) + 2 * (scalar * cross + cross @ cross)
-        steps = rotation * spacing * [1, 1, -1 if handedness < 0 else 1]
-        return self._in_lps_mm(np.c_[steps, offset], self._codes()[0])
+        from nibabel.spatialimages import HeaderDataError
+
+        fields = self.fields.copy()
+        # The standard reads a handedness of 0 as 1, and nibabel refuses it.
+        fields["pixdim"][0] = -1 if fields["pixdim"][0] < 0 else 1
+        try:
+            return self._in_lps_mm(fields.get_qform()[:3], int(fields["qform_code"]))
+        except (HeaderDataError, ValueError):  # A negative size, or no rotation.
+            return None
 
     def _in_lps_mm(self, matrix: np.ndarray, code: int) -> np.ndarray | None:
         """None for a transform that is switched off, or that holds zeros or NaN."""
