@@ -11,6 +11,7 @@ from drawn_results import BALLS, drawn_scan
 from generated_cohort import write_cohort, write_study
 from LungCADLib.cli.main import main
 from LungCADLib.imaging.image_files import write_volume
+from LungCADLib.models.loader import open_session
 from offline import can_watch, watched
 
 AT = "--at={},{},{}".format(*BALLS[0][0])
@@ -104,3 +105,13 @@ def test_each_file_names_the_patient_only_as_the_manual_says(tmp_path, phantom):
         "report.txt",
         "source.json",
     }
+
+
+def test_onnxruntimes_own_switch_is_thrown_before_a_model_is_opened(monkeypatch):
+    import onnxruntime
+
+    calls = []
+    monkeypatch.setattr(onnxruntime, "disable_telemetry_events", lambda: calls.append("off"))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *_: calls.append("open"))
+    open_session(b"")
+    assert calls == ["off", "open"]

@@ -55,6 +55,9 @@ class Row:
             raise self.error(column, "the cell is empty")
         return self.get(column)
 
+    def has_number(self, column: str) -> bool:
+        return bool(_NUMBER.fullmatch(self.get(column).removesuffix("%")))
+
     def number(self, column: str) -> float:
         text = self.text(column).replace("−", "-")
         value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
@@ -160,7 +163,7 @@ def write_table(
     ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        writer.writerows(map(_cell, map(row.get, columns)) for row in rows)
 
 
 def read_text(path: Path, wanted: str = "a CSV table", encoding: str = '"CSV UTF-8"') -> str:

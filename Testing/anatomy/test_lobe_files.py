@@ -3,10 +3,11 @@ import pytest
 
 from drawing import ball
 from label_files import write_labels
-from LungCADLib.anatomy.lobe_files import identify_lobes, read_lobe_file
+from LungCADLib.anatomy.lobe_files import check_sides, identify_lobes, read_lobe_file
 from LungCADLib.anatomy.lobes import locate_lobe
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.overlay import unite
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours import Contour
 from LungCADLib.imaging.scan import Scan
@@ -118,3 +119,17 @@ def test_other_labels_are_not_taken_for_lobes(tmp_path, values, organs, message)
 def test_a_folder_without_lobes_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no mask of a lobe"):
         read_lobe_file(tmp_path, SCAN)
+
+
+@pytest.mark.parametrize(
+    ("order", "message"),
+    [
+        pytest.param((2, 4, 0, 3, 1), "left upper lobe .* lies in the right lung", id="sides"),
+        pytest.param((1, 0, 2, 3, 4), "left upper lobe .* below the lower", id="heights"),
+    ],
+)
+def test_lobes_are_checked_against_the_lungs(order, message):
+    lungs = {"left": unite(LOBES[:2]), "right": unite(LOBES[2:])}
+    check_sides(dict(zip(MIDDLES, LOBES, strict=True)), lungs)
+    with pytest.raises(InputError, match=message):
+        check_sides({key: LOBES[at] for key, at in zip(MIDDLES, order, strict=True)}, lungs)

@@ -1,5 +1,7 @@
 """Which outlines are readers of one nodule, and which nodule a row means."""
 
+from dataclasses import replace
+
 import pytest
 
 from drawing import ball, same_voxels
@@ -51,7 +53,37 @@ def test_unlike_structures_are_never_fused(masks):
     for contour in contours:
         nodule = choose_nodule(contours, contour.name)
         assert [reader.name for reader in nodule.readers] == [contour.name]
-        assert "too unlike it" in nodule.notes[-1]
+    assert all("too unlike it" in nodule.notes[-1] for nodule in group_contours(contours))
+
+
+@pytest.mark.parametrize(
+    "contours",
+    [
+        file(GTV_1=sphere(10), Second=sphere(9), GTV_2=sphere(4, 25)),
+        file(Tumour=sphere(10), SUV_threshold=sphere(9), Node=sphere(4, 25)),
+        [replace(c, in_plan=True) for c in file(A=sphere(10), B=sphere(9), C=sphere(4, 25))],
+        file(Reader_1=sphere(10), Reader_2=sphere(9)),
+    ],
+    ids=["a plan's names", "PET", "RTSTRUCT", "one reader of the only nodule"],
+)
+def test_a_named_structure_is_measured_alone(contours):
+    (mask,) = choose_nodule(contours, contours[0].name).masks
+    assert same_voxels(mask, sphere(10))
+
+
+def test_a_name_that_picks_one_of_several_nodules_says_who_else_read_it():
+    nodule = choose_nodule(file(Ann=sphere(10), Bo=sphere(9), Apex=sphere(4, 25)), "Ann")
+    assert len(nodule.readers) == 2
+    assert nodule.notes == ("'Ann' is fused with its other readers, 'Bo'",)
+
+
+def test_each_readers_plan_gives_only_the_named_structure():
+    first, second = (file(source, GTV=sphere(10), Boost=sphere(9)) for source in "ab")
+    assert [reader.name for reader in choose_nodule(first + second, "GTV").readers] == ["GTV"] * 2
+
+
+def test_a_default_segment_does_not_part_a_nodules_readers():
+    assert len(choose_nodule(file(Ann=sphere(10), Bo=sphere(9)), default="1").readers) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Choosing among series, and refusing those that would give a wrong result."""
 
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def test_several_series_are_listed_and_chosen_by_number_or_uid(tmp_path):
     soft = ct_slices(OTHER, SeriesNumber=3, SeriesDescription="Soft")
     save(ct_slices(CT, SeriesDescription="Lung") + soft, tmp_path)
     message = refusal(tmp_path)
-    assert '--series:\n  2  "Lung", 14 images, 2 mm\n  3  "Soft", 14 images, 2 mm' in message
+    assert '`series`:\n  2  "Lung", 14 images, 2 mm\n  3  "Soft", 14 images, 2 mm' in message
     for wanted in (3, "3", soft[0].SeriesInstanceUID):
         np.testing.assert_array_equal(read_scan(tmp_path, wanted).volume.voxels, OTHER.voxels)
     assert "no series 4" in refusal(tmp_path, "4")
@@ -171,6 +172,18 @@ def test_a_truncated_zip_is_named(tmp_path):
     archive = tmp_path / "ct.zip"
     archive.write_bytes(archive.read_bytes()[:-900])
     assert "ct.zip is truncated" in refusal(archive)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [("compress_type", 9, "is compressed with Deflate64"), ("flag_bits", 1, "is encrypted")],
+)
+def test_a_zip_that_python_cannot_unpack_is_not_called_damaged(tmp_path, field, value, cause):
+    with zipfile.ZipFile(tmp_path / "ct.zip", "w") as archive:
+        for file in save(ct_slices(CT), tmp_path / "loose").iterdir():
+            archive.write(file, file.name)
+            setattr(archive.getinfo(file.name), field, value)
+    assert f"ct.zip {cause}" in refusal(tmp_path / "ct.zip")
 
 
 def test_a_series_of_two_patients_is_refused(tmp_path):

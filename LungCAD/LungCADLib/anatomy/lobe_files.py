@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from LungCADLib.anatomy.lobe_labels import air_share, read_labels
+from LungCADLib.anatomy.lobe_labels import air_share, read_labels, values_under
 from LungCADLib.anatomy.lobes import Lobes
 from LungCADLib.errors import InputError
 from LungCADLib.files import is_litter
@@ -40,6 +40,8 @@ _LIES_TOWARDS = {
 }
 # A label, or an island of a larger lobe, that is smaller than this is stray.
 _STRAY_MM3 = 2000
+# In a scan of part of the chest, an upper lobe's middle may lie this far below the lower lobe's.
+_MOST_SAG_MM = 30
 
 
 def read_lobe_file(
@@ -60,6 +62,28 @@ def read_lobe_file(
     elif not (contours := read_labels(source, scan, warn)):
         raise InputError("The lobe segmentation is empty: nothing is outlined in it")
     return identify_lobes(contours, scan.volume)
+
+
+def check_sides(lobes: Lobes, lungs: Mapping[Side, Mask]) -> None:
+    """Refuse another tool's lobes if they are mirrored or upside down in the `lungs` of the CT."""
+    remedy = "Check its names and its direction, or leave it out"
+    for (side, lobe), mask in lobes.items():
+        shares = {name: values_under(mask, lung).mean() for name, lung in lungs.items()}
+        own_share, other_share = shares.pop(side, 0), sum(shares.values())
+        # After surgery, part of a lobe may well reach across the midline.
+        if other_share > max(3 * own_share, 0.2):
+            raise InputError(
+                f"The {side} {lobe} lobe of the lobe segmentation lies in the "
+                f"{next(iter(shares))} lung, so its left and right seem to be swapped. {remedy}"
+            )
+    for upper, lower in ((_LUL, _LLL), (_RUL, _RLL)):
+        if upper in lobes and lower in lobes:
+            rise_mm = lobes[upper].center_lps_mm[2] - lobes[lower].center_lps_mm[2]
+            if rise_mm < -_MOST_SAG_MM:
+                raise InputError(
+                    f"The {upper[0]} upper lobe of the lobe segmentation lies below the lower "
+                    f"lobe. {remedy}"
+                )
 
 
 def identify_lobes(contours: Sequence[Contour], ct: Volume) -> Lobes:

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume
 from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.image_files import image_suffix, read_image
 from LungCADLib.imaging.scan import Scan
 
-_AIR_HU = -500
 _MAX_HEADER_BYTES = 1 << 22
 # TotalSegmentator adds a Caret label table to the NIfTI header, which ITK does not read.
 _LABEL = re.compile(rb'<Label Key="(\d+)"[^>]*><!\[CDATA\[(.*?)\]\]>')
@@ -40,10 +39,14 @@ def read_labels(
 
 def air_share(mask: Mask, ct: Volume) -> float:
     """How much of a mask is aerated on the CT, from a sample of its voxels."""
+    return float(np.mean(values_under(mask, ct) < AERATED_HU))
+
+
+def values_under(mask: Mask, image: Volume) -> np.ndarray:
+    """The image's values at up to 2,000 voxels, spread evenly over a mask."""
     filled = np.flatnonzero(mask.voxels)
     sample = np.unravel_index(filled[:: len(filled) // 2000 + 1], mask.grid.shape)
-    hu = ct.voxels[ct.grid.nearest_voxel(mask.grid.to_lps(np.transpose(sample)))]
-    return float(np.mean(hu < _AIR_HU))
+    return image.voxels[image.grid.nearest_voxel(mask.grid.to_lps(np.transpose(sample)))]
 
 
 def _is_dicom_image(path: Path) -> bool:

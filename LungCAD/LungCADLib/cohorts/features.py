@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.cohorts.row_notes import RowNote, check_out, write_notes
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.files import remove_unfinished
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.radiomics.extraction import extract_features
 from LungCADLib.radiomics.names import feature_names
-from LungCADLib.radiomics.parameter_file import Parameters
-from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.radiomics.settings import Parameters, RadiomicsSettings
 from LungCADLib.tables import Row, write_table
 from LungCADLib.workflows.cohort import CohortNodule, Loading, read_cohort
 from LungCADLib.workflows.cohort_map import map_cohort
@@ -24,7 +23,11 @@ class _GivenFiles(Row):
     """An image and a mask that were named directly, as a cohort's only row."""
 
     def error(self, column: str, problem: str) -> InputError:
-        return InputError(f"--segment: {problem}" if column == "segment" else problem)
+        return (
+            InputError(Setting(column), f": {problem}")
+            if column == "segment"
+            else InputError(problem)
+        )
 
 
 def row_of_files(image: Path, mask: Path, segment: str = "") -> Row:

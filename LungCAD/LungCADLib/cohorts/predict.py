@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from LungCADLib.cohorts.row_notes import RowNote, check_out, write_notes
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, explain
 from LungCADLib.files import whole_file
 from LungCADLib.imaging.image_files import write_volume
-from LungCADLib.malignancy.columns import require_column
+from LungCADLib.malignancy.columns import require_column, with_clinical
 from LungCADLib.malignancy.scorer import Score, Scorer
 from LungCADLib.tables import Row, read_table, write_table
 from LungCADLib.workflows.cohort import CohortNodule, Loading, read_cohort
@@ -24,15 +24,19 @@ def write_predictions(
     heat_maps: Path | None = None,
     workers: int | None = None,
     warn: Callable[[str], None] | None = None,
+    clinical: Path | None = None,
 ) -> list[RowNote]:
     """Write a score for each row of `cohort`, and each row's reasons and flags beside them.
 
     Readers are fused as they were in training. A network's heat maps go into `heat_maps`.
-    `warn` is told if the model does not beat size alone.
+    `warn` is told if the model does not beat size alone. `clinical` is a table with a row for
+    each patient, for a model that takes clinical columns.
     """
     scorer = Scorer(model, has_table=True)
     rows = read_cohort(cohort) if scorer.sees_images else read_table(cohort, ["id"])
-    check_out(out, "scores", cohort)
+    check_out(out, "scores", *filter(None, (cohort, clinical)))
+    if clinical:
+        rows = with_clinical(rows, clinical)
     for column in scorer.preprocessing.columns if rows else ():
         require_column(rows[0], column.name)
     if heat_maps and not scorer.is_network:
@@ -64,7 +68,7 @@ def _score_row(scorer: Scorer, row: Row) -> Outcome[Score]:
     try:
         return Outcome(row, scorer.score_row(row))
     except InputError as error:
-        return Outcome(row, error=str(error))
+        return Outcome(row, error=explain(error)[1])
 
 
 @lru_cache(maxsize=1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from LungCADLib.errors import InputError
 from LungCADLib.fusion.grouping import DrawnNodule, group_contours, is_speck, join_nodules
+from LungCADLib.fusion.likeness import is_of_plan
 from LungCADLib.geometry.islands import split_far_islands
 from LungCADLib.geometry.overlay import unite
 from LungCADLib.imaging.contours import Contour
@@ -20,22 +21,36 @@ class SegmentError(InputError):
     """The masks and the segment that was named do not come to one nodule."""
 
 
-def choose_nodule(contours: Sequence[Contour], segment: str = "") -> DrawnNodule:
-    """The only nodule or the one that `segment` names, with all its readers and without specks.
+def choose_nodule(contours: Sequence[Contour], segment: str = "", default: str = "") -> DrawnNodule:
+    """The only nodule or the one that `segment` names, with its readers and without specks.
 
     `segment` is a name, id or label value. "1:2" is the second largest piece of label 1.
+    Nothing else of its file is fused with it, unless the file holds several nodules and is no
+    treatment plan: then the name picks a nodule with all its readers.
+    `default` picks a nodule where no segment is named, if the masks have one of that name.
     """
-    name, piece = _split_segment(contours, segment)
+    has_default = any(contour.is_named(default) for contour in contours)
+    name, piece = _split_segment(contours, segment or (default if has_default else ""))
     named = [contour for contour in contours if name and contour.is_named(name)]
     if name and not named:
         raise SegmentError(
             f"the mask has no segment {segment!r}, only {_listed([[c] for c in contours])}"
         )
     # Beside a named tumour, a plan's organs would only take time.
-    nodules = group_contours(
-        [c for c in contours if not named or c in named or not c.is_organ_sized]
-    )
-    nodules = [n for n in nodules if not name or any(part.is_named(name) for part in n.parts)]
+    contours = [c for c in contours if not named or c in named or not c.is_organ_sized]
+    sources = {contour.source for contour in named}
+    beside = [c for c in contours if c.source in sources and c not in named]
+    if beside and (
+        any(map(is_of_plan, named + beside)) or (segment and len(group_contours(contours)) == 1)
+    ):
+        contours = [contour for contour in contours if contour not in beside]
+    nodules = group_contours(contours)
+    if name:
+        nodules = [
+            _with_readers_named(nodule, name, sources)
+            for nodule in nodules
+            if any(part.is_named(name) for part in nodule.parts)
+        ]
     if piece:
         if piece > len(nodules):
             raise SegmentError(f"{name!r} has only {len(nodules)} piece(s)")
@@ -49,6 +64,15 @@ def choose_nodule(contours: Sequence[Contour], segment: str = "") -> DrawnNodule
         notes.append(_check_one_label(nodules, name))
     chosen = join_nodules(nodules) if len(nodules) > 1 else nodules[0]
     return replace(chosen, notes=(*chosen.notes, *dict.fromkeys(notes)))
+
+
+def _with_readers_named(nodule: DrawnNodule, name: str, sources: set[str]) -> DrawnNodule:
+    """The nodule, with a note of any other segments of these files that count as its readers."""
+    others = [part for part in nodule.parts if part.source in sources and not part.is_named(name)]
+    if not others:
+        return nodule
+    note = f"{name!r} is fused with its other readers, {_listed([others])}"
+    return replace(nodule, notes=(*nodule.notes, note))
 
 
 def _split_segment(contours: Sequence[Contour], segment: str) -> tuple[str, int]:

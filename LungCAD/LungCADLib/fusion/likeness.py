@@ -27,6 +27,8 @@ _GROWN_MARGIN_MM = 2.5
 _READER = re.compile(r"reader|rater|observer|annotat|radiologist|expert|reviewer")
 _LESION = re.compile(r"gtv|nodule|tumou?r|lesion|mass|cancer|neoplasm")
 _TARGET = re.compile(r"(?<![a-z])(i?ctv|ptv|itv|igtv|prv)")
+# Outlines that were made on a PET follow the tracer's uptake, and not the edge on the CT.
+_UPTAKE = re.compile(r"(?<![a-z])(suv|pet(?![a-z])|fdg|mtv|btv)")
 _AROUND_OR_WITHIN = re.compile(
     r"(?<![a-z])(margin|ring|shell|peri-?tumo|peri-?nod|(iso)?dose|core|necro|cavity"
     r"|solid[ _-](part|comp|port)|\d ?mm exp|exp(anded)?[ _\d])|\+ ?\d|^solid$"
@@ -59,12 +61,20 @@ def are_alike(
     return declared or (share >= SURE_OVERLAP and not (share > 0.98 and _is_grown(larger, smaller)))
 
 
+def is_of_plan(contour: Contour) -> bool:
+    """Whether a contour is a treatment plan's, by its format or by a name such as GTV."""
+    name = contour.name.lower()
+    return contour.in_plan or "gtv" in name or bool(_TARGET.search(name))
+
+
 def _structure(contour: Contour, one_file: bool) -> str:
     """What the name says that a contour is. Empty for a lesion, and where it does not say."""
     name = contour.name.lower()
     unnamed = name.startswith("label ")  # A label map's labels go by the file's name.
     if found := _TARGET.search(Path(contour.source).name.lower() if unnamed else name):
         return found[0]
+    if _UPTAKE.search(name):
+        return "uptake"
     if found := _AROUND_OR_WITHIN.search(name):
         return found[0]
     # In a file of their own, a reader may have named a nodule after its place.

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.file_kinds import check_exists, wrong_kind
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
@@ -37,7 +37,7 @@ def read_scan(
     """
     if isinstance(path, sitk.Image):
         if series is not None:
-            raise InputError("--series is for DICOM, not for a single image")
+            raise InputError(Setting("series"), " is for DICOM, not for a single image")
         return _scan_of(
             Volume.from_sitk(single_volume(path, "The image")), "image", "The image", []
         )
@@ -47,7 +47,7 @@ def read_scan(
         if not is_image_file(path):
             return _read_dicom(path, None if series is None else str(series), allow_gaps)
         if series is not None:
-            raise InputError(f"--series is for DICOM, and {path} is a single image")
+            raise InputError(Setting("series"), f" is for DICOM, and {path} is a single image")
         warnings: list[str] = []
         # A name in a legacy encoding is not valid Unicode, and could not be stored.
         name = path.name[: -len(image_suffix(path))].encode(errors="replace").decode()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from LungCADLib.errors import InputError, explain
+from LungCADLib.errors import Fault, InputError, explain, faults
 from LungCADLib.models.card import CARD_FILE, ModelCard
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class Model:
         except OSError as error:
             raise InputError(f"{self.folder} is not a model: it has no {CARD_FILE}") from error
         except ValidationError as error:
-            raise InputError(f"The {CARD_FILE} in {self.folder} is not valid: {error}") from error
+            raise InputError(
+                f"The {CARD_FILE} in {self.folder} is not valid: {faults(error)[0]}"
+            ) from error
         if self.card.task != task:
             raise InputError(f"{self.folder} holds a model for '{self.card.task}', not '{task}'")
         for name in self.card.files.values():
@@ -55,11 +57,9 @@ class Model:
         try:
             return _adapter(kind).validate_python(self.card.preprocessing)
         except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, ("preprocessing", *problem["loc"])))
-            raise InputError(
-                f"The {CARD_FILE} in {self.folder} is not valid ({where}: {problem['msg']})"
-            ) from error
+            place, problem = faults(error)[0]
+            fault = Fault(("preprocessing", *place), problem)
+            raise InputError(f"The {CARD_FILE} in {self.folder} is not valid: {fault}") from error
 
     def roles(self, prefix: str) -> list[str]:
         """The parts whose role starts so, of which there must be one at least."""
@@ -84,6 +84,8 @@ def usable_threads() -> int:
 def open_session(onnx_model: bytes) -> "InferenceSession":
     import onnxruntime
 
+    # Builds that report through Windows' event tracing ignore the variable that the package sets.
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     if "OMP_NUM_THREADS" in os.environ:
         options.intra_op_num_threads = usable_threads()

@@ -119,9 +119,7 @@ def read_nodule(
             mask, image, warnings.append, wanted=wanted, source=f"mask {n}"
         )
     ]
-    if not segment and any(contour.is_named(loading.default_segment) for contour in contours):
-        segment = loading.default_segment
-    nodule = choose_nodule(contours, segment)
+    nodule = choose_nodule(contours, segment, loading.default_segment)
     warnings += [note for note in nodule.notes if note != ONE_READER_NOTE or len(masks) > 1]
     volume = image.volume_around(nodule.masks)
     mask = fuse_masks(nodule.masks, loading.method, loading.threshold, volume.grid)

@@ -23,6 +23,13 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
     parser.add_argument("--model", type=Path, metavar="DIR", help="as saved by `lungcad study`")
     parser.add_argument(
+        "--clinical",
+        type=Path,
+        metavar="FILE",
+        help="a CSV or XLSX table with a row for each patient, for a model that takes clinical "
+        "columns",
+    )
+    parser.add_argument(
         "--heat-maps", type=Path, metavar="DIR", help="write a network's heat maps here, as NRRD"
     )
     parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
@@ -41,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.heat_maps,
         arguments.workers,
         lambda caution: print(f"lungcad: warning: {caution}", file=sys.stderr),
+        arguments.clinical,
     )
     for note in [note for note in notes if note.status == "failed"][:_MOST_SHOWN]:
         print(f"lungcad: {note.id}: failed: {note.message}", file=sys.stderr)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.islands import surface_lps_mm
 from LungCADLib.geometry.overlay import assign_layers
@@ -23,7 +23,7 @@ class Contour:
     `mask` is trimmed, and `source_grid` is the whole grid it was drawn on. `source` names the
     file or node. The contours of one `layer` of a source are taken for one reader's. `key` is
     what the source knows it by: a segment's id or number, or a label's value. `frame_uid` is
-    the DICOM frame of reference.
+    the DICOM frame of reference. `in_plan` says that it is a structure of an RTSTRUCT.
     """
 
     name: str
@@ -33,6 +33,7 @@ class Contour:
     key: str = ""
     source_grid: Grid | None = None
     frame_uid: str = ""
+    in_plan: bool = False
 
     @property
     def reader(self) -> tuple[str, int]:
@@ -86,7 +87,9 @@ def layered(contours: Sequence[Contour]) -> list[Contour]:
 
 def required_ct(ct: Volume | None, path: Path) -> Volume:
     if ct is None:
-        raise InputError(f"{path} holds outlines without voxels, so it needs its CT (--image)")
+        raise InputError(
+            f"{path} holds outlines without voxels, so it needs its CT (", Setting("image"), ")"
+        )
     return ct
 
 

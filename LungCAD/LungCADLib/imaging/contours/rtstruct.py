@@ -48,7 +48,9 @@ def rtstruct_contours(
             exclusive = all(item.ContourGeometricType == _EXCLUSIVE for item in drawn[number])
             mask = _fill(polygons, grid, exclusive, _is_traced(polygons, dataset, title, warn))
         frame_uid = str(structure.get("ReferencedFrameOfReferenceUID") or "")
-        contours.append(Contour(name, mask, str(path), 0, str(number), ct.grid, frame_uid))
+        contours.append(
+            Contour(name, mask, str(path), 0, str(number), ct.grid, frame_uid, in_plan=True)
+        )
     return layered(contours)
 
 

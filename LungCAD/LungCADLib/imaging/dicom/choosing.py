@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, Setting
 from LungCADLib.imaging.dicom.series import Inventory, Series
 
 _MAX_LISTED = 30
@@ -32,7 +32,9 @@ def choose_series(inventory: Inventory, wanted: str | None, source: object) -> S
             else f"{len(plausible)} CT series"
         )
         raise InputError(
-            f"{source} holds {cause}. Choose one with --series:{_listing(plausible, found)}"
+            f"{source} holds {cause}. Choose one with ",
+            Setting("series"),
+            f":{_listing(plausible, found)}",
         )
     return plausible[0]
 

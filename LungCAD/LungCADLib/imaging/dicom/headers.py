@@ -217,8 +217,7 @@ def reporting_damage(file: SourceFile) -> Iterator[None]:
                 f"{file} writes numbers with commas, which DICOM forbids and which cannot be "
                 "read here. Export it again, with the program set to decimal points"
             ) from error
-        cause = "truncated or damaged" + (", or encrypted" if file.member else "")
-        raise InputError(f"{file} is {cause}") from error
+        raise InputError(f"{file} is truncated or damaged") from error
 
 
 def starts_as_dicom(stream: IO[bytes]) -> bool:

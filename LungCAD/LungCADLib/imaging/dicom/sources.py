@@ -13,6 +13,9 @@ from LungCADLib.errors import InputError
 from LungCADLib.files import is_litter, whole_file
 
 FILE_LIST_ENDING = ".series.json"
+_ENCRYPTED = 0x1
+# Compressions that Python's zipfile lacks. Windows Explorer uses the first for large archives.
+_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 
 
 @dataclass(frozen=True, order=True)
@@ -54,7 +57,17 @@ class FileOpener:
         if self._archive is None or self._archive.filename != str(file.path):
             self.close()
             self._archive = zipfile.ZipFile(file.path)
-        return self._archive.open(file.member)
+        member = self._archive.getinfo(file.member)
+        if member.flag_bits & _ENCRYPTED:
+            raise InputError(f"{file.path} is encrypted. Unpack it first, and give the folder")
+        try:
+            return self._archive.open(member)
+        except NotImplementedError as error:
+            method = _METHODS.get(member.compress_type, f"method {member.compress_type}")
+            raise InputError(
+                f"{file.path} is compressed with {method}, which LungCAD can't read. Unpack it "
+                "first, and give the folder"
+            ) from error
 
 
 def list_files(path: Path) -> Iterator[SourceFile]:
