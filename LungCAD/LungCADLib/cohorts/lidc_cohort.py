@@ -19,9 +19,9 @@ from LungCADLib.imaging.contours.lidc_xml import lidc_contours
 from LungCADLib.imaging.dicom.headers import read_source_datasets
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.jobs.dispatch import map_in_workers
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.tables import write_table
-from LungCADLib.workflows.runner import map_in_workers
 
 COHORT_FILE, LEFT_OUT_FILE = "cohort.csv", "left_out.csv"
 # Enough for a network's whole patch, at the paper's voxel sizes or on 5 mm slices.

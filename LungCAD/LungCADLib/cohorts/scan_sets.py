@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan, find_scans
-from LungCADLib.workflows.runner import map_in_workers
+from LungCADLib.jobs.dispatch import map_in_workers
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.imaging.patients import PatientKeys
 
 # What is measured of an outline reaches no further than this beyond it.
 _CLEAR_OF_GAP_MM = 10.0
@@ -37,7 +38,7 @@ class DicomSeries:
     """The source of a scan read from DICOM. The tuples have one entry per slice of the volume.
 
     Where the files have no series UID, `uid` is one that was derived from their images.
-    `patient_key` is equal for two scans of one patient, and empty where the files name nobody.
+    `patient_keys` tell patients apart, and are empty where the files name nobody.
     `frame_numbers` count from 1 within each file. Where `resampled` is set, the volume's slices
     are not the source's, and the tuples give the nearest source image.
     """
@@ -49,11 +50,15 @@ class DicomSeries:
     files: tuple[SourceFile, ...]
     image_numbers: tuple[int, ...]
     frame_numbers: tuple[int, ...] = ()
-    patient_key: str = ""
+    patient_keys: PatientKeys = PatientKeys()
     resampled: bool = False
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
     technique: Technique = Technique()
+
+    @property
+    def patient_key(self) -> str:
+        return self.patient_keys.written
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 from tqdm import tqdm
 
 from LungCADLib.errors import explain
+from LungCADLib.jobs.dispatch import map_in_workers
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import CohortNodule, Loading, load_image, load_nodule
-from LungCADLib.workflows.runner import map_in_workers
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from LungCADLib.errors import InputError
+from LungCADLib.jobs.startup import start_quickly
 from LungCADLib.radiomics.settings import ENGINES, Parameters, RadiomicsSettings
-from LungCADLib.workflows.startup import start_quickly
 
 _MOST_SHOWN = 20
 

@@ -8,7 +8,7 @@ from typing import Any
 from LungCADLib.errors import InputError
 from LungCADLib.file_kinds import TABLE_ENDINGS
 from LungCADLib.fusion_methods import DEFAULT_METHOD
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 
 def register(subparsers: Any) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from LungCADLib.workflows.startup import start_quickly
+from LungCADLib.jobs.startup import start_quickly
 
 _MOST_SHOWN = 20
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
 from math import inf
 from typing import IO, Literal, NamedTuple
 
@@ -27,6 +26,7 @@ from LungCADLib.imaging.dicom.plain_ct import (
 )
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.limits import check_voxel_count
+from LungCADLib.imaging.patients import PatientKeys, patient_keys
 
 _CT_IMAGE_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "2.2"))
 _FUNCTIONAL_GROUPS = (
@@ -80,12 +80,16 @@ class SeriesHeader:
     number: int | None
     description: str
     study_date: date | None
-    patient_key: str
+    patient_keys: PatientKeys
     modality: str
     body_part: str
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
     has_uid: bool = True
+
+    @property
+    def patient_key(self) -> str:
+        return self.patient_keys.written
 
 
 class PixelEncoding(NamedTuple):
@@ -242,7 +246,7 @@ def _series_header(file: SourceFile, dataset: Dataset, is_ct_image: bool) -> Ser
         number=integer(dataset, "SeriesNumber"),
         description=label(dataset, "SeriesDescription"),
         study_date=study_date,
-        patient_key=patient and _patient_key(patient, text(dataset, "PatientBirthDate")),
+        patient_keys=patient_keys(patient, text(dataset, "PatientBirthDate")),
         modality=text(dataset, "Modality").upper() or ("CT" if is_ct_image else ""),
         body_part=text(dataset, "BodyPartExamined").upper(),
         age_years=_age_years(dataset, study_date),
@@ -271,12 +275,6 @@ def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
 
 def _somebody(name: object) -> str:
     return "" if not name or _NOBODY.fullmatch(str(name)) else str(name)
-
-
-@lru_cache(maxsize=64)
-def _patient_key(patient: str, birth_date: str) -> str:
-    # A slow hash, since the key is stored with results and hospital numbers are short.
-    return hashlib.pbkdf2_hmac("sha256", patient.encode(), birth_date.encode(), 10_000)[:8].hex()
 
 
 def check_pixel_length(dataset: Dataset, length: int, file: object) -> None:

@@ -70,7 +70,7 @@ def load_series(series: Series, *, allow_gaps: bool = False) -> Scan:
         files=tuple(slices[at].file for at in nearest),
         image_numbers=tuple(at + 1 if (n := numbers[at]) is None else n for at in nearest),
         frame_numbers=tuple(slices[at].frame + 1 for at in nearest),
-        patient_key=header.patient_key,
+        patient_keys=header.patient_keys,
         resampled=bool(resamplings),
         age_years=header.age_years,
         sex=header.sex,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from LungCADLib.imaging.dicom.headers import (
     read_header,
 )
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
+from LungCADLib.imaging.patients import same_patient
 from LungCADLib.imaging.stacking import plane_grid
 
 SAME_POSITION_MM = 0.02
@@ -117,12 +119,12 @@ def series_of(read: Iterable[tuple[SourceFile, FileHeader | None]]) -> Inventory
         slices[uid] += found.slices
         problems[uid] += [found.problem] if found.problem else []
         folders[uid].add(file.location.parent)
-        patients[uid].add(found.series.patient_key)
+        patients[uid].add(found.series.patient_keys)
 
     series: list[Series] = []
     without_uid = [header for uid, header in headers.items() if slices[uid] and not header.has_uid]
     for uid, header in headers.items():
-        if len(patients[uid] - {""}) > 1:
+        if not all(starmap(same_patient, combinations(filter(None, patients[uid]), 2))):
             problems[uid].append("The images of one series name different patients")
         beside = [stray for folder in sorted(folders[uid]) for stray in strays.get(folder, [])]
         if header.has_uid:
