@@ -10,7 +10,7 @@ from LungCADLib.analysis.assessment import Assessor
 from LungCADLib.analysis.progress import Stages
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.anatomy.chest import Chest, find_chest
-from LungCADLib.anatomy.lobe_files import read_lobe_file
+from LungCADLib.anatomy.lobe_files import check_sides, read_lobe_file
 from LungCADLib.anatomy.lobes import Anatomy, LobeSource, find_lobes
 from LungCADLib.anatomy.lungs import NoLungsError
 from LungCADLib.anatomy.quality import chest_warnings
@@ -32,6 +32,7 @@ from LungCADLib.findings.types import (
 )
 from LungCADLib.geometry.islands import nearby_pairs
 from LungCADLib.geometry.volume import Volume
+from LungCADLib.imaging.patients import PatientKeys
 from LungCADLib.imaging.scan import Scan, Technique
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.presence import is_clear
@@ -102,6 +103,7 @@ def _without_nodules(
         warnings.append("No lungs were found, so the side is unknown.")
     if chest:
         lungs = {side: lung for side, lung in chest.lungs.by_side.items() if not lung.is_empty}
+        check_sides(lobes, lungs)
         warnings += chest_warnings(scan.volume, chest)
         with stages("lobes"):
             undivided = {side: lung for side, lung in lungs.items() if side not in sources}
@@ -248,6 +250,7 @@ def scan_facts(scan: Scan, whole_lungs: bool = False) -> ScanFacts:
         center_lps_mm=tuple(volume.grid.corners_lps_mm().mean(axis=0)),
         whole_lungs=whole_lungs,
         slice_thickness_mm=round(scan.slice_thickness_mm, 3),
+        patient_keys=series.patient_keys if series else PatientKeys(),
         technique=series.technique if series else Technique(),
         series_uid=series.uid if series else None,
         study_date=series.study_date if series else None,

@@ -137,6 +137,8 @@ def _prior_warnings(findings: Findings) -> Iterator[str]:
     places = [(nodule, nodule.in_prior) for nodule in unjudged if nodule.in_prior]
     if ids := _ids(nodule for nodule, at in places if not at.covered and not nodule.prior_id):
         yield f"The prior does not cover the place of {ids}."
+    if ids := _ids(nodule for nodule, at in places if not at.visible and not nodule.change):
+        yield f"The prior is too coarse to show {ids}, so no change is judged."
     if ids := _ids(nodule for nodule, at in places if at.covered and not at.sure):
         yield f"The lung around {ids} did not line up well with the prior; check the match."
 

@@ -9,6 +9,8 @@ from LungCADLib.guidelines.facts import Category
 from LungCADLib.guidelines.lung_rads import CATEGORY_URGENCY, advise
 
 CONFIDENT = 0.5
+# The confidence of another detector's mark that came without a score: listed, but in doubt.
+UNSCORED = 0.4999
 _MOST_NAMED = 4
 _FEWEST_INFECTED_MARKS = 4
 

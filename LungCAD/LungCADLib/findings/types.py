@@ -10,14 +10,18 @@ from pydantic import Field
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
+from LungCADLib.findings.priors import LikeForLike
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient, Trait
 from LungCADLib.guidelines.facts import Density as Density
 from LungCADLib.guidelines.growth import Change, Growth
 from LungCADLib.guidelines.size import Size
+from LungCADLib.imaging.patients import PatientKeys
 from LungCADLib.imaging.scan import Technique
+from LungCADLib.other_findings.coronary_calcium import CoronaryCalcium
 from LungCADLib.other_findings.dense_lung import Opacity as Opacity
+from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
 
@@ -79,11 +83,15 @@ class Reason(Frozen):
 
 
 class Place(Frozen):
-    """Where a point lies in the other scan. `sure` says that the lung around it lined up."""
+    """Where a point lies in the other scan. `sure` says that the lung around it lined up.
+
+    It is not `visible` where that scan is too coarse to show the nodule.
+    """
 
     center_lps_mm: Point
     covered: bool
     sure: bool
+    visible: bool = True
 
 
 class Visit(Frozen):
@@ -165,6 +173,7 @@ class PriorNodule(Outlined):
     urgency: Urgency = Urgency.NONE
     tracking_uid: str | None = None
     earlier_visits: tuple[Visit, ...] = ()
+    like_for_like: LikeForLike | None = None
 
 
 class WeakMark(Frozen):
@@ -201,6 +210,12 @@ class ScanFacts(Frozen):
     sex: Literal["female", "male"] | None = None
     whole_lungs: bool = False
     technique: Technique = Technique()
+    patient_keys: PatientKeys = PatientKeys()
+
+    @property
+    def patient(self) -> PatientKeys:
+        """Who the patient is. Results before 0.3.0 have only `patient_key`."""
+        return self.patient_keys or PatientKeys(self.patient_key or "")
 
 
 class Prior(Frozen):
@@ -318,6 +333,8 @@ class Findings(Frozen):
     lobe_sources: dict[Side, Literal["fissures", "position", "segmentation"]] = Field(default={})
     opacities: tuple[Opacity, ...] = ()
     infection: Infection | None = None
+    emphysema: Emphysema | None = None
+    coronary_calcium: CoronaryCalcium | None = None
     weak_marks: tuple[WeakMark, ...] = ()
     detector_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None
