@@ -2,9 +2,9 @@
 
 from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.growth import VOLUME_NOISE
-from LungCADLib.reports.wording import when
 
 WIDTH, HEIGHT = 440, 130
+FONTS = "Arial, Helvetica, Liberation Sans, DejaVu Sans, sans-serif"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, WIDTH - 48, 20, HEIGHT - 20
 # Labels closer than this would overlap.
 _LABEL_WIDTH = 80
@@ -38,10 +38,11 @@ def volume_chart(nodule: Nodule) -> str:
         parts.append(f'<circle cx="{x}" cy="{y}" r="3" fill="#1f5fa8"/>')
         if labelled - x >= _LABEL_WIDTH:
             parts.append(f'<text x="{x}" y="{y - 7:.1f}">{visit.volume_mm3:.0f} mm³</text>')
-            parts.append(f'<text x="{x}" y="{HEIGHT - 6}">{when(visit)}</text>')
+            when = visit.study_date or f"{-visit.days_ago} d"
+            parts.append(f'<text x="{x}" y="{HEIGHT - 6}">{when}</text>')
             labelled = x
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="11" '
+        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="{FONTS}" font-size="11" '
         f'text-anchor="middle">{"".join(parts)}</svg>'
     )

@@ -1,0 +1,113 @@
+"""The report with its pictures and its appendix: all that the page and the PDF show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.geometry.volume import Volume
+from LungCADLib.reports.chart import volume_chart
+from LungCADLib.reports.content import Report, Section
+from LungCADLib.reports.figures import Figure, lost_figure, nodule_figure
+from LungCADLib.reports.lungs_picture import lungs_picture
+from LungCADLib.reports.pictures import Picture, other_pictures
+
+# Nobody looks at more, and a miliary pattern has a thousand. The rest are only listed.
+MOST_PICTURED, MOST_DOUBTFUL_PICTURED = 30, 6
+
+
+@dataclass(frozen=True)
+class Image:
+    """The bytes of a JPEG or an SVG file, and a caption."""
+
+    format: str
+    data: bytes
+    caption: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """A finding's line of the report, over rows of its pictures. It is never split by a page."""
+
+    line: str
+    rows: list[list[Image]]
+
+
+@dataclass(frozen=True)
+class Document:
+    """`labels` are the page's own few words, by their English."""
+
+    language: str
+    paper: str
+    title: str
+    status: str
+    signed: bool
+    identity: dict[str, str]
+    sections: Sequence[Section]
+    lungs: Image | None
+    cards: list[Card]
+    appendix: list[Section]
+    doubtful_cards: list[Card]
+    labels: dict[str, str]
+    notice: str
+
+
+def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
+    """The report with pictures of `volume`, the CT that `analysis` was made of."""
+    say, findings = report.say, report.findings
+    nodules, doubtful = report.nodules[:MOST_PICTURED], report.doubtful[:MOST_DOUBTFUL_PICTURED]
+
+    def nodule_card(nodule: Nodule) -> Card:
+        line = say.text("doubtful_line", nodule) if nodule.doubtful else report.line(nodule.id)
+        card = _card(report, line, nodule_figure(volume, analysis, nodule))
+        if chart := volume_chart(nodule):
+            card.rows.append([Image("svg", chart.encode(), say.text("chart_caption"))])
+        return card
+
+    cards = [nodule_card(nodule) for nodule in nodules]
+    for before in report.lost[:MOST_PICTURED]:
+        figure = lost_figure(volume, analysis, before)
+        cards.append(_card(report, say.text("lost_line", before), figure))
+    for other in findings.reported_other_findings:
+        figure = Figure(
+            other.id, other_pictures(volume, other, analysis.other_masks.get(other.id)), []
+        )
+        cards.append(_card(report, say.text("other_line", other), figure))
+
+    appendix = [
+        Section(nodule.id, nodule.name, say.lines("nodule_details", nodule))
+        for nodule in (*nodules, *doubtful)
+    ]
+    lungs = lungs_picture(analysis, [*report.nodules, *doubtful])
+    return Document(
+        language=say.language,
+        paper=say.paper,
+        title=report.title,
+        status=report.status,
+        signed=bool(findings.signed),
+        identity=report.identity,
+        sections=report.sections,
+        lungs=lungs and _image(lungs, say.text("lungs_caption")),
+        cards=[card for card in cards if card.rows],
+        appendix=[*appendix, Section("exam", say.word("The exam"), say.lines("exam_details"))],
+        doubtful_cards=[nodule_card(nodule) for nodule in doubtful],
+        labels={
+            "images": say.word("Images"),
+            "scale": say.word("The bar in each image is 10 mm."),
+            "appendix": say.word("Appendix"),
+        },
+        notice=say.text("notice"),
+    )
+
+
+def _card(report: Report, line: str, figure: Figure) -> Card:
+    word = report.say.word
+    now = [_image(picture, word(picture.label)) for picture in figure.pictures]
+    before = [
+        _image(picture, f"{word('earlier CT')}, {word(picture.label)}")
+        for picture in figure.prior_pictures
+    ]
+    return Card(line, [row for row in (now, before) if row])
+
+
+def _image(picture: Picture, caption: str) -> Image:
+    return Image("jpg", picture.jpeg(), caption)
