@@ -9,6 +9,7 @@ from drawing import ball
 from label_files import write_labels
 from LungCADLib.detection.imported import read_marks
 from LungCADLib.errors import InputError
+from LungCADLib.findings.doubt import CONFIDENT, UNSCORED
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.dicom.sources import SourceFile
@@ -54,14 +55,37 @@ def test_a_table_gives_this_scans_rows_best_first(read, warnings):
     assert (marks[0].source, marks[0].outline, warnings) == ("theirs.csv", None, [])
 
 
-def test_other_usual_headers_name_the_scan_and_the_score(read):
+@pytest.mark.parametrize("score", ["Score", "conf", "p", "Nodule probability", "pred_score"])
+def test_other_usual_headers_name_the_scan_and_the_score(read, score):
     text = table("case_08", "case_07").replace("seriesuid", "Series UID")
-    assert facts(read(text.replace("probability", "Score"))) == [(40, 30, -100, None, 0.2)]
+    assert facts(read(text.replace("probability", score))) == [(40, 30, -100, None, 0.2)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "coordX,coordY,coordZ,nodule_id,malignancy_score\n40,30,-100,1,0.9\n",
+        "coordX,coordY,coordZ,output,probability\n40,30,-100,1,\n",
+    ],
+)
+def test_a_mark_without_a_score_is_not_sure(read, text):
+    assert read(text)[0].confidence == UNSCORED < CONFIDENT
+
+
+def test_every_spelling_of_this_scans_name_is_matched(read, warnings):
+    marks = read(table("case_07", "Case 7", "**case_07**", "ct/case-07.nii.gz", "case_8", "case_9"))
+    assert ([mark.confidence for mark in marks], warnings) == ([0.4, 0.3, 0.2, 0.1], [])
+
+
+@pytest.mark.parametrize("others", [("csae_07", "case_08"), ("case_07_0000", "x")])
+def test_a_row_whose_scan_is_nearly_this_one_is_named(read, warnings, others):
+    assert len(read(table("case_07", *others))) == 1
+    assert f"has for {others[0]!r} are left out" in warnings[0]
 
 
 def test_a_spreadsheets_table_needs_only_positions(read):
     text = "\ufeffMy marks\nCoordX;CoordY;CoordZ;Diameter_mm\n40,5;30;-100;8,5\n-20;50;-120;-1\n"
-    assert facts(read(text)) == [(40.5, 30, -100, 8.5, 1), (-20, 50, -120, None, 1)]
+    assert facts(read(text)) == [(40.5, 30, -100, 8.5, UNSCORED), (-20, 50, -120, None, UNSCORED)]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +111,7 @@ def test_a_cohorts_table_may_have_no_mark_on_this_scan(read, warnings, scan, oth
 
 
 @pytest.mark.parametrize(
-    "others", [("case_08",), ("case_08", "case_7"), ("case_08", "case_07_0000"), (UID, "1.2.3.4")]
+    "others", [("case_08",), ("case_08", "csae_07"), ("case_08", "case_07_0000"), (UID, "1.2.3.4")]
 )
 def test_a_name_that_looks_like_a_mistake_is_refused(read, others):
     with pytest.raises(InputError, match="no marks for this scan, which is 'case_07'"):
@@ -98,7 +122,8 @@ def test_a_name_that_looks_like_a_mistake_is_refused(read, others):
     ("content", "message"),
     [
         (table("a/case_07.nrrd", "b/case_07.nrrd"), "either could be this scan"),
-        (table("case_07", "**case_07**"), "either could be this scan"),
+        ("coordX,coordY,coordZ,output\n40,30,-100,0.1\n", "has numbers under 'output'"),
+        ("coordX,coordY,coordZ,a_score,b_score\n40,30,-100,0,1\n", "'a_score' and 'b_score'"),
         (table("case_07", ""), "line 3, column seriesuid"),
         (HEADER + "case_07,256,300,40,0.5\n", r"\(256, 300, 40\), outside the scan"),
         (HEADER + "case_07,40,30,-100,85\n", "from 0 to 1"),
@@ -134,7 +159,7 @@ def test_monais_bundle_and_tutorial_are_read_in_both_box_modes(read, box):
 @pytest.mark.parametrize("box", [[10, 20, 30, 18, 28, 38], [14, 24, 34, 8, 8, 8]])
 def test_a_box_that_is_valid_in_both_modes_is_the_smaller(read, box):
     scan = replace(SCAN, volume=Volume(SCAN.volume.voxels, replace(GRID, origin_lps_mm=(0, 0, 0))))
-    assert facts(read({"box": [box]}, scan)) == [(14, 24, 34, 8, 1)]
+    assert facts(read({"box": [box]}, scan)) == [(14, 24, 34, 8, UNSCORED)]
 
 
 def test_marks_in_ras_are_noticed_though_they_fall_inside(read, warnings):
@@ -160,6 +185,22 @@ def test_each_blob_of_a_label_map_is_a_mark_with_its_outline(tmp_path, labels, n
     assert sum(mark.outline.voxels.sum() for mark in marks) == NODULES.sum()
 
 
+@pytest.mark.parametrize("shape", ["box", "frame", "rectangle", "ball"])
+def test_a_shape_around_a_nodule_is_a_place_and_no_outline(shape):
+    labels = np.zeros_like(NODULES)
+    z, y, x = GRID.nearest_voxel(CENTERS[0])
+    box = labels[z - 3 : z + 4, y - 3 : y + 4, x - 3 : x + 4]
+    if shape == "ball":
+        labels[ball(CENTERS[0], 10, GRID).voxels] = 1
+    box[3 if shape == "rectangle" else ...] |= shape != "ball"
+    if shape == "frame":
+        box[:, 1:-1, 1:-1] = 0
+    # Against the chest wall, only its shape shows that a box is no outline.
+    scan = SCAN if shape == "ball" else replace(SCAN, volume=Volume(NODULES * 0 + 20, GRID))
+    (mark,) = read_marks(Volume(labels, GRID).to_sitk(), scan)
+    assert (tuple(mark.center_lps_mm), mark.outline) == (CENTERS[0], None)
+
+
 def test_totalsegmentators_folder_and_an_image_in_memory_are_read(tmp_path):
     write_labels(tmp_path / "lung_nodules.nii.gz", NODULES, GRID)
     assert len(read_marks(tmp_path, SCAN)) == 3
@@ -177,7 +218,7 @@ def test_a_single_voxel_is_a_place_without_an_outline():
     labels = np.zeros_like(NODULES)
     labels[GRID.nearest_voxel(CENTERS[0])] = 1
     (mark,) = read_marks(Volume(labels, GRID).to_sitk(), SCAN)
-    assert (facts([mark]), mark.outline) == ([(*CENTERS[0], None, 1)], None)
+    assert (facts([mark]), mark.outline) == ([(*CENTERS[0], None, UNSCORED)], None)
 
 
 def test_a_map_of_lobes_or_of_another_scan_is_refused():

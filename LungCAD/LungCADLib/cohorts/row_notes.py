@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from LungCADLib.errors import InputError
+from LungCADLib.file_kinds import kind_of
 from LungCADLib.tables import write_table
 
 
@@ -26,6 +27,8 @@ def check_out(out: Path, what: str, *inputs: Path) -> None:
     """Refuses to write `what` over an input, a folder, or a file that is no table."""
     if out.is_dir():
         raise InputError(f"{out} is a folder; name a CSV file for the {what}")
+    if kind_of(out) == "a workbook":
+        raise InputError(f"The {what} are written as CSV; name a file that ends in .csv, not {out}")
     for path in (out, notes_path(out)):
         if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
             raise InputError(f"The {what} would overwrite {path}; choose another name")

@@ -1,7 +1,7 @@
 """A CT as it was read, with what is known of its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
@@ -50,7 +50,7 @@ class DicomSeries:
     files: tuple[SourceFile, ...]
     image_numbers: tuple[int, ...]
     frame_numbers: tuple[int, ...] = ()
-    patient_keys: PatientKeys = PatientKeys()
+    patient_keys: PatientKeys = field(default_factory=PatientKeys)
     resampled: bool = False
     age_years: float | None = None
     sex: Literal["female", "male"] | None = None
