@@ -18,7 +18,7 @@ from LungCADLib.findings.types import Findings, Nodule, PriorNodule
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.patient import identity
-from LungCADLib.reports.template import Wording
+from LungCADLib.reports.template import Wording, site_template
 
 # Each section's macro in the template, and its heading. One without lines is left out.
 SECTIONS = {
@@ -80,12 +80,15 @@ class Report:
         return self.say.text("nodule_line", self.findings.nodule(id))
 
 
-def build_report(findings: Findings, scan: Scan | None = None) -> Report:
-    """The report on these findings. Without the `scan`, it does not name the patient."""
+def build_report(findings: Findings, scan: Scan | None = None, own_wording: bool = False) -> Report:
+    """The report on these findings. Without the `scan`, it does not name the patient.
+
+    With `own_wording`, it is in LungCAD's English even where the site has a template.
+    """
     if not findings.conclusion.headline:  # Results of 0.1.0 were stored without one.
         findings = interpret(findings)
     facts = _facts(findings, scan)
-    say = Wording(facts)
+    say = Wording(facts, None if own_wording else site_template())
     sections = (Section(key, say.word(name), say.lines(key)) for key, name in SECTIONS.items())
     return Report(
         findings=findings,

@@ -77,6 +77,11 @@ def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
         Section(nodule.id, nodule.name, say.lines("nodule_details", nodule))
         for nodule in (*nodules, *doubtful)
     ]
+    appendix += [
+        Section(other.id, say.word(other.label), say.lines("other_details", other))
+        for other in findings.reported_other_findings
+    ]
+    appendix.append(Section("exam", say.word("The exam"), say.lines("exam_details")))
     lungs = lungs_picture(analysis, [*report.nodules, *doubtful])
     return Document(
         language=say.language,
@@ -88,7 +93,7 @@ def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
         sections=report.sections,
         lungs=lungs and _image(lungs, say.text("lungs_caption")),
         cards=[card for card in cards if card.rows],
-        appendix=[*appendix, Section("exam", say.word("The exam"), say.lines("exam_details"))],
+        appendix=[section for section in appendix if section.lines],
         doubtful_cards=[nodule_card(nodule) for nodule in doubtful],
         labels={
             "images": say.word("Images"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from pydicom.dataset import Dataset
@@ -139,9 +140,10 @@ def _other_finding(other: OtherFinding) -> Dataset:
     details = [_coded(_FINDING_SITE, other.site_code, _MODIFIER)]
     if other.grade:
         details.append(_coded(_own("Grade"), _own(other.grade), _MODIFIER))
-    details += [
-        _number(_own(name), value, unit, _EVIDENCE) for name, value, unit in other.measurements
-    ]
+    for name, value, unit in other.measurements:
+        # A code has 16 characters at most, and many of these names begin alike.
+        concept = f"{_SCHEME}^M{crc32(name.encode()):08X}^{name}"
+        details.append(_number(concept, value, unit, _EVIDENCE))
     finding = _coded(_FINDING, other.code)
     finding.ContentSequence = details
     return finding

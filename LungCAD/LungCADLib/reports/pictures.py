@@ -56,9 +56,13 @@ class _Canvas:
     def outline(self, mask: Mask, color: str) -> None:
         around = tuple(slice(-1, size + 1) for size in mask.grid.shape)
         padded = Volume(np.pad(mask.voxels, 1), mask.grid.cropped(around))
-        share = resample(padded, self._grid, "linear", 0.0).voxels.squeeze(self._axis)
+        near = self._grid.cropped(self._grid.box_around(padded.grid.corners_lps_mm()))
+        if min(np.delete(near.shape, self._axis)) < 2 or not near.shape[self._axis]:
+            return
+        share = resample(padded, near, "linear", 0.0).voxels.squeeze(self._axis)
+        start = np.delete(self._grid.to_index(near.origin_lps_mm), self._axis)
         for line in contour_generator(z=share, line_type="Separate").lines(0.5):
-            self._draw(np.asarray(line)[:, ::-1], color)
+            self._draw(np.asarray(line)[:, ::-1] + start, color)
 
     def finish(self, label: str = "") -> Picture:
         """The picture, with letters for its sides and a bar of 10 mm."""

@@ -26,9 +26,8 @@ _LINE_END = "\x1e"
 class Wording:
     """The templates' macros, ready to speak of one exam's facts."""
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
-        name = os.environ.get(TEMPLATE_VARIABLE)
-        self._site = Path(name) if name else None
+    def __init__(self, facts: Mapping[str, Any], site: Path | None) -> None:
+        self._site = site
         say = SimpleNamespace()
         given = {**facts, "say": say, "word": self.word, "br": _LINE_END}
         self._defined = _definitions(OWN_TEMPLATE, given)
@@ -82,6 +81,11 @@ class Wording:
             ) from error
 
 
+def site_template() -> Path | None:
+    name = os.environ.get(TEMPLATE_VARIABLE)
+    return Path(name) if name else None
+
+
 def use_template(path: Path | None) -> None:
     """Word the reports of this process and its workers by a site's template, and check it now.
 
@@ -89,8 +93,8 @@ def use_template(path: Path | None) -> None:
     """
     if path:
         os.environ[TEMPLATE_VARIABLE] = str(path.absolute())
-    if os.environ.get(TEMPLATE_VARIABLE):
-        Wording({})
+    if site := site_template():
+        Wording({}, site)
 
 
 def one_line(text: str) -> str:
@@ -134,6 +138,8 @@ def _problems(site: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[str]:
                 yield f"must define the macro {name}({', '.join(old.arguments)})"
         elif type(new) is not type(old):
             yield f"must set {name} to a value like {old!r}"
+    if not all(isinstance(phrase, str) for phrase in site.get("words", {}).values()):
+        yield "must give each of its words as text in quotes"
     if not re.fullmatch(r"[a-z]{2,3}(-[A-Za-z]{2,4}){0,2}", site.get("language", "en")):
         yield 'must set language to a tag such as "de" or "pt-BR"'
     if site.get("paper", "a4") not in ("a4", "us-letter"):
