@@ -1,9 +1,7 @@
 """Slicer's DICOM database, and sending to a PACS."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ctk
@@ -11,13 +9,14 @@ import slicer
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.pacs.destination import OWN_TITLE, Destination
+from LungCADLib.pacs.tls import Tls
 from LungCADLib.review.identity import Identity, read_identity
 from LungCADWidgets.status import wait
 
 _MODALITY, _DESCRIPTION = "0008,0060", "0008,103e"
 # Fewer are a localiser, a dose report or key images.
 _FEWEST_IMAGES = 20
-_PATIENCE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -64,47 +63,35 @@ def add_to_database(files: Sequence[Path]) -> bool:
     return True
 
 
-def send(files: Sequence[Path], address: str, ae_title: str) -> None:
-    """Send to `host:port` by C-STORE, or to a URL by DICOMweb.
-
-    It uses the tools and the settings of Slicer's DICOMSender, but not that class, which fails on
-    some Qt 6 builds, and takes a PACS that is silent for 30 s to have stored the file.
-    """
-    if address.lower().startswith(("http://", "https://")):
-        is_stored = _store_by_web(files, address)
-    elif place := re.fullmatch(r"(\w[\w.-]*):(\d+)", address):
-        is_stored = _store_by_dimse(files, place[1], place[2], ae_title or "CTK")
-    else:
-        raise InputError(f"The PACS '{address}' is neither host:port nor a DICOMweb URL")
-    if not is_stored:
-        raise InputError(
-            "The read is saved, but the PACS did not take it. Check its address "
-            "and AE title under Settings, and then press Send again on the Report tab"
-        )
-
-
-def _store_by_dimse(files: Sequence[Path], host: str, port: str, ae_title: str) -> bool:
-    from DICOMLib import DICOMCommand
-
-    tool = DICOMCommand("storescu", [])
-    tool.tlsSettingsKeyPrefix = "Client"
-    line = [tool.executable, *tool.tlsArguments(), "--required", "--call", ae_title]
-    for option in ("--timeout", "--acse-timeout", "--dimse-timeout"):
-        line += [option, str(_PATIENCE_SECONDS)]
-    line += [host, port, *map(str, files)]
-    process = slicer.util.launchConsoleProcess(line, useStartupEnvironment=False)
-    wait(process.communicate)
-    return process.returncode == 0
-
-
-def _store_by_web(files: Sequence[Path], url: str) -> bool:
-    import pydicom
+def destination(address: str, called_title: str, own_title: str) -> Destination:
+    """The site's PACS, with the login and the TLS files of Slicer's own DICOM settings."""
+    from DICOMLib.DICOMProcesses import DICOMProcessTLSMixin
     from DICOMLib.DICOMUtils import getGlobalDICOMAuth
-    from dicomweb_client import DICOMwebClient
-    from dicomweb_client.session_utils import create_session_from_auth
 
-    client = DICOMwebClient(url, create_session_from_auth(getGlobalDICOMAuth()))
-    with suppress(OSError):  # The client's errors are OSErrors.
-        answer = wait(client.store_instances, list(map(pydicom.dcmread, files)))
-        return not answer.get("FailedSOPSequence")
-    return False
+    # CTK is the title that Slicer calls when none is set.
+    pacs = Destination.parse(address, called_title or "CTK", own_title or OWN_TITLE)
+    if pacs.url:
+        auth = None if pacs.login else getGlobalDICOMAuth()
+        return replace(pacs, login=(auth.username, auth.password)) if auth else pacs
+    files = DICOMProcessTLSMixin()
+    files.tlsSettingsKeyPrefix = "Client"
+    if not files.tlsEnabled:
+        return pacs
+    trusted = tuple(map(Path, files.caCertFiles))
+    # Like Slicer's own sender, this trusts a certificate whatever host it names.
+    tls = Tls(Path(files.tlsCertFile), Path(files.tlsPrivateKey), trusted, check_name=False)
+    return replace(pacs, tls=tls)
+
+
+def send_result(folder: Path, address: str, called_title: str, own_title: str) -> str:
+    """Send a saved result while the window draws, and say what the PACS stored."""
+    from LungCADLib.pacs import sending
+
+    delivery = wait(sending.send_result, folder, destination(address, called_title, own_title))
+    if not delivery.is_settled:
+        raise InputError(f"The read is saved, but the PACS did not take it. {delivery.summary}")
+    return delivery.summary
+
+
+def send(files: Sequence[Path], address: str, ae_title: str) -> None:
+    send_result(files[0].parent, address, ae_title, "STORESCU")

@@ -30,6 +30,7 @@ REQUIREMENTS = (
     "SimpleITK>=2.5",
     "threadpoolctl>=3.5",
     "tqdm>=4.66",
+    "typst>=0.15.2",
 )
 
 

@@ -15,10 +15,13 @@ from drawing import ball, same_voxels
 from drawn_results import GRID, drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.interpretation import interpret
+from LungCADLib.findings.terminology import nodule_color
 from LungCADLib.findings.types import SignOff
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.reading import read_scan
-from LungCADLib.reports.dicom_objects import write_dicom
+from LungCADLib.reports.dicom_files import stored_objects
+from LungCADLib.reports.dicom_items import code, item
+from LungCADLib.reports.dicom_objects import write_objects
 from LungCADLib.results.folder import read_findings, write_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:The value length")
@@ -54,6 +57,7 @@ FORMS = {
     "stripped": stripped,
     "scrawled": scrawled,
     "multi-frame": lambda slices: [enhanced(shuffled(slices))],
+    "two multi-frame files": lambda slices: [enhanced(slices[:13]), enhanced(slices[13:])],
 }
 
 
@@ -137,11 +141,13 @@ def mixed(tmp_path_factory):
     folder, (drawn, masks) = tmp_path_factory.mktemp("mixed"), drawn_scan()
     scan = read_scan(save(ct_slices(drawn.volume), folder / "ct"))
     analysis = drawn_analysis(scan, [ball((-18, 0, -8), (3, 3, 7), GRID), masks[1]])
-    analysis = analysis.with_fields("N2", density="part-solid", decision=Decision(solid_part_mm=3))
+    analysis = analysis.with_fields("N1", decision=Decision(state="accepted")).with_fields(
+        "N2", density="part-solid", decision=Decision(state="accepted", solid_part_mm=3)
+    )
     signed = SignOff(name="Dr. Ana Müller", at=datetime(2025, 3, 5, 9, 30))
     analysis = replace(analysis, findings=interpret(analysis.findings)).updated(signed=signed)
     analysis = analysis.with_fields("N2", doubling_days=180.0)
-    write_dicom(folder / "seg.dcm", folder / "sr.dcm", scan, analysis)
+    write_objects(folder, scan, analysis)
     return folder, scan, analysis
 
 
@@ -169,7 +175,12 @@ def test_dcmqi_reads_the_same_columns_for_each_nodule_with_the_texts_size(mixed,
 def test_segments_have_colours_and_axes_have_coordinates(mixed):
     folder, _, analysis = mixed
     seg, sr = hd.seg.segread(folder / "seg.dcm"), hd.sr.srread(folder / "sr.dcm")
-    assert len({tuple(item.RecommendedDisplayCIELabValue) for item in seg.SegmentSequence}) == 2
+    for segment, nodule in zip(seg.SegmentSequence, analysis.findings.nodules, strict=True):
+        rgb = hd.color.CIELabColor.from_dicom_value(segment.RecommendedDisplayCIELabValue).to_rgb(
+            clip=True
+        )
+        # highdicom takes the white to be D65, and the standard's is D50.
+        assert rgb == pytest.approx(255 * np.array(nodule_color(nodule)), abs=25)
     tall, flat = (
         group.get_measurements()[1].referenced_coordinates[0]
         for group in sr.content.get_volumetric_roi_measurement_groups()
@@ -195,7 +206,7 @@ def test_a_signed_report_is_verified_and_is_the_same_object_when_written_again(m
         (analysis.updated(seconds={"a": 1}), True),
         (analysis.updated(signed=None), False),
     ):
-        write_dicom(tmp_path / "seg.dcm", tmp_path / "sr.dcm", scan, again)
+        write_objects(tmp_path, scan, again)
         assert (pydicom.dcmread(tmp_path / "sr.dcm").SOPInstanceUID == sr.SOPInstanceUID) is same
     assert_valid(folder)
 
@@ -239,6 +250,105 @@ def test_a_tilted_series_is_segmented_on_its_own_images(tmp_path):
     assert inside.size * GRID.voxel_mm3 == pytest.approx(268, rel=0.1)
     assert np.mean(inside == 30) > 0.95
     assert_valid(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "declared"),
+    [
+        ("王^小明", "gbk", ""),
+        ("Иванов^Иван", "cp1251", "ISO_IR 100"),
+        ("Søren^Åse", "utf-8", ""),
+        ("王^小明", "gb18030", "ISO_IR 192"),
+        ("Yamada=山田^太郎", "iso2022_jp", ["", "ISO 2022 IR 87"]),
+    ],
+)
+def test_a_name_keeps_its_bytes_whatever_the_ct_declares(tmp_path, name, codec, declared):
+    raw = name.encode(codec)
+    attributes = {"SpecificCharacterSet": declared} if declared else {}
+    written(tmp_path, name="3 × 4", PatientName=raw, StudyDescription=raw, **attributes)
+    for file in ("seg.dcm", "sr.dcm"):
+        dataset = pydicom.dcmread(tmp_path / file)
+        assert dataset.get("SpecificCharacterSet", "") == declared
+        for keyword in ("PatientName", "StudyDescription"):
+            assert dataset.get_item(keyword).value.rstrip() == raw
+
+
+def test_our_own_letters_give_way_to_a_name_that_cannot_be_decoded(tmp_path):
+    raw = "王^小明".encode("gbk")
+    written(tmp_path, name="Herd Ü × 肺", PatientName=raw)
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    assert seg.get_item("PatientName").value.rstrip() == raw
+    assert seg.SegmentSequence[0].SegmentLabel == "Herd U x ?"
+
+
+def test_identifiers_keep_their_issuers_and_their_length(tmp_path):
+    issuer = item(UniversalEntityID="1.2.3.4", UniversalEntityIDType="ISO")
+    other = item(PatientID="77", IssuerOfPatientID="NORTH", TypeOfPatientID="TEXT")
+    attributes = {
+        "IssuerOfPatientID": "SOUTH",
+        "IssuerOfPatientIDQualifiersSequence": [issuer],
+        "OtherPatientIDsSequence": [other],
+        "AccessionNumber": "2024-CT-000123456789",
+        "IssuerOfAccessionNumberSequence": [issuer],
+        "AdmissionID": "V9",
+        "PatientAge": "074Y",
+        "PatientWeight": "70.5",
+        "ProcedureCodeSequence": [code("LN^79086-5^CT chest screening")],
+    }
+    written(tmp_path, InstitutionName="Of the scanner, not of the study", **attributes)
+    for name in ("seg.dcm", "sr.dcm"):
+        dataset = pydicom.dcmread(tmp_path / name)
+        assert {keyword: dataset.get(keyword) for keyword in attributes} == attributes
+        assert "InstitutionName" not in dataset
+
+
+@pytest.mark.parametrize("keyword", ["PatientName", "AccessionNumber", "StudyInstanceUID"])
+def test_a_correction_gives_every_object_new_uids(tmp_path, keyword):
+    drawn, masks = drawn_scan()
+    slices, uids = ct_slices(drawn.volume), []
+    for value in ("1.1", "1.1", "1.2"):
+        for image in slices:
+            setattr(image, keyword, value)
+        scan = read_scan(save(slices, tmp_path / "ct"))
+        write_objects(tmp_path, scan, drawn_analysis(scan, masks), pdf=b"%PDF-1.7")
+        objects = [pydicom.dcmread(path) for path in stored_objects(tmp_path)]
+        uids.append({uid for one in objects for uid in (one.SOPInstanceUID, one.SeriesInstanceUID)})
+    assert len(uids[0]) == 6
+    assert uids[0] == uids[1]
+    assert uids[1].isdisjoint(uids[2])
+
+
+def test_an_unread_result_says_so_and_draws_only_sure_marks(tmp_path):
+    drawn, masks = drawn_scan()
+    scan = read_scan(save(ct_slices(drawn.volume), tmp_path / "ct"))
+    analysis = drawn_analysis(scan, masks)
+    for id, drawn_ids in (("N1", ["N2"]), ("N2", None)):
+        analysis = analysis.with_fields(id, confidence=0.05)
+        analysis = replace(analysis, findings=interpret(analysis.findings))
+        (folder := tmp_path / id).mkdir()
+        write_objects(folder, scan, analysis)
+        *seg, sr = map(pydicom.dcmread, stored_objects(folder))
+        assert all("(not reviewed)" in one.SeriesDescription for one in (*seg, sr))
+        assert ([one.TrackingID for one in seg[0].SegmentSequence] if seg else None) == drawn_ids
+
+
+def test_an_amended_report_names_the_signed_one_even_across_a_draft(mixed, tmp_path):
+    folder, scan, analysis = mixed
+    draft = analysis.findings.opened_for_amending()
+    second = draft.with_signature("Dr. Ben", "", datetime(2025, 3, 6), "A nodule was missed")
+    reports = [pydicom.dcmread(folder / "sr.dcm")]
+    for name, findings in (("draft", draft), ("second", second), ("again", second)):
+        (tmp_path / name).mkdir()
+        write_objects(tmp_path / name, scan, replace(analysis, findings=findings), folder)
+        folder = tmp_path / name
+        reports.append(pydicom.dcmread(folder / "sr.dcm"))
+    first, _, amended, again = reports
+    assert "PredecessorDocumentsSequence" not in first
+    assert "amended" in amended.SeriesDescription
+    (named,) = amended.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+    assert named.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
+    assert again == amended
+    assert_valid(folder)
 
 
 @pytest.mark.parametrize("cause", ["no longer be read", "moved"])

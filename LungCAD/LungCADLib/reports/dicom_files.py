@@ -12,11 +12,14 @@ SENT_FILE = ".sent.json"
 class SentNote(BaseModel):
     """The last version of a result of which a PACS stored anything, known by the UID of its SR.
 
-    It `is_settled` if sending it again would store nothing more.
+    `stored` has the UIDs of the objects that the PACS at `to` took. The version `is_settled` if
+    sending it again would store nothing more.
     """
 
     format: Literal[1] = 1
     report_uid: str
+    to: str
+    stored: tuple[str, ...]
     is_settled: bool
 
 

@@ -14,7 +14,7 @@ from datetime import date
 
 from pydicom import config
 from pydicom.charset import convert_encodings, decode_bytes
-from pydicom.datadict import dictionary_has_tag, dictionary_VR
+from pydicom.datadict import dictionary_has_tag, dictionary_VR, keyword_for_tag
 from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import BaseTag, Tag
@@ -81,7 +81,7 @@ class PatientAndStudy:
             dataset.update(self._copied(lambda value, vr: self._decoded(value, vr).encode()))
             dataset.SpecificCharacterSet = _UTF_8
             return
-        plain = str.maketrans({sign: _plain(sign) for sign in unfit})
+        plain = str.maketrans({sign: as_ascii(sign) for sign in unfit})
         for element in own:
             if not unfit.isdisjoint(str(element.value)):
                 element.value = str(element.value).translate(plain)
@@ -126,22 +126,32 @@ def with_text_as_bytes(dataset: Dataset) -> Dataset:
     return copy
 
 
+def as_ascii(words: str) -> str:
+    """The nearest ASCII for a text: "Müller, 3 × 4" as "Muller, 3 x 4"."""
+    return "".join(
+        _PLAIN_SIGNS.get(sign)
+        or unicodedata.normalize("NFKD", sign).encode("ascii", "ignore").decode()
+        or "?"
+        for sign in words
+    )
+
+
 def _copy(
     source: Dataset, tags: Iterable[BaseTag], recode: Recoding, repair: bool = True
 ) -> Dataset:
     copy = Dataset()
     for tag in filter(dictionary_has_tag, list(tags)):
-        vr = dictionary_VR(tag)
+        vr, raw = dictionary_VR(tag), source.get_item(tag).value
         if vr == "SQ":
             items = [_copy(item, item.keys(), recode, repair) for item in source[tag].value or ()]
             copy.add_new(tag, vr, items)
-        elif vr in CUSTOMIZABLE_CHARSET_VR:
-            value = recode((source.get_item(tag).value or b"").rstrip(b" \0"), vr)
-            copy.add(DataElement(tag, vr, value, validation_mode=config.IGNORE))
+        elif vr in CUSTOMIZABLE_CHARSET_VR and isinstance(raw, bytes):
+            kept = recode(raw.rstrip(b" \0"), vr)
+            copy.add(DataElement(tag, vr, kept, validation_mode=config.IGNORE))
         elif not repair or vr not in ("DA", "TM", "AS", "DS", "IS"):
             copy.add(source[tag])
-        elif value := _valid(vr, text(source, tag)):
-            copy.add_new(tag, vr, value)
+        elif valid := _valid(vr, text(source, keyword_for_tag(tag))):
+            copy.add_new(tag, vr, valid)
     return copy
 
 
@@ -167,9 +177,3 @@ def _text_elements(dataset: Dataset) -> Iterator[DataElement]:
 
 def _fits(sign: str, codec: str) -> bool:
     return sign.isascii() or bool(sign.encode(codec, "ignore"))
-
-
-def _plain(sign: str) -> str:
-    """The nearest ASCII for a character."""
-    bare = unicodedata.normalize("NFKD", sign).encode("ascii", "ignore").decode()
-    return _PLAIN_SIGNS.get(sign) or bare or "?"

@@ -10,16 +10,18 @@ from scipy.spatial import distance
 
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.reports.content import Report, build_report
 from LungCADLib.reports.dicom_files import PDF_OBJECT_FILE, SEG_FILE, SR_FILE
 from LungCADLib.reports.dicom_items import code, item, reference
 from LungCADLib.reports.dicom_segmentation import segmentation
 from LungCADLib.reports.dicom_sources import SourceImages, source_images
 from LungCADLib.reports.dicom_versions import next_version
-from LungCADLib.reports.structured_report import structured_report
+from LungCADLib.reports.measurement_report import measurement_report
+from LungCADLib.reports.text import as_text
 from LungCADLib.reports.wording import NOTICE
 
 
@@ -35,44 +37,24 @@ def write_objects(
     There is a SEG if a nodule is reported, and a PDF object if `pdf` is given. `earlier` is the
     result folder that this one will replace.
     """
-    findings = analysis.findings
-    nodules = [nodule for nodule in findings.nodules if not nodule.doubtful]
-    if not nodules:
-        return
-    masks = [analysis.masks[nodule.id] for nodule in nodules]
+    findings, report = analysis.findings, build_report(analysis.findings, scan)
+    masks = [analysis.masks[nodule.id] for nodule in report.nodules]
     with quiet_pydicom():
         sources = _images_under(scan, masks)
-        version = next_version(_content(findings, masks, sources), findings, earlier)
+        version = next_version(_content(report, masks, sources), findings, earlier)
         objects = {}
-        if nodules:
+        if report.nodules:
+            nodules = sorted(report.nodules, key=lambda nodule: int(nodule.id[1:]))
             seg = segmentation(nodules, analysis.masks, findings, sources)
             seg.ContentDescription = NOTICE
             objects[SEG_FILE] = version.label(seg, "nodules")
-        sources.patient_and_study.add_to(sources.datasets[0])
-        seg.StudyInstanceUID = sources.datasets[0].StudyInstanceUID
-        report = structured_report(
-            seg,
-            sources,
-            findings.model_copy(update={"nodules": tuple(nodules)}),
-            {
-                "series_instance_uid": version.report_uid,
-                "sop_instance_uid": version.report_uid,
-                "series_number": 1,
-                "instance_number": 1,
-            },
-        )
-        for tag in set(sources.datasets[0].keys()) & set(report.keys()) - {0x00080016}:
-            del report[tag]
-        objects[SR_FILE] = version.label(report, "measurements")
+        sr = measurement_report(report, sources, objects.get(SEG_FILE))
+        objects[SR_FILE] = version.label(sr, "measurements")
         if pdf:
-            objects[PDF_OBJECT_FILE] = version.label(_document(pdf, report), "report")
+            objects[PDF_OBJECT_FILE] = version.label(_document(pdf, sr), "report")
         for name, dataset in objects.items():
             sources.patient_and_study.add_to(dataset)
             dataset.save_as(folder / name, enforce_file_format=True)
-
-
-def write_dicom(seg_path: Path, sr_path: Path, scan: Scan, analysis: Analysis) -> None:
-    write_objects(seg_path.parent, scan, analysis)
 
 
 def _images_under(scan: Scan, masks: Sequence[Mask]) -> SourceImages:
@@ -93,11 +75,12 @@ def _images_under(scan: Scan, masks: Sequence[Mask]) -> SourceImages:
     return sources
 
 
-def _content(findings: Findings, masks: Sequence[Mask], sources: SourceImages) -> str:
+def _content(report: Report, masks: Sequence[Mask], sources: SourceImages) -> str:
     """A digest of all that the objects say, and of whom they say it."""
     facts = (
         __version__,
-        findings.model_dump_json(exclude={"seconds", "weak_marks"}),
+        report.findings.model_dump_json(exclude={"seconds", "weak_marks"}),
+        as_text(report),
         sources.patient_and_study.fingerprint,
         [(image.SeriesInstanceUID, image.SOPInstanceUID) for image in sources.datasets],
     )
@@ -107,7 +90,7 @@ def _content(findings: Findings, masks: Sequence[Mask], sources: SourceImages) -
     return digest.hexdigest()
 
 
-def _document(pdf: bytes, report: Dataset) -> Dataset:
+def _document(pdf: bytes, sr: Dataset) -> Dataset:
     return item(
         SOPClassUID=EncapsulatedPDFStorage,
         Modality="DOC",
@@ -116,8 +99,8 @@ def _document(pdf: bytes, report: Dataset) -> Dataset:
         BurnedInAnnotation="YES",
         DocumentTitle="Lung nodule report",
         ConceptNameCodeSequence=[code("LN^18748-4^Diagnostic imaging study")],
-        VerificationFlag=report.VerificationFlag,
-        SourceInstanceSequence=[reference(report)],
+        VerificationFlag=sr.VerificationFlag,
+        SourceInstanceSequence=[reference(sr)],
         MIMETypeOfEncapsulatedDocument="application/pdf",
         EncapsulatedDocument=pdf + b"\0" * (len(pdf) % 2),
         EncapsulatedDocumentLength=len(pdf),

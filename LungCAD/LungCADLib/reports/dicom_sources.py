@@ -15,9 +15,7 @@ from LungCADLib.imaging.dicom.series import plane_of
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.scan import DicomSeries
 from LungCADLib.reports.dicom_identity import PatientAndStudy
-from LungCADLib.reports.dicom_items import dicom_text, item, reference
-
-__all__ = ["SourceImages", "dicom_text", "source_images"]
+from LungCADLib.reports.dicom_items import item, reference
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 import pydicom
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian
 
@@ -96,7 +97,10 @@ def read_object(path: Path) -> Dataset:
     """Read one of a result's DICOM files."""
     with reporting_damage(SourceFile(path)):
         dataset = pydicom.dcmread(path)
-        if dataset.Manufacturer != PRODUCT or "SeriesInstanceUID" not in dataset:
+        # pydicom reads a file that was cut off without a word.
+        last = dataset.get_item(max(dataset.keys()))
+        is_cut = isinstance(last, RawDataElement) and len(last.value or b"") < last.length
+        if is_cut or "SeriesInstanceUID" not in dataset:
             raise EOFError
         return dataset
 

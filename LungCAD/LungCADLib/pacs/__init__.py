@@ -1,0 +1,1 @@
+"""Working beside a PACS: sending results, receiving scans, and asking for earlier ones."""
