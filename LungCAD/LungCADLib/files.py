@@ -1,8 +1,11 @@
-"""Writing files and folders whole or not at all."""
+"""Writing files and folders whole or not at all, even if the power fails."""
 
+import errno
 import glob
+import os
 import shutil
 import stat
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -42,8 +45,10 @@ def whole_file(target: Path) -> Iterator[Path]:
     partial = _hidden_sibling(target, f"writing-{uuid.uuid4().hex[:8]}")
     try:
         yield partial
+        _force_to_disk(partial)
         with _kept_if_refused(partial, target):
             move_patiently(partial.replace, target)
+        _force_to_disk(target.parent)
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -68,10 +73,13 @@ def whole_folder(target: Path) -> Iterator[Path]:
         try:
             _settle(target)
             yield (folder := _new_place_in(partial, make=True))
+            for path in (*folder.rglob("*"), folder):
+                _force_to_disk(path)
             with _kept_if_refused(folder, target):
                 if target.exists():
                     move_patiently(target.rename, replaced)
                 move_patiently(folder.rename, target)
+            _force_to_disk(target.parent)
         finally:
             with suppress(OSError):  # The next run will try again.
                 _settle(target)
@@ -135,6 +143,21 @@ def remove_folder(folder: Path) -> None:
                 if not path.is_symlink():
                     path.chmod(stat.S_IRWXU)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _force_to_disk(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, would survive a power cut."""
+    try:
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    except PermissionError:  # Windows opens no folder, and no file that is read-only.
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network disks can't do it.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _hidden_sibling(target: Path, role: str) -> Path:

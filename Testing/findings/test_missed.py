@@ -4,7 +4,7 @@ import pytest
 
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Place
-from LungCADLib.reports.wording import plain_text
+from LungCADLib.reports.text import report_text
 from rated_findings import GUIDELINES, ball, exam
 
 
@@ -47,7 +47,7 @@ def test_a_lost_nodule_withholds_routine_advice_until_a_reader_calls_it_gone():
     first = exam(ball(1, 16))
     third = exam(before=missing_it(first), lungs_read=True)
     assert third.conclusion.look_at == ("prior N1",)
-    assert "from an earlier exam" in plain_text(third)
+    assert "from an earlier exam" in report_text(third)
     settled = missing_it(first, settled=True)
     assert exam(before=settled, lungs_read=True).conclusion.lung_rads == "1"
     assert exam(ball(1, 16), before=settled).nodule("N1").change == "new"

@@ -87,7 +87,7 @@ def test_each_course_is_told(folder):
     assert findings.prior.not_found == ("N1",)
     assert "N1" in findings.assumptions[-1]
     page = (folder / "now" / "report.html").read_text(encoding="utf-8")
-    assert (page.count('class="strip"'), page.count("image/svg+xml")) == (10, 3)
+    assert (page.count('class="row"'), page.count("image/svg+xml")) == (13, 3)
 
 
 def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
@@ -155,9 +155,7 @@ def dated(folder, tmp_path):
 
     def read(days=None, trust=False, **changes):
         now = facts.model_copy(update={"study_date": date(2025, 3, 5), "signature": "b"} | changes)
-        return read_earlier(
-            tmp_path / "prior", now, findings.versions["outliner"], days, trust
-        ).prior
+        return read_earlier(tmp_path / "prior", now, interval_days=days, trust=trust).prior
 
     return read
 
@@ -181,10 +179,6 @@ def test_a_doubtful_prior_is_refused_unless_trusted(dated, changes, words):
     with pytest.raises(InputError, match=words):
         dated(90, **changes)
     assert words in dated(90, trust=True, **changes).warnings[0]
-
-
-def test_another_slice_thickness_is_warned_of(dated):
-    assert "2 mm in the prior and 2.5 mm now" in dated(slice_thickness_mm=2.5).warnings[0]
 
 
 def test_what_cannot_be_a_prior_is_refused(folder, tmp_path, capsys):

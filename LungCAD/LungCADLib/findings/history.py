@@ -5,29 +5,30 @@ from dataclasses import replace
 from itertools import takewhile
 
 from LungCADLib.findings.doubt import was_likely
-from LungCADLib.findings.timeline import earlier_visits
+from LungCADLib.findings.priors import LikeForLike
+from LungCADLib.findings.timeline import earlier_visits, like_for_like
 from LungCADLib.findings.types import Findings, Nodule, Outlined, Prior, PriorNodule, Visit
 from LungCADLib.guidelines import growth
 from LungCADLib.guidelines.advice import History
 from LungCADLib.guidelines.facts import Category
 from LungCADLib.guidelines.lung_rads import GROWTH_MM, has_grown, rank, rate_nodule
-from LungCADLib.guidelines.size import Size, half_up
+from LungCADLib.guidelines.size import Size
 
 
 def with_change(nodule: Nodule, prior: Prior | None, prior_id: str | None) -> Nodule:
     """The nodule with its change since the prior.
 
-    Where the prior does not cover its place it has none, unless the clinician gave one.
+    Where the prior could not have shown it, it has none, unless the clinician gave one.
     """
     compared = grown = None
     change: growth.Change | None = None
     if prior and prior_id:
         before = prior.nodule(prior_id)
-        earlier, now = _like_for_like(before, nodule)
+        earlier, now = _comparable(before, nodule)
         compared = growth.compare(earlier, now, prior.days_since(before))
         grown = has_grown(earlier.size.mean_mm, now.size.mean_mm, prior.days_since(before))
         change = compared.change
-    elif prior and nodule.in_prior and nodule.in_prior.covered:
+    elif prior and nodule.in_prior and nodule.in_prior.covered and nodule.in_prior.visible:
         change = "new"
     change = nodule.decision.history or change
     return nodule.model_copy(
@@ -57,7 +58,7 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
     history = History("seen", None, days, category, growing, known_days=known_days)
     if said == "stable":
         return replace(history, stable_days=known_days)
-    earlier, now = _like_for_like(before, nodule)
+    earlier, now = _comparable(before, nodule)
     size = earlier.size
     if not growth.solid_part_sign(earlier, now) and size.density != now.size.density:
         # The type is borderline and nothing changed, so no solid part is new.
@@ -66,8 +67,14 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
         past.days_ago: growth.doubling_days(past.volume_mm3, nodule.volume_mm3, past.days_ago)
         for past in visits
     }
+    rises_mm = {past.days_ago: growth.rise_mm(_as_measured(past), now) for past in visits}
+    course = (
+        *(growth.Sighting(past.days_ago, _as_measured(past)) for past in visits[:-1]),
+        growth.Sighting(days, earlier),
+        growth.Sighting(0, now),
+    )
     steady: Iterable[Visit] = takewhile(
-        lambda past: not doubling_days[past.days_ago] and _rise_mm(past, nodule) <= GROWTH_MM,
+        lambda past: not doubling_days[past.days_ago] and rises_mm[past.days_ago] <= GROWTH_MM,
         reversed(visits),
     )
     if is_interrupted(nodule, before):
@@ -75,7 +82,8 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
     return replace(
         history,
         earlier=None if said else size,
-        crept_mm=max((_rise_mm(past, nodule) for past in visits[:-1]), default=0),
+        crept_mm=max((rises_mm[past.days_ago] for past in visits[:-1]), default=0),
+        course=course,
         stable_days=0 if growing else max((past.days_ago for past in steady), default=0),
         doubling_days=min(filter(None, doubling_days.values()), default=None),
     )
@@ -90,18 +98,9 @@ def _since_cleared(visits: Sequence[Visit]) -> Sequence[Visit]:
     return visits[max((at for at, past in enumerate(visits) if past.cleared), default=0) :]
 
 
-def _rise_mm(past: Visit, nodule: Nodule) -> float:
-    """How much the diameter or the solid part rose since a visit, whichever rose more.
-
-    Calipers can jump to another slice, so the diameter counts only if the volume rose too.
-    """
-    size, rises_mm = nodule.size, [0.0]
-    enlarged = nodule.volume_mm3 >= (1 + growth.DIAMETER_VOLUME_SHARE) * past.volume_mm3
-    if enlarged or nodule.decision.corrects_axes:
-        rises_mm.append(size.mean_mm - past.mean_diameter_mm)
-    if past.density == size.density == "part-solid":
-        rises_mm.append(size.solid_mm - past.solid_part_mm)
-    return half_up(max(rises_mm))
+def _as_measured(past: Visit) -> growth.Measured:
+    size = Size(past.density, past.long_axis_mm, past.short_axis_mm, past.solid_part_mm)
+    return growth.Measured(size, past.volume_mm3)
 
 
 def _prior_category(before: PriorNodule, prior: Prior, exam: Category | None) -> Category | None:
@@ -135,8 +134,14 @@ def _category_within(
     return exam if nodule.id == worst.id else min(exam, own(nodule), key=rank)
 
 
-def _like_for_like(before: Outlined, now: Outlined) -> tuple[growth.Measured, growth.Measured]:
-    """The measurements of both visits, with the earlier size taken in a comparable plane."""
+def _comparable(before: PriorNodule, now: Nodule) -> tuple[growth.Measured, growth.Measured]:
+    """The measurements of both visits, like for like.
+
+    Without the prior's outline, its stored size is taken in the most comparable plane.
+    """
+    if like := like_for_like(before, now):
+        size = Size(like.density, like.long_axis_mm, like.short_axis_mm, like.solid_part_mm)
+        return _measured(before, size, like), _measured(now, now.size, now)
     size = Size(before.density, before.long_axis_mm, before.short_axis_mm, before.size.solid_mm)
     if now.calipers.plane != "axial":
         if before.largest and not before.decision.corrects_axes:
@@ -145,10 +150,10 @@ def _like_for_like(before: Outlined, now: Outlined) -> tuple[growth.Measured, gr
             long_mm = size.long_mm + now.size.long_mm - now.long_axis_mm
             short_mm = size.short_mm + now.size.short_mm - now.short_axis_mm
         size = replace(size, long_mm=long_mm, short_mm=short_mm)
-    return _measured(before, size), _measured(now, now.size)
+    return _measured(before, size, before), _measured(now, now.size, now)
 
 
-def _measured(nodule: Outlined, size: Size) -> growth.Measured:
+def _measured(nodule: Outlined, size: Size, volumes: Outlined | LikeForLike) -> growth.Measured:
     said = nodule.decision.density or nodule.decision.solid_part_mm
-    dense_mm3 = None if said else nodule.dense_volume_mm3
-    return growth.Measured(size, nodule.volume_mm3, dense_mm3, nodule.decision.corrects_axes)
+    dense_mm3 = None if said else volumes.dense_volume_mm3
+    return growth.Measured(size, volumes.volume_mm3, dense_mm3, nodule.decision.corrects_axes)

@@ -7,7 +7,10 @@ would take as long as reading the scan. What this loses is well below a CT's own
 import io
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -46,6 +49,22 @@ def _noise_hu(volume: Volume) -> float:
 
 
 def read_ct(path: Path) -> Volume:
+    with _opened(path) as (archive, header, grid):
+        voxels = np.empty(grid.shape, np.int16)
+        for number, hu in enumerate(voxels):
+            picture = Image.open(io.BytesIO(archive.read(f"{number:04}.jpg")), formats=["JPEG"])
+            hu[:] = np.asarray(picture).astype(np.int16) * header["step_hu"] + header["lowest_hu"]
+    return Volume(voxels, grid)
+
+
+def read_grid(path: Path) -> Grid:
+    """Where the stored CT lies, without reading its slices."""
+    with _opened(path) as (_, _, grid):
+        return grid
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any], Grid]]:
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read(_GRID_FILE))
@@ -54,14 +73,8 @@ def read_ct(path: Path) -> Volume:
             names = ("shape", "spacing_mm", "origin_lps_mm", "direction")
             grid = Grid(*(header[name] for name in names))
             check_voxel_count(grid.shape, path)
-            voxels = np.empty(grid.shape, np.int16)
-            for number, hu in enumerate(voxels):
-                picture = Image.open(io.BytesIO(archive.read(f"{number:04}.jpg")), formats=["JPEG"])
-                hu[:] = (
-                    np.asarray(picture).astype(np.int16) * header["step_hu"] + header["lowest_hu"]
-                )
+            yield archive, header, grid
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged; analyse that scan again") from error
-    return Volume(voxels, grid)

@@ -13,7 +13,8 @@ from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalErr
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.doubt import lost_nodules
 from LungCADLib.findings.matching import match_nodules
-from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visits_of
+from LungCADLib.findings.measures import Side
+from LungCADLib.findings.timeline import earlier_visits, like_for_like, tracking_uid, visits_of
 from LungCADLib.findings.types import (
     Analysis,
     Findings,
@@ -25,40 +26,46 @@ from LungCADLib.findings.types import (
     PriorNodule,
     ScanFacts,
 )
+from LungCADLib.followup.like_for_like import ScanPair, Sight
 from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.followup.registration import Registration
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.imaging.patients import are_different_patients
+from LungCADLib.imaging.scan import Scan
 from LungCADLib.nodules.measuring import measure_nodule
 from LungCADLib.nodules.presence import look_for
 
 # Four pairs of different people gave 0.11 to 0.13, and simulated pairs of one about 0.7.
 MIN_LIKENESS = 0.3
-MAX_THICKNESS_RATIO = 1.2
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """An earlier result, read and checked against the scan that it is to be compared with."""
+    """An earlier result, read and checked against the scan that it is to be compared with.
+
+    It has a `registration` if it has been aligned with that scan already.
+    """
 
     prior: Prior
     images: PriorImages
     trusted: bool
+    registration: Registration | None = None
 
 
 def as_earlier(
     findings: Findings,
     images: PriorImages,
     now: ScanFacts,
-    outliner: str,
-    interval_days: int | None,
-    trust: bool,
+    outliner: str = "",
+    interval_days: int | None = None,
+    trust: bool = False,
 ) -> Earlier:
     """Check that a result can be the prior of the scan `now`, and prepare it as that.
 
     `trust` accepts one that seems to be of another patient, or of a later date.
     """
     before, doubts, warnings = findings.scan, [], []
-    if before.patient_key and now.patient_key and before.patient_key != now.patient_key:
+    if are_different_patients(before.patient, now.patient):
         doubts.append("The prior is of another patient, by its ID or birth date")
     if before.study_date and now.study_date:
         dated_days = (now.study_date - before.study_date).days
@@ -78,17 +85,8 @@ def as_earlier(
         raise InputError(f"The interval must be at least 1 day, not {interval_days}")
 
     warnings = [f"{doubt}; it was used as told." for doubt in doubts] + warnings
-    thin_mm, thick_mm = sorted((before.slice_thickness_mm, now.slice_thickness_mm))
-    if thick_mm > MAX_THICKNESS_RATIO * thin_mm - 0.01:
-        warnings.append(
-            f"The slice thickness differs: {before.slice_thickness_mm:g} mm in the prior and "
-            f"{now.slice_thickness_mm:g} mm now. That alone can change a nodule's size and type."
-        )
     if before.signature == now.signature:
         warnings.append("The prior has the same images as this scan.")
-    if findings.versions.get("outliner") != outliner:
-        warnings.append("The prior was outlined by another model, which can change a size.")
-    findings = findings.with_nodules(findings.every_nodule)
     edited = edited_outlines(findings, images.masks)
     nodules = tuple(
         remeasured(before, images.volume, edited[before.id]) if before.id in edited else before
@@ -98,12 +96,39 @@ def as_earlier(
     prior = Prior(
         scan=before,
         interval_days=interval_days,
+        outliner=findings.versions.get("outliner"),
         warnings=tuple(warnings),
         nodules=(*nodules, *missed),
         rejected=tuple(_as_prior(mark, findings) for mark in findings.rejected),
         last_number=max([findings.last_number, *(int(lost.id[1:]) for lost in missed)]),
     )
     return Earlier(prior, images, trust)
+
+
+def earlier_of(analysis: Analysis) -> Earlier:
+    """The prior that an analysis was compared with, ready for a new analysis of the same scan."""
+    prior, images = analysis.findings.prior, analysis.prior
+    if not (prior and images):
+        raise InputError("The result no longer holds its prior's CT")
+    anew = {"in_current": None, "settled": False, "like_for_like": None}
+    nodules = tuple(before.model_copy(update=anew) for before in prior.nodules if before.marked)
+    masks = {before.id: images.masks[before.id] for before in nodules if before.id in images.masks}
+    prior = prior.model_copy(update={"nodules": nodules, "not_found": ()})
+    return Earlier(prior, replace(images, masks=masks), trusted=True)
+
+
+def aligned(earlier: Earlier, scan: Scan, analysis: Analysis) -> Earlier:
+    """`earlier` with its registration. Another person's lungs are refused unless it is trusted."""
+    if earlier.registration:
+        return earlier
+    registration, prior = _register(scan, analysis.lungs, earlier.images.volume), earlier.prior
+    if registration.likeness < MIN_LIKENESS:
+        doubt = "The prior's lungs do not line up with these, as if it were another patient's"
+        if not earlier.trusted:
+            raise DoubtfulPriorError(doubt)
+        warnings = tuple(dict.fromkeys((*prior.warnings, f"{doubt}.")))
+        prior = prior.model_copy(update={"warnings": warnings})
+    return replace(earlier, prior=prior, registration=registration)
 
 
 def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, Mask]:
@@ -118,7 +143,13 @@ def edited_outlines(findings: Findings, masks: Mapping[str, Mask]) -> dict[str, 
 
 def remeasured(before: PriorNodule, volume: Volume, mask: Mask) -> PriorNodule:
     """A prior nodule measured on an edited outline, whose axes replace any that were typed in."""
-    decision = changed(before.decision, {"long_axis_mm": None, "short_axis_mm": None})
+    changes = {"long_axis_mm": None, "short_axis_mm": None, "outline_edited": True}
+    return _measured_on(before, changed(before.decision, changes), volume, mask)
+
+
+def _measured_on(
+    before: PriorNodule, decision: Decision, volume: Volume, mask: Mask
+) -> PriorNodule:
     measured = measure_nodule(volume, mask, decision.density)
     return before.model_copy(update=dict(measured) | {"decision": decision, "measured": True})
 
@@ -128,26 +159,26 @@ class Comparison:
 
     def __init__(self, assessor: Assessor, prior_volume: Volume) -> None:
         self._assessor, self.volume = assessor, prior_volume
+        self._scans: ScanPair | None = None
 
     @cached_property
     def _registration(self) -> Registration:
-        scan, lungs = self._assessor.scan, self._assessor.anatomy.lungs
-        if not lungs:
-            raise InputError("A scan in which no lungs were found can't be aligned with a prior")
-        return Registration(scan.volume, lungs.values(), self.volume)
+        return _register(self._assessor.scan, self._assessor.anatomy.lungs, self.volume)
 
     def start(self, analysis: Analysis, earlier: Earlier) -> Analysis:
         """Match and renumber the nodules of an analysis that has just got the prior's images."""
-        prior = earlier.prior
-        if self._registration.likeness < MIN_LIKENESS:
-            doubt = "The prior's lungs do not line up with these, as if it were another patient's"
-            if not earlier.trusted:
-                raise DoubtfulPriorError(doubt)
-            prior = prior.model_copy(update={"warnings": (*prior.warnings, f"{doubt}.")})
-        return keep_numbers(self.follow(self.look_back(analysis.updated(prior=prior))))
+        earlier = aligned(earlier, self._assessor.scan, analysis)
+        assert earlier.registration
+        self._registration, unused = earlier.registration, analysis.findings.unused_prior
+        dates = unused and unused.study_date, earlier.prior.scan.study_date
+        if not (dates[0] and dates[1] and dates[0] > dates[1]):
+            unused = None
+        analysis = analysis.updated(prior=earlier.prior, unused_prior=unused)
+        return keep_numbers(self.follow(self.look_back(analysis)))
 
     def look_back(self, analysis: Analysis) -> Analysis:
         """Place the nodules that have no place yet, and measure those that were there unmarked."""
+        analysis = _unfolded(analysis)
         fresh = [nodule for nodule in analysis.findings.nodules if nodule.in_prior is None]
         for nodule in fresh:
             place = self._registration.to_prior(nodule.center_lps_mm, nodule.size.mean_mm)
@@ -155,10 +186,11 @@ class Comparison:
         matches = _matches(analysis) if fresh else {}
         for id in [nodule.id for nodule in fresh]:
             analysis = self._measure_in_prior(analysis, id, matches.get(id))
-        return analysis
+        return self._with_like_for_like(analysis)
 
     def follow(self, analysis: Analysis) -> Analysis:
         """Place the prior's nodules in this scan. After a search, add those that it missed."""
+        analysis = _unfolded(analysis)
         prior, followed = analysis.findings.prior, []
         assert prior is not None
         partners = {prior_id: id for id, prior_id in _matches(analysis).items()}
@@ -173,7 +205,28 @@ class Comparison:
                 if analysis.findings.operating_point is not None and not before.settled:
                     analysis = self._add_followed(analysis, before)
             followed.append(before)
-        return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(followed)}))
+        prior = prior.model_copy(update={"nodules": tuple(followed)})
+        return self._with_like_for_like(analysis.updated(prior=prior))
+
+    def _pair(self, prior: Prior) -> ScanPair:
+        if self._scans is None:
+            assessor = self._assessor
+            self._scans = ScanPair(assessor.scan, self.volume, prior, assessor.models.outliner)
+        return self._scans
+
+    def _with_like_for_like(self, analysis: Analysis) -> Analysis:
+        """Measure each matched pair like for like, unless that was done for these outlines."""
+        prior, images = analysis.findings.prior, analysis.prior
+        assert prior
+        assert images
+        nodules = {before.id: before for before in prior.nodules}
+        for id, prior_id in _matches(analysis).items():
+            before, nodule = nodules[prior_id], analysis.findings.nodule(id)
+            if prior_id in images.masks and not like_for_like(before, nodule):
+                sights = Sight(before, images.masks[prior_id]), Sight(nodule, analysis.masks[id])
+                like = self._pair(prior).like_for_like(*sights)
+                nodules[prior_id] = before.model_copy(update={"like_for_like": like})
+        return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(nodules.values())}))
 
     def _measure_in_prior(self, analysis: Analysis, id: str, prior_id: str | None) -> Analysis:
         """Outline a nodule in the prior's CT, if it shows there and has no outline yet."""
@@ -191,8 +244,7 @@ class Comparison:
             before = prior.nodule(prior_id)
             # A reader's corrections were of the earlier scan.
             decision = Decision(state=before.decision.state, airway=before.decision.airway)
-            before = before.model_copy(update={"decision": decision})
-            before = remeasured(before, images.volume, mask)
+            before = _measured_on(before, decision, images.volume, mask)
         else:
             before = PriorNodule(
                 id=f"U{sum(not other.marked for other in prior.nodules) + 1}",
@@ -223,9 +275,20 @@ class Comparison:
         return analysis.with_fields(id, in_prior=place).updated(weak_marks=tuple(weak))
 
 
+def _register(scan: Scan, lungs: Mapping[Side, Mask], prior: Volume) -> Registration:
+    if not lungs:
+        raise InputError("A scan in which no lungs were found can't be aligned with a prior")
+    return Registration(scan.volume, lungs.values(), prior)
+
+
 def _matches(analysis: Analysis) -> dict[str, str]:
     prior = analysis.findings.prior
     return match_nodules(analysis.findings.nodules, prior.nodules if prior else ())
+
+
+def _unfolded(analysis: Analysis) -> Analysis:
+    """With patches of infection among the nodules again, since one that has lasted is a nodule."""
+    return analysis.with_nodules(analysis.findings.every_nodule)
 
 
 def _missed(findings: Findings) -> Iterator[PriorNodule]:

@@ -67,13 +67,24 @@ class Registration:
         found = _refine(self._prior, center, diameter_mm, self._current, guess, stretch)
         return _place(self._current, diameter_mm, *found)
 
+    def covers(self, lps_mm: ArrayLike) -> bool:
+        """Whether a place in today's scan lies within the prior."""
+        return self._prior.grid.contains(self._map(np.asarray(lps_mm, dtype=float)))
+
+    @cached_property
+    def covered_share(self) -> float:
+        """How much of today's lungs the prior shows."""
+        voxels = np.argwhere(self._lungs.voxels)
+        points = self._lungs.grid.to_lps(voxels[:: len(voxels) // 300 + 1])
+        return float(np.mean([self.covers(point) for point in points]))
+
     @cached_property
     def likeness(self) -> float:
         """How well the vessels agree deep in the lungs, up to 1. Another person's do not."""
         depth = ndimage.distance_transform_edt(ndimage.binary_closing(self._lungs.voxels))
         deep = np.argwhere(depth >= min(_LEAST_RADIUS_MM / COARSE_MM, 0.7 * depth.max()))
         points = self._lungs.grid.to_lps(np.random.default_rng(0).permutation(deep)[:200])
-        probes = [at for at in points if self._prior.grid.contains(self._map(at))][:_PROBES]
+        probes = [at for at in points if self.covers(at)][:_PROBES]
         found = [
             _refine(self._current, at, 0, self._prior, self._map(at), self._jacobian(at, 0), True)
             for at in probes

@@ -25,6 +25,11 @@ class PatientKeys:
         return bool(self.written or self.listed)
 
     @property
+    def known(self) -> set[str]:
+        """The keys that are not empty. Two exams of one patient share at least one."""
+        return {self.written, self.code, self.birth, self.listed} - {""}
+
+    @property
     def pseudonym(self) -> str:
         """The one key to show for this patient, or to group exams by."""
         return self.listed or self.birth or self.code or self.written
@@ -63,8 +68,12 @@ def same_patient(first: PatientKeys, second: PatientKeys) -> bool:
         return first.listed == second.listed
     if first.code and first.code == second.code:
         return first.birth == second.birth or not (first.birth and second.birth)
-    ours, theirs = ({keys.written, keys.code, keys.birth, keys.listed} for keys in (first, second))
-    return bool(ours & theirs - {""})
+    return bool(first.known & second.known)
+
+
+def are_different_patients(first: PatientKeys, second: PatientKeys) -> bool:
+    """Whether both exams name somebody, and not the same patient."""
+    return bool(first and second) and not same_patient(first, second)
 
 
 def _key(patient: str, birth_date: str) -> str:

@@ -2,7 +2,6 @@
 
 import html
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -25,11 +24,13 @@ from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.library.arguments import Image, file_or_image, warn
 from LungCADLib.library.threads import one_blas_thread
+from LungCADLib.reports.nodule_table import nodule_rows
 from LungCADLib.reports.page import render_page
-from LungCADLib.reports.wording import plain_text
+from LungCADLib.reports.text import report_text
 from LungCADLib.results import folder as stored
 from LungCADLib.results.export import export_review
-from LungCADLib.results.manifest import folder_entries, result_folder, revision
+from LungCADLib.results.manifest import result_folder, revision
+from LungCADLib.results.snapshot import Snapshot
 from LungCADLib.review.reading import Reading
 from LungCADLib.workflows.job import NEEDS_PRIOR, analyze_scan
 
@@ -62,8 +63,13 @@ def analyze(
         ct, source = _read(scan, series)
         if prior is not None:
             before = prior if isinstance(prior, Result) else _load(prior)
-            checks = (scan_facts(ct), models.outliner.version, interval_days, trust_prior)
-            earlier = as_earlier(before.findings, before._as_prior(), *checks)
+            earlier = as_earlier(
+                before.findings,
+                before._as_prior(),
+                scan_facts(ct),
+                interval_days=interval_days,
+                trust=trust_prior,
+            )
     return Result(analyze_scan(ct, settings, stages, models, earlier), settings, ct, source)
 
 
@@ -82,7 +88,10 @@ def load(folder: Folder, scan: Image | None = None, **options: Any) -> "Result":
 
 
 class Result:
-    """The findings of one scan, with their outlines. In a notebook it shows its report."""
+    """The findings of one scan, with their outlines. In a notebook it shows its report.
+
+    One that was loaded stays as it was then, whatever becomes of its folder.
+    """
 
     def __init__(
         self,
@@ -90,13 +99,13 @@ class Result:
         settings: Settings,
         scan: Scan | None = None,
         source: Source | None = None,
-        folder: Path | None = None,
+        loaded: Snapshot | None = None,
     ) -> None:
         self._analysis, self._settings = analysis, settings
-        self._scan, self._source, self._folder = scan, source, folder
+        self._scan, self._source, self._loaded = scan, source, loaded
         self._reading: Reading | None = None
         # The saved versions that this result continues, and so may replace.
-        self._revisions = [revision(folder)] if folder else []
+        self._revisions = [loaded.revision] if loaded else []
 
     @property
     def analysis(self) -> Analysis:
@@ -114,6 +123,10 @@ class Result:
         masks = {nodule.id: self.analysis.masks[nodule.id] for nodule in self.findings.nodules}
         return _OnGrid(masks, self._grid) if masks else {}
 
+    def table(self) -> list[dict[str, object]]:
+        """The rows of nodules.csv, one for each nodule, as `pandas.DataFrame` takes them."""
+        return nodule_rows(self.findings)
+
     def review(self) -> Reading:
         """The review of this result, whose steps show in `findings`, `masks` and `save`."""
         if self._reading is None:
@@ -126,24 +139,24 @@ class Result:
     def save(self, folder: Folder, overwrite: bool = False) -> Path:
         """Write a result folder, as `lungcad analyze` does. `overwrite` discards others' review."""
         out = Path(folder).expanduser()
-        if self._folder and self._reading is None:  # Nothing has changed, so no CT is needed.
+        if self._loaded and self._reading is None:  # Nothing has changed, so no CT is needed.
             with result_folder(out, overwrite, self._revisions) as partial:
-                for file in filter(Path.is_file, folder_entries(self._folder)):
-                    shutil.copy2(file, partial)
+                self._loaded.write_to(partial)
         else:
             export_review(out, self._ct(), self.analysis, self._source, overwrite, self._revisions)
         self._revisions.append(revision(out))
         return out
 
     def __repr__(self) -> str:
-        return plain_text(self.findings, scores=True)
+        return report_text(self.findings)
 
     def _repr_html_(self) -> str | None:
         """The report. Notebooks get shared, so it is without the DICOM header's patient details."""
         if self._scan:
             volume = self._scan.volume
-        elif self._folder and (self._folder / stored.CT_FILE).exists():
-            volume = read_ct(self._folder / stored.CT_FILE)
+        elif self._loaded and stored.CT_FILE in self._loaded.files:
+            with self._loaded.unpacked(stored.CT_FILE) as folder:
+                volume = read_ct(folder / stored.CT_FILE)
         else:
             return None
         facts = self.findings.scan
@@ -154,16 +167,19 @@ class Result:
 
     @cached_property
     def _grid(self) -> Grid:
-        if self._scan or not self._folder:
+        if self._scan or not self._loaded:
             return self._ct().volume.grid
-        contour, *_ = read_contours(self._folder / stored.NODULES_FILE)
+        with self._loaded.unpacked(stored.NODULES_FILE) as folder:
+            contour, *_ = read_contours(folder / stored.NODULES_FILE)
         return contour.source_grid or contour.mask.grid
 
     def _ct(self) -> Scan:
         if self._scan is None:
-            assert self._folder
+            assert self._loaded
             try:
-                source = stored.read_source(self._folder)
+                source = stored.find_source(
+                    self._loaded.folder, self._loaded.files.get(stored.SOURCE_FILE)
+                )
             except InputError as error:
                 raise InputError(f"{error}, as `scan` of lungcad.load") from error
             self._use(read_scan(*source), source)
@@ -172,12 +188,17 @@ class Result:
 
     def _use(self, scan: Scan, source: Source | None) -> None:
         if not is_analysis_of(self._analysis, scan):
-            raise InputError(f"{self._folder} is the result of another CT")
+            raise InputError(f"{self._loaded and self._loaded.folder} is the result of another CT")
         self._scan, self._source = scan, source
 
     def _as_prior(self) -> PriorImages:
-        if self._folder and self._reading is None:
-            return stored.read_prior_images(self._folder, self.findings)
+        if self._loaded and self._reading is None:
+            stored.check_has_lungs(self._loaded.folder, self._loaded.files)
+            with self._loaded.unpacked(stored.CT_FILE) as folder:
+                volume = read_ct(folder / stored.CT_FILE)
+            return PriorImages(
+                volume, {n.id: self._analysis.masks[n.id] for n in self.findings.nodules}
+            )
         return stored.prior_images(self._ct(), self.analysis)
 
 
@@ -220,7 +241,10 @@ def _read(scan: Image, series: str | int | None) -> tuple[Scan, Source | None]:
 
 def _load(folder: Folder, settings: Settings | None = None) -> Result:
     path = Path(folder).expanduser().absolute()
-    return Result(stored.read_analysis(path), settings or Settings(), folder=path)
+    analysis, snapshot = stored.read_analysis(path), Snapshot.of(path)
+    if snapshot.findings != analysis.findings:
+        raise InputError(f"{path} was replaced while it was being read; load it again")
+    return Result(analysis, settings or Settings(), loaded=snapshot)
 
 
 def _is_folder(scan: Image) -> bool:

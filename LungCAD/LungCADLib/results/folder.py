@@ -1,7 +1,7 @@
 """An analysis as a folder of files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import get_args
@@ -9,7 +9,6 @@ from typing import get_args
 import numpy as np
 from pydantic import ValidationError
 
-from LungCADLib.analysis.pipeline import MAX_MARKS
 from LungCADLib.errors import InputError, faults
 from LungCADLib.file_kinds import check_exists, wrong_kind
 from LungCADLib.findings.measures import Lobe, Side
@@ -29,13 +28,14 @@ from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.dicom_files import SEG_FILE, SR_FILE
-from LungCADLib.reports.identity import report_text
-from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, mark_rows, nodule_rows
+from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.reports.page import render_page
+from LungCADLib.reports.text import report_text
 from LungCADLib.results.manifest import FINDINGS_FILE
+from LungCADLib.results.marks import MARK_COLUMNS, mark_rows
 from LungCADLib.tables import write_table
 
-REPORT_FILE, TEXT_FILE = "report.html", "report.txt"
+REPORT_FILE, TEXT_FILE, PDF_FILE = "report.html", "report.txt", "report.pdf"
 TABLE_FILE, MARKS_FILE, SOURCE_FILE = "nodules.csv", "marks.csv", "source.json"
 NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd", "lungs.seg.nrrd"
 CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
@@ -55,17 +55,22 @@ def write_files(
 ) -> Findings:
     """Fill a result folder, and give the findings as written.
 
-    `replaced` is the folder that this one will replace. The findings gain a warning if the DICOM
-    objects could not be made.
+    A signed result gets a PDF too. `replaced` is the folder that this one will replace. The
+    findings gain a warning if the DICOM objects could not be made.
     """
     with ThreadPoolExecutor(1) as pool:
         # Compression leaves the interpreter free for the rest.
         images = pool.submit(_write_images, folder, scan, analysis)
+        pdf = None
+        if analysis.findings.signed:
+            from LungCADLib.reports.pdf import render_pdf
+
+            (folder / PDF_FILE).write_bytes(pdf := render_pdf(scan, analysis))
         if scan.series:
             from LungCADLib.reports.dicom_objects import write_objects
 
             try:
-                write_objects(folder, scan, analysis, replaced)
+                write_objects(folder, scan, analysis, replaced, pdf)
             except InputError as error:
                 warning = f"{error}, so {SEG_FILE} and {SR_FILE} were not written."
                 analysis = analysis.updated(warnings=(*analysis.findings.warnings, warning))
@@ -73,18 +78,17 @@ def write_files(
         for name, text in (
             (FINDINGS_FILE, findings.model_dump_json(indent=2)),
             (REPORT_FILE, render_page(scan, analysis)),
-            (TEXT_FILE, report_text(scan, findings)),
+            (TEXT_FILE, report_text(findings, scan)),
         ):
             (folder / name).write_text(text + "\n", encoding="utf-8")
         write_table(folder / TABLE_FILE, nodule_rows(findings), COLUMNS)
-        write_table(folder / MARKS_FILE, best_marks(findings), MARK_COLUMNS)
+        write_table(folder / MARKS_FILE, mark_rows(findings), MARK_COLUMNS)
         images.result()
     return findings
 
 
 def best_marks(findings: Findings) -> list[dict[str, object]]:
-    """The rows of marks.csv."""
-    return mark_rows(findings)[:MAX_MARKS]
+    return mark_rows(findings)
 
 
 def write_source(folder: Path, path: Path, series: str | None) -> None:
@@ -94,10 +98,16 @@ def write_source(folder: Path, path: Path, series: str | None) -> None:
 
 
 def read_source(folder: Path) -> tuple[Path, str | None]:
+    """The path of a result's scan, and its series."""
+    note = folder / SOURCE_FILE
+    return find_source(folder, note.read_bytes() if note.is_file() else None)
+
+
+def find_source(folder: Path, note: bytes | None) -> tuple[Path, str | None]:
     try:
-        source = json.loads((folder / SOURCE_FILE).read_bytes())
+        source = json.loads(note or b"")
         path, series = Path(source["path"]), source["series"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{folder} does not say where its CT is; load the CT first") from error
     for candidate in (path, folder / path.name):  # The demo's CT moves with its folder.
         if candidate.exists():
@@ -146,8 +156,13 @@ def read_analysis(folder: Path) -> Analysis:
 
 
 def read_earlier(
-    folder: Path, now: ScanFacts, outliner: str, interval_days: int | None, trust: bool
+    folder: Path,
+    now: ScanFacts,
+    outliner: str = "",
+    interval_days: int | None = None,
+    trust: bool = False,
 ) -> Earlier:
+    """A result folder as the prior of the scan `now`. The options are those of `as_earlier`."""
     findings = read_findings(folder)
     images = read_prior_images(folder, findings)
     return as_earlier(findings, images, now, outliner, interval_days, trust)
@@ -155,12 +170,17 @@ def read_earlier(
 
 def read_prior_images(folder: Path, findings: Findings) -> PriorImages:
     """Read a result's own CT and outlines, for a later scan to be compared with."""
-    if not (folder / LUNGS_FILE).exists() and not (folder / CT_FILE).exists():
+    check_has_lungs(folder, {path.name for path in folder.iterdir()})
+    return PriorImages(read_ct(folder / CT_FILE), _nodule_masks(folder, findings))
+
+
+def check_has_lungs(folder: Path, names: Collection[str]) -> None:
+    """Refuse as a prior a result whose files, by their `names`, show that it found no lungs."""
+    if LUNGS_FILE not in names and CT_FILE not in names:
         raise InputError(
             f"{folder} can't be a prior: no lungs were found in its scan, as in a crop around a "
             "nodule, so there is nothing to align"
         )
-    return PriorImages(read_ct(folder / CT_FILE), _nodule_masks(folder, findings))
 
 
 def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:

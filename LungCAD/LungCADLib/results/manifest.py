@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from LungCADLib.errors import EditedResultError, InputError
 from LungCADLib.files import is_litter, move_patiently, whole_file, whole_folder
+from LungCADLib.reports.dicom_files import SENT_FILE
+from LungCADLib.results.signed import FINDINGS_FILE as FINDINGS_FILE
+from LungCADLib.results.signed import keep_signed_versions, stored_fields
 
-MANIFEST_FILE, FINDINGS_FILE = ".lungcad.json", "findings.json"
-# What a PACS has taken of a result. It changes after the result is written, so it has no checksum.
-SENT_FILE = ".sent.json"
+MANIFEST_FILE = ".lungcad.json"
 
 
 @contextmanager
@@ -22,13 +24,17 @@ def result_folder(
 
     A saved review is replaced only with `overwrite`, or by its own continuation: `continues` has
     the `revision` of each folder that the new result was opened from or saved as.
+    Whatever was signed in `target` is kept in the new folder.
     """
     _check_replaceable(target, overwrite, continues)
     with whole_folder(target) as partial:
         yield partial
-        _write_manifest(partial, {path.name: file_digest(path) for path in folder_entries(partial)})
         # Someone may have saved there in the meantime.
         _check_replaceable(target, overwrite, continues)
+        keep_signed_versions(target, partial)
+        if (target / SENT_FILE).exists():
+            shutil.copy2(target / SENT_FILE, partial)
+        _write_manifest(partial, {path.name: file_digest(path) for path in folder_entries(partial)})
 
 
 def revision(folder: Path) -> str:
@@ -37,16 +43,17 @@ def revision(folder: Path) -> str:
 
 
 def is_reviewed(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / FINDINGS_FILE).read_bytes())["reviewed"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
+    return bool(stored_fields(folder).get("reviewed"))
 
 
 def is_whole(folder: Path) -> bool:
-    """Whether `folder` is a result that still has all its files, edited or not."""
-    written = _written(folder)
-    return bool(written) and all((folder / name).is_file() for name in written)
+    """Whether `folder` is a result whose files are all as LungCAD wrote them."""
+    return bool(_written(folder)) and not changed_files(folder)
+
+
+def changed_files(folder: Path) -> set[str]:
+    """The names of a result's files that are missing, or that fail their checksums."""
+    return _written(folder).keys() - untouched_files(folder)
 
 
 def untouched_files(folder: Path) -> set[str]:
@@ -90,7 +97,8 @@ def _check_replaceable(folder: Path, overwrite: bool, continues: Collection[str]
             raise InputError(
                 f"{folder} holds {path.name}, which is not an earlier result; choose a new folder"
             )
-        if not overwrite and written[path.name] != file_digest(path):
+        # An empty file holds nobody's work.
+        if not overwrite and path.stat().st_size and written[path.name] != file_digest(path):
             raise EditedResultError(f"{path} was changed since it was written")
     if not overwrite and is_reviewed(folder) and revision(folder) not in continues:
         raise EditedResultError(f"{folder} holds a clinician's review")

@@ -1,7 +1,7 @@
 """One scan to its findings: the job that the command, a batch, the library and Slicer all run."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,14 +12,16 @@ from LungCADLib.errors import InputError, Setting
 from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import Analysis, Findings
-from LungCADLib.followup.comparison import Earlier
+from LungCADLib.followup.comparison import Earlier, earlier_of
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import (
+    read_analysis,
     read_earlier,
     write_files,
     write_source,
 )
+from LungCADLib.results.history import StoredExam, choose_prior, stored_exam
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.review.steps import Review
 
@@ -47,21 +49,44 @@ class Request(Settings):
     trust_prior: bool = False
 
 
+@dataclass(frozen=True)
+class Known:
+    """What is known of a scan besides its files.
+
+    `exams` are its patient's earlier ones, the best prior first. `facts` replace those fields of
+    its `ScanFacts`, as a list's patient and date do.
+    """
+
+    exams: Sequence[StoredExam] = ()
+    facts: Mapping[str, object] = field(default_factory=dict)
+
+
 def analyze_scan(
     scan: Scan,
     settings: Settings,
     stages: Stages | None = None,
     models: Models | None = None,
     earlier: Earlier | None = None,
+    known: Known | None = None,
 ) -> Analysis:
-    """Analyse a scan that has been read, and compare it with an `earlier` one. Nothing is saved."""
-    stages, models = stages or Stages(), models or Models(settings)
+    """Analyse a scan that has been read. Nothing is saved.
+
+    It is compared with `earlier` or, without that, with the best of the `known` exams.
+    """
+    stages, models, known = stages or Stages(), models or Models(settings), known or Known()
     analysis = analyze(scan, settings, stages, models=models)
-    if earlier:
+    if known.facts:
+        analysis = analysis.updated(scan=analysis.findings.scan.model_copy(update=known.facts))
+    if earlier or known.exams:
         with stages("comparing"):
-            analysis = Review(scan, models).compare(analysis, earlier)
+            if not earlier:
+                choice = choose_prior(scan, analysis, known.exams)
+                earlier, analysis = choice.earlier, analysis.updated(unused_prior=choice.unused)
+            if earlier:
+                analysis = Review(scan, models).compare(analysis, earlier)
     if settings.spiculated is not None:
         analysis = _with_spiculation(analysis, settings.spiculated)
+    analysis = replace(analysis, findings=interpret(analysis.findings))
     return analysis.updated(seconds=dict(stages.seconds))
 
 
@@ -70,28 +95,27 @@ def run_request(
     progress: Progress | None = None,
     *,
     scan: Scan | None = None,
-    add_files: Callable[[Path], None] | None = None,
+    known: Known | None = None,
+    add_files: Callable[[Path, Findings], None] | None = None,
 ) -> Findings:
     """Analyse the scan and write `request.out`, whole or not at all.
 
-    `scan` stands in for reading `request.scan`. `add_files` may write more into the folder
-    before it is renamed into place.
+    `scan` stands in for reading `request.scan`. Without a prior or anything `known`, a result of
+    the same scan that is replaced hands on its comparison, unless the request says `overwrite`.
+    `add_files` may write more into the folder before it is renamed into place.
     """
     _check_request(request, reads_scan=scan is None)
     models, stages = Models(request), Stages(progress)
     with result_folder(request.out, request.overwrite) as folder:
         with stages("reading"):
             scan = scan or read_scan(request.scan, request.series)
-            earlier = None
-            if request.prior:
-                checks = (models.outliner.version, request.interval_days, request.trust_prior)
-                earlier = read_earlier(request.prior, scan_facts(scan), *checks)
-        analysis = analyze_scan(scan, request, stages, models, earlier)
+            earlier = None if known else _earlier(request, scan)
+        analysis = analyze_scan(scan, request, stages, models, earlier, known)
         with stages("writing"):
             findings = write_files(folder, scan, analysis, request.out)
             write_source(folder, request.scan, request.series)
             if add_files:
-                add_files(folder)
+                add_files(folder, findings)
     return findings
 
 
@@ -113,9 +137,24 @@ def _check_request(request: Request, reads_scan: bool) -> None:
         )
 
 
+def _earlier(request: Request, scan: Scan) -> Earlier | None:
+    """The request's prior, or else the one that the result it replaces was compared with."""
+    if request.prior:
+        return read_earlier(
+            request.prior,
+            scan_facts(scan),
+            interval_days=request.interval_days,
+            trust=request.trust_prior,
+        )
+    replaced = None if request.overwrite else stored_exam(request.out)
+    if replaced and replaced.prior and replaced.scan.signature == scan_facts(scan).signature:
+        return earlier_of(read_analysis(request.out))
+    return None
+
+
 def _with_spiculation(analysis: Analysis, ids: tuple[str, ...]) -> Analysis:
     spiculated = {analysis.findings.nodule(id).id for id in ids}
     for nodule in analysis.findings.nodules:
         decision = changed(nodule.decision, {"spiculated": nodule.id in spiculated})
         analysis = analysis.with_fields(nodule.id, decision=decision)
-    return replace(analysis, findings=interpret(analysis.findings))
+    return analysis

@@ -11,10 +11,11 @@ from LungCADLib.errors import InputError
 from LungCADLib.files import free_name, move_patiently
 from LungCADLib.findings.types import Findings
 from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
-from LungCADLib.reports.nodule_table import COLUMNS, MARK_COLUMNS, nodule_rows
+from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.reports.wording import headline
-from LungCADLib.results.folder import MARKS_FILE, TABLE_FILE, best_marks, read_findings
+from LungCADLib.results.folder import MARKS_FILE, TABLE_FILE, read_findings
 from LungCADLib.results.manifest import file_digest
+from LungCADLib.results.marks import MARK_COLUMNS, mark_rows
 from LungCADLib.tables import write_table
 from LungCADLib.workflows.batch.entries import FOLDER_PREFIX, BatchInput, Outcome
 from LungCADLib.workflows.batch.ledger import Ledger, open_ledger
@@ -106,7 +107,7 @@ class Tables:
             if findings := self._completed(scan)[1]:
                 names = (findings.scan.name, scan["scan"], scan["folder"])
                 taken.add(name := next(name for name in names if name not in taken))
-                yield from (mark | {"seriesuid": name} for mark in best_marks(findings))
+                yield from (mark | {"seriesuid": name} for mark in mark_rows(findings))
 
     def _passed_over(self, found: BatchInput) -> Iterator[Cells]:
         for other in found.passed_over:

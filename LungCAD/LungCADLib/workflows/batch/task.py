@@ -41,7 +41,9 @@ class Task:
         """Analyse the scan. This runs in a worker."""
         if self.versions and (versions := model_versions(self.request)) != self.versions:
             raise OSError(f"A Dask worker has other models: {versions}")
-        run_request(self.request, report_progress, add_files=self.write_receipt)
+        run_request(
+            self.request, report_progress, add_files=lambda folder, _: self.write_receipt(folder)
+        )
 
     def write_receipt(self, folder: Path) -> None:
         text = self.receipt.model_dump_json(indent=2) + "\n"
