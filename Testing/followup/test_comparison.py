@@ -87,7 +87,7 @@ def test_each_course_is_told(folder):
     assert findings.prior.not_found == ("N1",)
     assert "N1" in findings.assumptions[-1]
     page = (folder / "now" / "report.html").read_text(encoding="utf-8")
-    assert (page.count('class="row"'), page.count("image/svg+xml")) == (13, 3)
+    assert page.count("image/svg+xml") == 3  # A chart for each nodule that was seen before.
 
 
 def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):

@@ -87,10 +87,6 @@ def write_files(
     return findings
 
 
-def best_marks(findings: Findings) -> list[dict[str, object]]:
-    return mark_rows(findings)
-
-
 def write_source(folder: Path, path: Path, series: str | None) -> None:
     """Note where the scan is, so that the folder can be opened for review by itself."""
     source = {"format": 1, "path": str(path.resolve()), "series": series}
