@@ -1,6 +1,7 @@
 """Findings made of numbers alone, for tests of the rules."""
 
 import math
+from datetime import datetime
 
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.interpretation import interpret
@@ -8,6 +9,7 @@ from LungCADLib.findings.measures import Calipers
 from LungCADLib.findings.types import Findings, Nodule, Place, PriorImages, ScanFacts
 from LungCADLib.followup.comparison import as_earlier
 from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.other_findings.dense_lung import Opacity
 
 SCAN = ScanFacts(
     name="ct", signature="a", center_lps_mm=(0, 0, 0), slice_thickness_mm=1, whole_lungs=True
@@ -53,7 +55,7 @@ def ball(number, mm, confidence=0.9, solid_mm=None, proposed=(), **decision):
 def exam(*nodules, before=None, days=365, patient=None, fields=None, **facts):
     """The interpreted findings of an exam, compared with those `before`."""
     scan = SCAN.model_copy(update={"signature": before.scan.signature + "a"}) if before else SCAN
-    earlier = before and as_earlier(before, PriorImages(None, {}), scan, "drawn", days, False)
+    earlier = before and as_earlier(before, PriorImages(None, {}), scan, interval_days=days)
     findings = Findings(
         scan=scan,
         versions={"outliner": "drawn"},
@@ -65,3 +67,22 @@ def exam(*nodules, before=None, days=365, patient=None, fields=None, **facts):
         prior=earlier and earlier.prior,
     )
     return interpret(findings.with_nodules(nodules).model_copy(update=fields or {}))
+
+
+def dense_lung(id="O1", side="left"):
+    return Opacity(id=id, side=side, volume_ml=120, center_lps_mm=(0, 0, 0))
+
+
+def decided(findings, id, state):
+    """After a reader accepted or rejected a nodule, or any other finding."""
+    if not id.startswith("N"):
+        return interpret(findings.with_other_decision(id, state=state))
+    marks = [
+        mark.model_copy(update={"decision": Decision(state=state)}) if mark.id == id else mark
+        for mark in findings.every_nodule
+    ]
+    return interpret(findings.with_nodules(marks))
+
+
+def signed(findings):
+    return interpret(findings.with_signature("A. Reader", "", datetime(2024, 3, 1, 9)))

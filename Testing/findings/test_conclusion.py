@@ -1,15 +1,17 @@
+from datetime import date
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from LungCADLib.findings.interpretation import by_importance
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals
-from LungCADLib.findings.types import Opacity, WeakMark
+from LungCADLib.findings.types import WeakMark
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.lung_rads import rank
-from rated_findings import GUIDELINES, SCAN, ball, exam
+from rated_findings import GUIDELINES, SCAN, ball, dense_lung, exam
 
-FLUID = {"opacities": (Opacity(id="O1", side="left", volume_ml=120, center_lps_mm=(0, 0, 0)),)}
+FLUID = {"opacities": (dense_lung(),)}
 KNOWN = {"age_years": 65, "sex": "female", "family_history": False, "emphysema": False}
 each_guideline = pytest.mark.parametrize("facts", GUIDELINES.values(), ids=GUIDELINES)
 
@@ -28,7 +30,7 @@ def test_a_doubtful_mark_asks_for_a_look_and_comes_after_the_real_nodule():
     findings = exam(ball(1, 22, 0.06), ball(2, 12), ball(3, 4), ball(4, 7, 0.2))
     assert (categories(findings), asks_for_a_look(findings, "N1")) == (("4B", "4A"), True)
     assert findings.conclusion.headline == (
-        "Lung-RADS 4A likely: N1 (confidence 6%) decides whether it is 4B"
+        "Lung-RADS 4A likely: N1 (low confidence) decides whether it is 4B"
     )
     assert "3 months" in findings.conclusion.advice
     assert [nodule.id for nodule in by_importance(findings)] == ["N2", "N1", "N4", "N3"]
@@ -117,6 +119,7 @@ def test_a_reader_settles_dense_lung():
 def test_cut_off_lungs_and_hidden_marks_get_no_routine_advice():
     cut_off = {"scan": SCAN.model_copy(update={"whole_lungs": False})}
     assert asks_for_a_look(exam(ball(1, 4), fields=cut_off))
+    assert categories(exam(ball(1, 7), fields=cut_off)) == ("3", "0")
     assert exam(ball(1, 9), fields=cut_off).conclusion.headline == "Lung-RADS 4A"
     hidden = {"weak_marks": (WeakMark(center_lps_mm=(0, 0, 0), diameter_mm=9, confidence=0.9),)}
     findings = exam(ball(1, 4), fields=hidden, lungs_read=True)
@@ -199,9 +202,116 @@ def test_a_fact_that_is_given_changes_the_advice_or_is_named(facts, fact):
 
 
 def test_an_incomplete_exam_does_not_put_off_a_suspicious_nodule():
-    conclusion = exam(ball(1, 20), incomplete="unreadable").conclusion
+    conclusion = exam(ball(1, 20), incomplete="prior-awaited").conclusion
     assert (conclusion.lung_rads, "4B" in conclusion.rule) == ("0", True)
-    assert conclusion.advice.startswith("Scan again. For the nodules: diagnostic CT")
+    assert conclusion.advice.startswith("Compare with the prior CT. For the nodules: diagnostic CT")
+    unreadable = exam(ball(1, 20), incomplete="unreadable")
+    assert (categories(unreadable), "incomplete" in unreadable.warnings[0]) == (("4B", "4B"), True)
+
+
+def test_an_incomplete_exam_applies_no_proposal():
+    conclusion = exam(ball(1, 16, proposed=("calcified",)), incomplete="infection").conclusion
+    assert ("the nodules are 4B" in conclusion.rule, conclusion.look_at) == (True, ("N1",))
+    assert "biopsy" in conclusion.advice
+
+
+def visits(sizes_mm, days, **facts):
+    """The findings at each visit of one solid nodule."""
+    course = [exam(ball(1, sizes_mm[0]), **facts)]
+    for mm, interval in zip(sizes_mm[1:], days, strict=True):
+        course.append(exam(ball(1, mm), before=course[-1], days=interval, **facts))
+    return course
+
+
+@pytest.mark.parametrize(
+    ("sizes_mm", "days", "expected"),
+    [
+        ((4, 6, 6, 6, 6), (365, 91, 182, 365), "2 4A 3 2 2"),
+        ((4, 4, 6, 6), (365, 365, 91), "2 2 4A 3"),
+        ((4, 5, 6), (182, 183), "2 2 4A"),
+        ((4, 5, 6), (365, 365), "2 2 4B"),
+        ((3, 5, 5, 5, 5.9, 6.8), (365, 91, 182, 365, 365), "2 4A 3 2 2 4B"),
+    ],
+)
+def test_slow_growth_is_only_growth_that_no_year_showed(sizes_mm, days, expected):
+    assert [at.conclusion.lung_rads for at in visits(sizes_mm, days)] == expected.split()
+
+
+@each_guideline
+@pytest.mark.parametrize("days", [91, 365])
+@pytest.mark.parametrize("sizes_mm", [(4, 4.35), (5, 5.9)])
+def test_under_6_mm_a_rise_in_volume_alone_never_asks_for_a_biopsy(sizes_mm, days, facts):
+    findings = visits(sizes_mm, [days], **facts)[-1]
+    assert findings.nodules[0].change == "growing"
+    assert not any(word in findings.conclusion.advice for word in ("PET", "biopsy"))
+    assert findings.conclusion.due_months <= (12 if days == 365 or not facts else 6)
+
+
+def test_a_small_nodule_that_grew_by_the_calipers_gets_fleischners_work_up():
+    assert "biopsy" in visits((3, 5.2), [365], purpose="incidental")[-1].conclusion.advice
+
+
+@each_guideline
+@pytest.mark.parametrize("mm", [10, 40])
+def test_no_adult_table_applies_to_a_child(facts, mm):
+    child = KNOWN | {"age_years": 8}
+    findings = exam(ball(1, mm, spiculated=False), patient=child, fields=FLUID, **facts)
+    nodule, conclusion = findings.nodules[0], findings.conclusion
+    assert (categories(findings), nodule.lung_rads, nodule.brock) == ((None, None), None, None)
+    assert "does not cover a patient under" in conclusion.headline
+    assert "paediatric specialist" in conclusion.advice
+    assert categories(exam(patient=child, lungs_read=True)) == (None, None)
+    assert categories(exam(ball(1, 10), patient={"age_years": 18})) == ("4A", "4A")
+
+
+def test_a_new_solid_part_that_a_reader_gave_counts_however_small():
+    now = ball(1, 12, solid_mm=1.5, density="part-solid", solid_part_mm=1.5)
+    nodule = exam(now, before=exam(ball(1, 12, solid_mm=0))).nodules[0]
+    assert (nodule.change, nodule.lung_rads) == ("growing", "4A")
+
+
+@pytest.mark.parametrize("fat", [{"benign": "fat"}, {"proposed": ("fat",)}])
+def test_a_nodule_with_fat_gets_no_brock_risk_and_lowers_no_other(fat):
+    plain = ball(2, 12, spiculated=False)
+    findings = exam(ball(1, 12, spiculated=False, **fat), plain, patient=KNOWN)
+    alone = exam(plain, patient=KNOWN).nodules[0].brock
+    assert [nodule.brock for nodule in findings.nodules] == [None, alone]
+
+
+@pytest.mark.parametrize("spiculation", [{"spiculated": True}, {"proposed": ("spiculated",)}])
+def test_a_spiculated_3_or_4_gets_a_hint_of_4x(spiculation):
+    findings = exam(ball(1, 9, **spiculation))
+    hints = (findings.nodules[0].rule, findings.conclusion.rule, *findings.warnings)
+    assert ([hint.count("4X") for hint in hints], categories(findings)) == ([1, 1, 1], ("4A", "4A"))
+    assert exam(ball(1, 5, **spiculation)).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("mm", "facts", "due"),
+    [
+        (4, {}, date(2024, 11, 30)),
+        (7, {}, date(2024, 5, 30)),
+        (9, {}, date(2024, 2, 29)),
+        (20, {}, date(2023, 11, 30)),
+        (7, GUIDELINES["Fleischner"], date(2024, 11, 30)),
+        (7, GUIDELINES["BTS"], date(2024, 2, 29)),
+        (4, GUIDELINES["BTS"], None),
+    ],
+)
+def test_the_conclusion_names_its_nodule_and_when_the_next_step_is_due(mm, facts, due):
+    dated = {"scan": SCAN.model_copy(update={"study_date": date(2023, 11, 30)})}
+    conclusion = exam(ball(1, 3, benign="fat"), ball(2, mm), fields=dated, **facts).conclusion
+    assert conclusion.due_date == due
+    assert conclusion.deciding_id == "N2"
+
+
+def test_a_later_visit_is_due_by_the_time_that_is_left():
+    assert visits((7, 7), [182], purpose="incidental")[-1].conclusion.due_months == 18
+    assert visits((7, 7), [91], guideline="bts")[-1].conclusion.due_months == 9
+
+
+def test_a_nodules_repr_is_one_line():
+    assert repr(ball(1, 9)) == "<Nodule N1: 9.0 mm solid, right upper lobe, proposed>"
 
 
 def test_category_one_needs_a_reader():

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from LungCADLib.guidelines.advice import Finding, History
 from LungCADLib.guidelines.facts import NoduleFacts
+from LungCADLib.guidelines.growth import Measured, Sighting
 from LungCADLib.guidelines.lung_rads import advise, has_grown, rank, rate_nodule
 from LungCADLib.guidelines.size import Size
 
@@ -206,7 +207,9 @@ def test_slow_growth_is_offered_as_4b():
     rating = rate_nodule(solid(13), seen(solid(9), 1000, "2"))
     assert (rating.category, "slow growth" in rating.rule) == ("4B", True)
     assert category(solid(10.5), seen(solid(9), 1000, "2")) == "2"
-    assert category(solid(7), replace(seen(solid(6), category="2"), crept_mm=1.6)) == "4B"
+    yearly = ((730, 5.4), (365, 6), (0, 7))
+    course = tuple(Sighting(days, Measured(solid(mm), mm**3)) for days, mm in yearly)
+    assert category(solid(7), replace(seen(solid(6), category="2"), course=course)) == "4B"
     assert category(non_solid(13), seen(non_solid(9), 1000, "2")) == "2"
 
 

@@ -109,7 +109,7 @@ def _without_nodules(
             undivided = {side: lung for side, lung in lungs.items() if side not in sources}
             found = find_lobes(scan.volume, undivided, scan.slice_thickness_mm)
             lobes, sources = lobes | found.masks, sources | found.sources
-    facts = scan_facts(scan, bool(chest and chest.lungs.are_whole))
+    facts = scan_facts(scan, bool(chest and not chest.lungs.cut_at))
     findings = Findings(
         scan=facts,
         versions=models.versions,

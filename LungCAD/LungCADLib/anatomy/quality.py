@@ -3,6 +3,7 @@
 from LungCADLib.anatomy.chest import Chest
 from LungCADLib.anatomy.lungs import Lungs
 from LungCADLib.anatomy.plausibility import geometry_warnings
+from LungCADLib.findings.doubt import CUT_OFF
 from LungCADLib.geometry.volume import Volume
 
 # The left lung is the smaller, but by far less than this.
@@ -27,9 +28,7 @@ def lung_warnings(lungs: Lungs) -> list[str]:
     warnings = []
     if lungs.cut_at:
         edges = " and ".join(lungs.cut_at)
-        warnings.append(
-            f"The lungs are cut off at the {edges} of the scan; nodules beyond it can't be found."
-        )
+        warnings.append(f"{CUT_OFF} at the {edges} of the scan; nodules beyond it can't be found.")
     total_mm3 = sum(mask.volume_mm3 for mask in lungs.by_side.values())
     warnings += [
         f"Little or no aerated {side} lung was found. Unless it was removed, look there for "

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from LungCADLib.findings.doubt import hidden_marks, lost_nodules
+from LungCADLib.findings.doubt import hidden_marks, lost_nodules, lost_warning, unused_prior_warning
 from LungCADLib.findings.history import is_interrupted
 from LungCADLib.findings.proposals import open_proposals
-from LungCADLib.findings.rating import exclusion
+from LungCADLib.findings.rating import exclusion, may_be_4x, uses_lung_rads
 from LungCADLib.findings.types import Findings, Nodule, PriorNodule
 from LungCADLib.guidelines import fleischner, lung_rads
 from LungCADLib.guidelines.advice import History
@@ -14,66 +14,30 @@ NOT_SEARCHED = "Only the given points were measured; the scan was not searched f
 NO_MARKS = "Nothing was marked. That does not rule out a nodule: the scan still needs a read."
 
 
-def assumptions(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
-    """What makes the conclusion provisional."""
-    nodules = findings.nodules
-    if findings.guideline == "Lung-RADS v2022":
-        yield from _screening_assumptions(findings, histories)
-    elif findings.guideline == "Fleischner 2017":
-        yield from _patient_assumptions(findings)
-    if ids := _ids(nodule for nodule in nodules if nodule.decision.state == "proposed"):
-        yield f"Not yet reviewed, and taken as marked and measured: {ids}."
-    accepted = [nodule for nodule in nodules if nodule.decision.state == "accepted"]
-    if ids := _ids(nodule for nodule in accepted if open_proposals(nodule)):
-        yield f"Proposed traits are neither confirmed nor turned down: {ids}."
-    if not findings.exam.lungs_read:
-        yield "No reader has confirmed that the lungs were read in full."
-    if hidden_marks(findings):
-        yield "The marks that the threshold hides are left out."
-    unjudged = [nodule for nodule in nodules if not nodule.decision.history]
-    if ids := _ids(nodule for nodule in unjudged if nodule.change == "new"):
-        yield f"Not seen in the prior, and taken as new until a reader confirms it: {ids}."
-    if _is_follow_up(findings) and (ids := _ids(n for n in nodules if n.change is None)):
-        yield f"Not compared with a prior, and rated as at baseline: {ids}."
-    if ids := _ids(lost_nodules(findings)):
-        yield f"In the prior and not found now, with no reader's word on it: {ids}."
+def assumptions(findings: Findings, histories: Mapping[str, History]) -> tuple[str, ...]:
+    """What makes the conclusion provisional. A signature leaves nothing that does."""
+    if findings.signed:
+        return ()
+    return (*_premises(findings, histories), *_unconfirmed(findings, histories))
 
 
 def warnings(findings: Findings) -> tuple[str, ...]:
     """The limitations, and then what a reader should check. None that the reader rejected."""
-    return (*limitations(findings), *_standing(_hints(findings), findings))
+    return _standing(rejectable(findings), findings)
 
 
 def limitations(findings: Findings) -> tuple[str, ...]:
     """The warnings that say what limits the exam, which a report's recipient must know too."""
-    hidden, prior = hidden_marks(findings), findings.prior
-    texts = [
-        *findings.scan_warnings,
-        NOT_SEARCHED if findings.operating_point is None else "",
-        hidden and f"{hidden}.",
-        *(prior.warnings if prior else ()),
-    ]
-    return _standing(texts, findings)
+    return _standing(_limits(findings), findings)
 
 
-def _standing(texts: Iterable[str], findings: Findings) -> tuple[str, ...]:
-    return tuple(text for text in texts if text and text not in findings.rejected_warnings)
+def rejectable(findings: Findings) -> tuple[str, ...]:
+    """Every warning, whether or not the reader has rejected it."""
+    return (*_limits(findings), *_hints(findings))
 
 
-def _hints(findings: Findings) -> Iterator[str]:
-    searched = findings.operating_point is not None
-    if searched and not (findings.nodules or findings.patches or findings.exam.lungs_read):
-        yield NO_MARKS
-    yield from (other.warning for other in findings.reported_other_findings if other.warning)
-    for nodule in findings.nodules:
-        if not nodule.clear and nodule.decision.state == "proposed":
-            yield f"There is no clear nodule at the point given for {nodule.id}; check its outline."
-    yield from _prior_warnings(findings)
-    yield from _unused_facts(findings)
-
-
-def notes(findings: Findings) -> Iterator[str]:
-    """Say which facts were taken from the DICOM header or from the prior."""
+def notes(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+    """Say which facts were taken from the scan or the prior, and what a signed read rests on."""
     scan, patient = findings.scan, findings.patient
     recorded = []
     if scan.age_years is not None and patient.age_years is None:
@@ -82,28 +46,97 @@ def notes(findings: Findings) -> Iterator[str]:
         recorded.append(f"sex ({scan.sex})")
     if recorded:
         yield f"Taken from the DICOM header: {' and '.join(recorded)}."
+    emphysema = findings.known_patient.emphysema
+    uses_brock = findings.guideline == "BTS 2015" or any(n.brock for n in findings.nodules)
+    if uses_brock and patient.emphysema is None and emphysema is not None:
+        yield f"Taken from this scan for the Brock risk: {'' if emphysema else 'no '}emphysema."
     if categories := [f"{n.id} was {before.lung_rads}" for n, before in _inheriting(findings)]:
         yield f"Prior categories are taken from the prior's result: {', '.join(categories)}."
     for nodule, before in _pairs(findings):
         if before.decision.airway and not nodule.decision.airway:
             yield f"{nodule.id} lies in a {before.decision.airway} airway, by the prior's reader."
+    if findings.signed:
+        yield from _premises(findings, histories)
 
 
-def _screening_assumptions(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+def _standing(texts: Iterable[str], findings: Findings) -> tuple[str, ...]:
+    return tuple(text for text in texts if text not in findings.rejected_warnings)
+
+
+def _limits(findings: Findings) -> Iterator[str]:
+    yield from findings.scan_warnings
+    if findings.operating_point is None:
+        yield NOT_SEARCHED
+    if hidden := hidden_marks(findings):
+        yield f"{hidden}."
+    if findings.prior:
+        yield from findings.prior.warnings
+
+
+def _hints(findings: Findings) -> Iterator[str]:
+    nodules, searched = findings.nodules, findings.operating_point is not None
+    if searched and not (nodules or findings.patches or findings.exam.lungs_read):
+        yield NO_MARKS
+    yield from (other.warning for other in findings.reported_other_findings if other.warning)
+    if findings.unused_prior:
+        yield unused_prior_warning(findings.unused_prior)
+    yield from _prior_warnings(findings)
+    yield from _unused_facts(findings)
+    if findings.signed:
+        return
+    for nodule in nodules:
+        if not nodule.clear and nodule.decision.state == "proposed":
+            yield f"There is no clear nodule at the point given for {nodule.id}; check its outline."
+    # A 4B gets the advice of a 4X already.
+    lesser = [nodule for nodule in nodules if not nodule.doubtful and nodule.lung_rads != "4B"]
+    if ids := _ids(nodule for nodule in lesser if may_be_4x(nodule, findings)):
+        yield f"Spiculation can justify Lung-RADS 4X, which only a reader gives: {ids}."
+    for other in map(findings.other_finding, findings.conclusion.suggests_s):
+        yield f"{other.title} is confirmed as severe: consider the modifier S."
+
+
+def _premises(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+    """The facts that were not given, and what they are taken to be."""
     exam, nodules = findings.exam, findings.nodules
-    if exam.purpose is None:
-        yield "The exam is taken to be a screening exam."
-    if exam.round is None:
-        yield f"The exam is taken to be a {'follow-up' if _is_follow_up(findings) else 'baseline'}."
-    seen = [nodule for nodule in nodules if histories[nodule.id].kind == "seen"]
-    if not exam.prior_category and (ids := _ids(n for n in seen if not histories[n.id].category)):
-        yield f"The prior category is not known, so these are not stepped down: {ids}."
-    unreviewed = (n for n, before in _inheriting(findings) if before.decision.state != "accepted")
-    if ids := _ids(unreviewed):
-        yield f"The prior category is that of the prior's result, which nobody reviewed: {ids}."
-    crept = [nodule for nodule in seen if lung_rads.has_crept(nodule.size, histories[nodule.id])]
-    if ids := _ids(n for n in crept if not (n.decision.slow_growth or n.decision.benign)):
+    if uses_lung_rads(findings):
+        if exam.purpose is None:
+            yield "The exam is taken to be a screening exam."
+        if exam.round is None:
+            round = "follow-up" if _is_follow_up(findings) else "baseline"
+            yield f"The exam is taken to be a {round}."
+        seen = [nodule for nodule in nodules if histories[nodule.id].kind == "seen"]
+        unknown = [nodule for nodule in seen if not histories[nodule.id].category]
+        if not exam.prior_category and (ids := _ids(unknown)):
+            yield f"The prior category is not known, so these are not stepped down: {ids}."
+        if ids := _ids(n for n, was in _inheriting(findings) if was.decision.state != "accepted"):
+            yield f"The prior category is that of the prior's result, which nobody reviewed: {ids}."
+    elif findings.guideline == "Fleischner 2017":
+        yield from _patient_assumptions(findings)
+    if _is_follow_up(findings) and (ids := _ids(n for n in nodules if n.change is None)):
+        yield f"Not compared with a prior, and rated as at baseline: {ids}."
+
+
+def _unconfirmed(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
+    """What the software saw, and no reader has yet given a word on."""
+    nodules = findings.nodules
+    crept = [nodule for nodule in nodules if lung_rads.has_crept(nodule.size, histories[nodule.id])]
+    crept = [n for n in crept if n.lung_rads and not (n.decision.slow_growth or n.decision.benign)]
+    if ids := _ids(crept):
         yield f"Slow growth is taken as real until a reader confirms it: {ids}."
+    if ids := _ids(nodule for nodule in nodules if nodule.decision.state == "proposed"):
+        yield f"Not yet reviewed, and taken as marked and measured: {ids}."
+    accepted = [nodule for nodule in nodules if nodule.decision.state == "accepted"]
+    if ids := _ids(nodule for nodule in accepted if open_proposals(nodule)):
+        yield f"Proposed traits are neither confirmed nor turned down: {ids}."
+    if not findings.exam.lungs_read:
+        yield "No reader has confirmed that the lungs were read in full."
+    if (hidden := hidden_marks(findings)) and f"{hidden}." not in findings.rejected_warnings:
+        yield "The marks that the threshold hides are left out."
+    if ids := _ids(n for n in nodules if n.change == "new" and not n.decision.history):
+        yield f"Not seen in the prior, and taken as new until a reader confirms it: {ids}."
+    lost = (n for n in lost_nodules(findings) if lost_warning(n) not in findings.rejected_warnings)
+    if ids := _ids(lost):
+        yield f"In the prior and not found now, with no reader's word on it: {ids}."
 
 
 def _patient_assumptions(findings: Findings) -> Iterator[str]:
@@ -124,10 +157,7 @@ def _patient_assumptions(findings: Findings) -> Iterator[str]:
 def _prior_warnings(findings: Findings) -> Iterator[str]:
     if not findings.prior:
         return
-    for lost in lost_nodules(findings):
-        category = lost.lung_rads and f"Lung-RADS {lost.lung_rads}"
-        what = ", ".join(filter(None, (f"{lost.size.mean_mm:.1f} mm", lost.place, category)))
-        yield f"The prior's {lost.id} ({what}) was not found. It may be hidden, and not gone."
+    yield from map(lost_warning, lost_nodules(findings))
     if ids := _ids(nodule for nodule, before in _pairs(findings) if is_interrupted(nodule, before)):
         yield f"Not found in the prior, so compared with an earlier exam; check if new: {ids}."
     growing = [nodule for nodule in findings.nodules if nodule.change == "growing"]
@@ -147,6 +177,8 @@ def _unused_facts(findings: Findings) -> Iterator[str]:
     """A warning for each fact that was given, and that no rule of the guideline uses."""
     exam, patient, guideline = findings.exam, findings.patient, findings.guideline
     screening = guideline == "Lung-RADS v2022"
+    if exam.incomplete and findings.conclusion.meaning not in ("", lung_rads.MEANINGS["0"]):
+        yield "The exam was called incomplete, but a nodule that needs work-up gives its category."
     unused: dict[str, object] = {
         "the risk group": patient.risk and guideline != "Fleischner 2017",
         "the known cancer": patient.known_cancer and screening,
@@ -182,7 +214,7 @@ def _pairs(findings: Findings) -> list[tuple[Nodule, PriorNodule]]:
 
 def _inheriting(findings: Findings) -> list[tuple[Nodule, PriorNodule]]:
     """The nodules whose prior category is the one in the prior's result."""
-    if findings.guideline != "Lung-RADS v2022" or findings.exam.prior_category not in (None, *"01"):
+    if not uses_lung_rads(findings) or findings.exam.prior_category not in (None, *"01"):
         return []
     return [
         (nodule, before)

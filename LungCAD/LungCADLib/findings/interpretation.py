@@ -3,47 +3,45 @@
 from collections.abc import Mapping
 
 from LungCADLib.findings import caveats
-from LungCADLib.findings.conclusion import conclude
-from LungCADLib.findings.doubt import could_be_patch, is_doubtful, looks_infected, was_likely
+from LungCADLib.findings.conclusion import Ratings, conclude
+from LungCADLib.findings.doubt import is_doubtful, was_likely
 from LungCADLib.findings.history import history_of, with_change
 from LungCADLib.findings.matching import match_nodules
+from LungCADLib.findings.patterns import with_patterns
 from LungCADLib.findings.proposals import confirmed_traits
-from LungCADLib.findings.rating import brock, rate_nodules
+from LungCADLib.findings.rating import brock, may_be_4x, rate_nodules
 from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visit
-from LungCADLib.findings.types import Findings, Nodule, Prior
-from LungCADLib.guidelines.advice import Advice, Urgency
+from LungCADLib.findings.types import Findings, Interpreted, Nodule, Prior
+from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.facts import Trait
 from LungCADLib.guidelines.growth import VOLUME_NOISE
-from LungCADLib.guidelines.lung_rads import rank
-
-_FIELDS = list(Nodule.model_fields)
-_DERIVED_DEFAULTS = {
-    name: Nodule.model_fields[name].default for name in _FIELDS[_FIELDS.index("mean_diameter_mm") :]
-}
+from LungCADLib.guidelines.lung_rads import MAY_BE_4X, rank
 
 
 def interpret(findings: Findings) -> Findings:
-    """Work out changes, categories and advice anew. It reads no image, so it is quick."""
-    blank = [nodule.model_copy(update=_DERIVED_DEFAULTS) for nodule in findings.every_nodule]
-    findings = _compare(findings.with_nodules(blank))
+    """Work out changes, patterns, categories and advice anew. It reads no image, so it is quick."""
+    blank = dict(Interpreted())
+    findings = findings.with_nodules([n.model_copy(update=blank) for n in findings.every_nodule])
+    findings = _with_doubts(with_patterns(_compared(findings)))
     histories = {nodule.id: history_of(nodule, findings) for nodule in findings.nodules}
     counted = [nodule for nodule in findings.nodules if not nodule.doubtful]
-    shown = rate_nodules(findings.nodules, findings, histories)
-    likely = rate_nodules(counted, findings, histories, proposals=True)
-    # Doubtful marks must not make a lone nodule one of several.
-    own = shown | rate_nodules(counted, findings, histories)
-    nodules = tuple(_rated(nodule, findings, own, likely) for nodule in findings.nodules)
+    # Doubtful marks must not make a lone nodule one of several, so the sure ones are rated apart.
+    ratings = Ratings(
+        shown=rate_nodules(findings.nodules, findings, histories),
+        sure=rate_nodules(counted, findings, histories),
+        likely=rate_nodules(counted, findings, histories, proposals=not findings.signed),
+    )
+    nodules = tuple(_rated(nodule, findings, ratings) for nodule in findings.nodules)
     findings = findings.model_copy(update={"nodules": nodules})
-    conclusion, first = conclude(findings, shown, likely), findings.first_answer
+    conclusion, first = conclude(findings, ratings), findings.first_answer
     if first and findings.is_untouched and findings.operating_point == first.operating_point:
         first = first.model_copy(update={"likely_lung_rads": conclusion.likely_lung_rads})
+    findings = findings.model_copy(update={"conclusion": conclusion, "first_answer": first})
     return findings.model_copy(
         update={
-            "conclusion": conclusion,
-            "first_answer": first,
-            "assumptions": tuple(caveats.assumptions(findings, histories)),
+            "assumptions": caveats.assumptions(findings, histories),
             "warnings": caveats.warnings(findings),
-            "notes": tuple(caveats.notes(findings)),
+            "notes": tuple(caveats.notes(findings, histories)),
         }
     )
 
@@ -72,29 +70,31 @@ def by_importance(findings: Findings) -> list[Nodule]:
     return sorted(findings.nodules, key=importance, reverse=True)
 
 
-def _compare(findings: Findings) -> Findings:
+def _compared(findings: Findings) -> Findings:
     """The findings with each nodule matched to the prior, and the prior's lost ones named."""
     prior = findings.prior
     matches = match_nodules(findings.nodules, prior.nodules) if prior else {}
     rejected_before = _rejected_before(findings, matches)
-    infected, nodules = looks_infected(findings), []
+    nodules = []
     for nodule in findings.nodules:
         nodule = with_change(nodule, prior, matches.get(nodule.id))
-        doubts = {
-            "rejected_in_prior": nodule.id in rejected_before,
-            "may_be_infection": infected and could_be_patch(nodule, prior),
-        }
-        nodule = nodule.model_copy(update=doubts)
         fields = {
             "mean_diameter_mm": nodule.size.mean_mm,
             "proposed": _with_known_traits(nodule, prior),
-            "doubtful": is_doubtful(nodule, findings),
+            "rejected_in_prior": nodule.id in rejected_before,
             "tracking_uid": tracking_uid(nodule, findings),
         }
         nodules.append(nodule.model_copy(update=fields))
     if prior:
         prior = prior.model_copy(update={"not_found": _not_found(findings, prior, matches)})
     return findings.model_copy(update={"nodules": tuple(nodules), "prior": prior})
+
+
+def _with_doubts(findings: Findings) -> Findings:
+    nodules = (
+        n.model_copy(update={"doubtful": is_doubtful(n, findings)}) for n in findings.nodules
+    )
+    return findings.model_copy(update={"nodules": tuple(nodules)})
 
 
 def _with_known_traits(nodule: Nodule, prior: Prior | None) -> tuple[Trait, ...]:
@@ -134,11 +134,9 @@ def _not_found(findings: Findings, prior: Prior, matches: Mapping[str, str]) -> 
     return tuple(before.id for before in lost if before.id not in dismissed)
 
 
-def _rated(
-    nodule: Nodule, findings: Findings, own: Mapping[str, Advice], likely: Mapping[str, Advice]
-) -> Nodule:
-    advice, risk = own[nodule.id], brock(nodule, findings, len(likely))
-    expected = likely.get(nodule.id)
+def _rated(nodule: Nodule, findings: Findings, ratings: Ratings) -> Nodule:
+    advice, risk = ratings.sure.get(nodule.id, ratings.shown[nodule.id]), brock(nodule, findings)
+    expected = ratings.likely.get(nodule.id)
     text = advice.text or None
     nodule = nodule.model_copy(
         update={
@@ -152,5 +150,7 @@ def _rated(
             "brock_rule": risk.rule,
         }
     )
+    if may_be_4x(nodule, findings) and not nodule.decision.spiculated:
+        nodule = nodule.model_copy(update={"rule": f"{nodule.rule} {MAY_BE_4X}"})
     today = visit(nodule, 0, findings.scan.study_date)
     return nodule.model_copy(update={"timeline": (*earlier_visits(nodule, findings.prior), today)})

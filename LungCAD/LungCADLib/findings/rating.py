@@ -5,8 +5,16 @@ from collections.abc import Mapping, Sequence
 from LungCADLib.findings.proposals import with_proposals
 from LungCADLib.findings.types import Findings, Nodule
 from LungCADLib.guidelines import bts, fleischner, lung_rads
-from LungCADLib.guidelines.advice import Advice, Finding, History, Urgency, outside_the_tables
+from LungCADLib.guidelines.advice import (
+    Advice,
+    Finding,
+    History,
+    Urgency,
+    is_child,
+    outside_the_tables,
+)
 from LungCADLib.guidelines.brock import Risk, brock_bounds, brock_risk
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.guidelines.size import LARGEST_NODULE_MM
 
 
@@ -19,11 +27,10 @@ def rate_nodules(
     """Advice for each of these as if they were the exam's only ones, the most urgent first."""
     facts = {nodule.id: _finding(nodule, findings, histories, proposals) for nodule in nodules}
     patient = findings.known_patient
-    if findings.guideline == "Lung-RADS v2022":
+    if reason := exclusion(findings):
+        advised = {id: _uncovered(finding, patient, reason) for id, finding in facts.items()}
+    elif findings.guideline == "Lung-RADS v2022":
         advised = {id: lung_rads.advise(finding) for id, finding in facts.items()}
-    elif reason := exclusion(findings):
-        no_advice = Advice("", reason, Urgency.NONE)
-        advised = {id: outside_the_tables(finding) or no_advice for id, finding in facts.items()}
     elif findings.guideline == "Fleischner 2017":
         advised = fleischner.advise(facts, high_risk=patient.risk != "low")
     else:
@@ -49,22 +56,49 @@ def level(advice: Advice) -> tuple[int, int]:
 
 def exclusion(findings: Findings) -> str | None:
     """Why the exam's guideline does not cover this patient."""
-    if findings.guideline == "Lung-RADS v2022":
-        return None
-    rules = bts if findings.guideline == "BTS 2015" else fleischner
-    return rules.exclusion(findings.known_patient)
+    exclusions = {
+        "Lung-RADS v2022": lung_rads.exclusion,
+        "Fleischner 2017": fleischner.exclusion,
+        "BTS 2015": bts.exclusion,
+    }
+    return exclusions[findings.guideline](findings.known_patient)
 
 
-def brock(nodule: Nodule, findings: Findings, likely_count: int) -> Risk:
-    """A nodule's Brock risk. Other doubtful marks do not count, as each would lower it."""
+def uses_lung_rads(findings: Findings) -> bool:
+    """Whether the exam gets a Lung-RADS category: it is an adult's, and for screening."""
+    return findings.guideline == "Lung-RADS v2022" and not exclusion(findings)
+
+
+def may_be_4x(nodule: Nodule, findings: Findings) -> bool:
+    """Whether it is a rated 3 or 4 that is spiculated, or is proposed to be."""
+    facts = nodule.decision if findings.signed else with_proposals(nodule)
+    return bool(facts.spiculated) and nodule.lung_rads in ("3", "4A", "4B")
+
+
+def brock(nodule: Nodule, findings: Findings) -> Risk:
+    """A nodule's Brock risk.
+
+    Other marks that are doubtful or benign do not count, as each would lower it.
+    """
+
+    def is_benign(mark: Nodule) -> bool:
+        return bool((mark.decision if findings.signed else with_proposals(mark)).benign)
+
+    if is_child(findings.known_patient):
+        return Risk(None, "No score for a child: the model was fitted on adults.")
+    if is_benign(nodule):
+        return Risk(
+            None, "No score for a nodule with fat or benign calcium, or a proven benign one."
+        )
     if nodule.size.is_mass:
         return Risk(None, f"No score for a mass: the model ends at {LARGEST_NODULE_MM} mm.")
+    others = [other for other in findings.nodules if other.id != nodule.id and not other.doubtful]
     probability, rule = brock_risk(
         findings.known_patient,
         nodule.density,
         nodule.long_axis_mm,
         _is_upper(nodule),
-        likely_count + nodule.doubtful,
+        1 + sum(not is_benign(other) for other in others),
         nodule.decision.spiculated,
     )
     if probability is None:
@@ -73,6 +107,15 @@ def brock(nodule: Nodule, findings: Findings, likely_count: int) -> Risk:
     if findings.prior or exam.round == "follow-up" or exam.purpose == "incidental":
         rule += " The model was fitted on first screening scans."
     return Risk(round(probability, 5), rule)
+
+
+def _uncovered(finding: Finding, patient: Patient, reason: str) -> Advice:
+    """Advice for a nodule of a patient whom the guideline's tables do not cover."""
+    grave = outside_the_tables(finding)
+    if is_child(patient) and not finding.facts.benign:
+        urgency = Urgency.WORK_UP if grave else Urgency.WITHIN_THREE_MONTHS
+        return Advice("Ask a paediatric specialist.", reason, urgency, months=0)
+    return grave or Advice("", reason, Urgency.NONE)
 
 
 def _is_upper(nodule: Nodule) -> bool | None:
@@ -84,7 +127,7 @@ def _finding(
 ) -> Finding:
     history = histories[nodule.id]
     decision = with_proposals(nodule) if proposals else nodule.decision
-    if history.growing or lung_rads.has_crept(nodule.size, history):
+    if history.growing or history.risen_mm > lung_rads.GROWTH_MM:
         # Only a clinician may call a growing nodule benign.
         decision = decision.model_copy(update={"benign": nodule.decision.benign})
     if findings.prior and nodule.prior_id and not decision.airway:

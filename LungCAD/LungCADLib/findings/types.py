@@ -23,6 +23,7 @@ from LungCADLib.other_findings.coronary_calcium import CoronaryCalcium
 from LungCADLib.other_findings.dense_lung import Opacity as Opacity
 from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.other_findings.infection import Infection
+from LungCADLib.other_findings.metastases import Metastases
 from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
 
 Origin = Literal["detected", "followed", "given", "drawn"]
@@ -112,26 +113,12 @@ class Visit(Frozen):
     cleared: bool = False
 
 
-class Nodule(Outlined):
-    """A nodule of the present exam, with its scores and ratings.
+class Interpreted(Frozen):
+    """What `interpret` works out for a nodule, and works out anew after every change.
 
-    `confidence` is the detector's: the prior's for one that was followed from there, and 1 for
-    one that the user gave or drew. `source` names another detector whose mark it is. It is not
-    `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
-    software sees. `timeline` has an entry for each visit, the present one last.
-
-    The fields from `mean_diameter_mm` on are set by `interpret`. A `doubtful` mark counts only
-    once a reader accepts it. `urgency` is that of its advice, with the proposals.
+    A `doubtful` mark counts only once a reader accepts it. `urgency` is that of its advice, with
+    the proposals. `timeline` has an entry for each visit, the present one last.
     """
-
-    origin: Origin
-    source: str | None = None
-    clear: bool = True
-    proposed: tuple[Trait, ...] = ()
-    suspicion: float
-    reasons: tuple[Reason, ...] = ()
-    score_flags: tuple[str, ...] = ()
-    in_prior: Place | None = None
 
     mean_diameter_mm: float | None = None
     doubtful: bool = False
@@ -152,6 +139,25 @@ class Nodule(Outlined):
     brock: float | None = None
     brock_rule: str = ""
     timeline: tuple[Visit, ...] = ()
+
+
+class Nodule(Interpreted, Outlined):
+    """A nodule of the present exam, with its scores and ratings.
+
+    `confidence` is the detector's: the prior's for one that was followed from there, and 1 for
+    one that the user gave or drew. `source` names another detector whose mark it is. It is not
+    `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
+    software sees.
+    """
+
+    origin: Origin
+    source: str | None = None
+    clear: bool = True
+    proposed: tuple[Trait, ...] = ()
+    suspicion: float
+    reasons: tuple[Reason, ...] = ()
+    score_flags: tuple[str, ...] = ()
+    in_prior: Place | None = None
 
 
 class PriorNodule(Outlined):
@@ -335,6 +341,7 @@ class Findings(Frozen):
     infection: Infection | None = None
     emphysema: Emphysema | None = None
     coronary_calcium: CoronaryCalcium | None = None
+    metastases: Metastases | None = None
     weak_marks: tuple[WeakMark, ...] = ()
     detector_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None

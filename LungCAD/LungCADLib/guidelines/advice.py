@@ -4,18 +4,27 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
-from LungCADLib.guidelines.facts import Category, NoduleFacts
-from LungCADLib.guidelines.growth import Sighting
+from LungCADLib.guidelines.facts import Category, NoduleFacts, Patient
+from LungCADLib.guidelines.growth import DIAMETER_NOISE_MM, Sighting, rise_mm
 from LungCADLib.guidelines.size import Size
 
 # Appointments are booked in weeks, so each visit may come a little early.
 THREE_MONTHS_DAYS = 84
 SIX_MONTHS_DAYS = 168
+MONTH_DAYS = 30.4
+ADULT_YEARS = 18
+# Below this size, a change of volume alone is too uncertain a ground for PET/CT or a biopsy.
+_SURE_VOLUME_MM = 6
 
 
 def years_days(years: int) -> int:
     """The first day on which a visit counts as the one at so many years."""
     return 365 * years - 35
+
+
+def months_left(months: int, elapsed_days: int) -> int:
+    """The months until a visit that is due `months` after an exam `elapsed_days` ago."""
+    return max(months - round(elapsed_days / MONTH_DAYS), 1)
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,6 @@ class History:
     category: Category | None = None
     # Beyond measurement noise since the prior, by any measure or by a clinician's word.
     growing: bool = False
-    # The largest rise in diameter since any visit before the prior.
     crept_mm: float = 0.0
     # How long it has been known, and how long it has gone without growth.
     known_days: int = 0
@@ -43,6 +51,12 @@ class History:
     interrupted: bool = False
     # Each visit since a clinician last cleared it, the oldest first and the present one last.
     course: tuple[Sighting, ...] = ()
+
+    @property
+    def risen_mm(self) -> float:
+        """The largest rise of its diameter or its solid part since any visit of its course."""
+        rises_mm = (rise_mm(past.measured, self.course[-1].measured) for past in self.course[:-1])
+        return max(rises_mm, default=0.0)
 
     def lasted(self, days: int) -> bool:
         """Whether it was already there at a prior of at least so many days ago."""
@@ -63,6 +77,16 @@ class Finding:
         return self.history.growing or self.facts.slow_growth
 
     @property
+    def is_small_and_grew_by_volume_at_most(self) -> bool:
+        """Whether it is under 6 mm, and neither calipers nor a clinician say that it grew."""
+        history, facts = self.history, self.facts
+        if not history.course or facts.history == "growing" or facts.slow_growth:
+            return False
+        has_new_core = history.earlier and history.earlier.density != self.size.density
+        is_small = self.size.mean_mm < _SURE_VOLUME_MM
+        return is_small and history.risen_mm < DIAMETER_NOISE_MM and not has_new_core
+
+    @property
     def is_perifissural(self) -> bool:
         """Whether its benign shape counts: it must be solid, under 10 mm and not growing."""
         return self.facts.juxtapleural and self.size.is_small_solid and not self.is_growing
@@ -79,14 +103,35 @@ class Urgency(IntEnum):
     WORK_UP = 5
 
 
+_USUAL_MONTHS = {
+    Urgency.WITHIN_A_YEAR: 12,
+    Urgency.WITHIN_SIX_MONTHS: 6,
+    Urgency.WITHIN_THREE_MONTHS: 3,
+    Urgency.WORK_UP: 0,
+}
+
+
 @dataclass(frozen=True)
 class Advice:
-    """What to do, and the rule that says so. Only Lung-RADS gives a `category`."""
+    """What to do, and the rule that says so. Only Lung-RADS gives a `category`.
+
+    `months` is given where the next step is due at another time than its urgency implies.
+    """
 
     text: str
     rule: str
     urgency: Urgency
     category: Category | None = None
+    months: int | None = None
+
+    @property
+    def due_months(self) -> int | None:
+        """When the next step is due: the end of a range, 0 for now, and None if there is none."""
+        return _USUAL_MONTHS.get(self.urgency) if self.months is None else self.months
+
+
+def is_child(patient: Patient) -> bool:
+    return patient.age_years is not None and patient.age_years < ADULT_YEARS
 
 
 def outside_the_tables(finding: Finding) -> Advice | None:

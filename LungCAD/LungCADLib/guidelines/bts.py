@@ -3,17 +3,21 @@
 Thorax 70, supplement 2. It covers any nodule in an adult.
 """
 
+from dataclasses import replace
+
 from LungCADLib.guidelines.advice import (
+    ADULT_YEARS,
     THREE_MONTHS_DAYS,
     Advice,
     Finding,
     Urgency,
+    is_child,
+    months_left,
     outside_the_tables,
     years_days,
 )
 from LungCADLib.guidelines.facts import Patient
 
-YOUNGEST_YEARS = 18
 HIGH_RISK = 0.1
 
 _DISCHARGE = "Discharge."
@@ -25,9 +29,7 @@ Bounds = tuple[float, float]
 
 def exclusion(patient: Patient) -> str | None:
     """Why the guideline does not cover this patient."""
-    if patient.age_years is not None and patient.age_years < YOUNGEST_YEARS:
-        return f"BTS 2015 does not cover a patient under {YOUNGEST_YEARS}."
-    return None
+    return f"BTS 2015 does not cover a patient under {ADULT_YEARS}." if is_child(patient) else None
 
 
 def advise(finding: Finding, risk: Bounds, known_cancer: bool = False) -> Advice:
@@ -43,31 +45,35 @@ def advise(finding: Finding, risk: Bounds, known_cancer: bool = False) -> Advice
     else:
         measure, small = f"{size.long_mm:.1f} mm long", size.long_mm < 5
     if small:
-        text, reason, urgency = _small(finding, known_cancer)
+        advice = _small(finding, known_cancer)
     else:
-        text, reason, urgency = (_solid if size.density == "solid" else _subsolid)(finding, risk)
-    return Advice(text, f"{size.density.capitalize()}, {measure}: {reason}.", urgency)
+        advice = (_solid if size.density == "solid" else _subsolid)(finding, risk)
+    grew = finding.history.growing or finding.history.doubling_days
+    if grew and advice.urgency == Urgency.WORK_UP and finding.is_small_and_grew_by_volume_at_most:
+        reason = "under 6 mm, a rise in volume alone asks for an earlier CT"
+        advice = Advice("CT at 3 months.", reason, Urgency.WITHIN_THREE_MONTHS)
+    return replace(advice, rule=f"{size.density.capitalize()}, {measure}: {advice.rule}.")
 
 
-def _small(finding: Finding, known_cancer: bool) -> tuple[str, str, Urgency]:
+def _small(finding: Finding, known_cancer: bool) -> Advice:
     reason = "under 80 mm³ or 5 mm"
     if finding.history.kind == "new" or finding.is_growing:
         change = "growing" if finding.is_growing else "new"
-        return _SURVEILLANCE, f"{reason}, but {change}", Urgency.WITHIN_THREE_MONTHS
+        return Advice(_SURVEILLANCE, f"{reason}, but {change}", Urgency.WITHIN_THREE_MONTHS)
     if known_cancer:
-        return "Consider CT follow-up, given the known cancer.", reason, Urgency.ROUTINE
-    return _DISCHARGE, reason, Urgency.NONE
+        return Advice("Consider CT follow-up, given the known cancer.", reason, Urgency.ROUTINE)
+    return Advice(_DISCHARGE, reason, Urgency.NONE)
 
 
-def _solid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
+def _solid(finding: Finding, risk: Bounds) -> Advice:
     history, volume_mm3 = finding.history, finding.volume_mm3
     doubling_days = None if volume_mm3 is None else history.doubling_days
     if doubling_days and doubling_days <= 400:
         reason = f"it doubles in {doubling_days:.0f} days, which is 400 or less"
-        return _WORK_UP, reason, Urgency.WORK_UP
+        return Advice(_WORK_UP, reason, Urgency.WORK_UP)
     if finding.facts.slow_growth or (history.growing and not doubling_days):
         reason = "it is growing, and no doubling time can be measured"
-        return _WORK_UP, reason, Urgency.WORK_UP
+        return Advice(_WORK_UP, reason, Urgency.WORK_UP)
     if history.known_days >= years_days(1):
         return _after_a_year(finding, doubling_days)
     long_mm = finding.size.long_mm
@@ -76,43 +82,52 @@ def _solid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
     if large:
         reason += f", and {_risk_words(risk)}"
         if risk[0] >= HIGH_RISK:
-            return "PET/CT.", reason, Urgency.WORK_UP
+            return Advice("PET/CT.", reason, Urgency.WORK_UP)
         if risk[1] >= HIGH_RISK:
             text = "PET/CT if the Brock risk is 10% or more; otherwise CT at 3 months and 1 year."
-            return text, reason, Urgency.WORK_UP
+            return Advice(text, reason, Urgency.WORK_UP)
     if history.known_days >= THREE_MONTHS_DAYS or (volume_mm3 is None and long_mm < 6):
-        return "CT at 1 year from the first scan.", reason, Urgency.WITHIN_A_YEAR
-    return _SURVEILLANCE, reason, Urgency.WITHIN_THREE_MONTHS
+        return _from_the_first_scan("1 year", 1, reason, finding)
+    return Advice(_SURVEILLANCE, reason, Urgency.WITHIN_THREE_MONTHS)
 
 
-def _after_a_year(finding: Finding, doubling_days: float | None) -> tuple[str, str, Urgency]:
+def _after_a_year(finding: Finding, doubling_days: float | None) -> Advice:
     if doubling_days:
         reason = f"it doubles in {doubling_days:.0f} days"
-        if doubling_days <= 600:
-            return "Yearly CT or biopsy.", f"{reason} (400 to 600)", Urgency.WITHIN_A_YEAR
-        return "Consider discharge.", f"{reason} (over 600)", Urgency.ROUTINE
+        if doubling_days > 600:
+            return Advice("Consider discharge.", f"{reason} (over 600)", Urgency.ROUTINE)
+        unsure = finding.is_small_and_grew_by_volume_at_most
+        text = "Yearly CT." if unsure else "Yearly CT or biopsy."
+        return Advice(text, f"{reason} (400 to 600)", Urgency.WITHIN_A_YEAR)
     if finding.volume_mm3 is not None:
-        return _DISCHARGE, "its volume is stable after a year", Urgency.NONE
+        return Advice(_DISCHARGE, "its volume is stable after a year", Urgency.NONE)
     if finding.history.stable_days >= years_days(2):
-        return _DISCHARGE, "its diameter is stable after 2 years", Urgency.NONE
-    return "CT at 2 years from the first scan.", "stable by diameter alone", Urgency.WITHIN_A_YEAR
+        return Advice(_DISCHARGE, "its diameter is stable after 2 years", Urgency.NONE)
+    return _from_the_first_scan("2 years", 2, "stable by diameter alone", finding)
 
 
-def _subsolid(finding: Finding, risk: Bounds) -> tuple[str, str, Urgency]:
+def _subsolid(finding: Finding, risk: Bounds) -> Advice:
     history = finding.history
     if finding.is_growing or history.doubling_days:
-        return "Favour resection.", "it has grown or changed", Urgency.WORK_UP
+        return Advice("Favour resection.", "it has grown or changed", Urgency.WORK_UP)
     if history.known_days < THREE_MONTHS_DAYS:
-        return "CT at 3 months.", "subsolid, and 5 mm or more", Urgency.WITHIN_THREE_MONTHS
+        return Advice("CT at 3 months.", "subsolid, and 5 mm or more", Urgency.WITHIN_THREE_MONTHS)
     reason, choice = f"stable, and {_risk_words(risk)}", "surveillance, biopsy or resection"
     if risk[0] >= HIGH_RISK:
-        return f"{choice.capitalize()}.", reason, Urgency.WORK_UP
+        return Advice(f"{choice.capitalize()}.", reason, Urgency.WORK_UP)
     if risk[1] >= HIGH_RISK:
         text = f"If the Brock risk is 10% or more, {choice}; otherwise CT at 1, 2 and 4 years."
-        return text, reason, Urgency.WORK_UP
+        return Advice(text, reason, Urgency.WORK_UP)
     if history.stable_days >= years_days(4):
-        return _DISCHARGE, "stable after 4 years", Urgency.NONE
-    return "CT at 1, 2 and 4 years from the first scan.", reason, Urgency.WITHIN_A_YEAR
+        return Advice(_DISCHARGE, "stable after 4 years", Urgency.NONE)
+    next_year = next((year for year in (1, 2) if history.known_days < years_days(year)), 4)
+    return _from_the_first_scan("1, 2 and 4 years", next_year, reason, finding)
+
+
+def _from_the_first_scan(when: str, next_year: int, reason: str, finding: Finding) -> Advice:
+    months = months_left(12 * next_year, finding.history.known_days)
+    text = f"CT at {when} from the first scan."
+    return Advice(text, reason, Urgency.WITHIN_A_YEAR, months=months)
 
 
 def _risk_words(risk: Bounds) -> str:

@@ -1,22 +1,28 @@
 """Lung-RADS v2022, for screening CT. doi:10.1016/j.jacr.2023.09.009"""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 from LungCADLib.guidelines.advice import (
+    ADULT_YEARS,
     SIX_MONTHS_DAYS,
     THREE_MONTHS_DAYS,
     Advice,
     Finding,
     History,
     Urgency,
+    is_child,
 )
-from LungCADLib.guidelines.facts import Category, NoduleFacts
+from LungCADLib.guidelines.facts import Category, NoduleFacts, Patient
+from LungCADLib.guidelines.growth import Sighting, rise_mm
 from LungCADLib.guidelines.size import Size, half_up
 
 GROWTH_MM = 1.5
 YEAR_DAYS = 366
 # A yearly exam may be this late. After a longer gap, growth is that of several years.
 LATE_YEAR_DAYS = 548
+# Two exams with another between them are "within 12 months" up to this.
+_SPANNED_YEAR_DAYS = 400
 
 MEANINGS: dict[Category, str] = {
     "0": "Incomplete",
@@ -36,13 +42,18 @@ CATEGORY_URGENCY: dict[Category, Urgency] = {
     "4B": Urgency.WORK_UP,
     "4X": Urgency.WORK_UP,
 }
-# Why an exam is category 0, and what to do about it.
-INCOMPLETE = {
-    "prior-awaited": ("A prior CT is awaited.", "Compare with the prior CT."),
-    "unreadable": ("Part of the lungs can't be read.", "Scan again."),
-    "infection": ("An infection is suspected.", "Low-dose CT in 1 to 3 months."),
-}
 SCREENING = "Screening CT in 12 months."
+SCREENING_MONTHS = 12
+MAY_BE_4X = "Spiculation can justify 4X."
+# What to do about an exam of category 0, and why it is one.
+INCOMPLETE = {
+    reason: Advice(text, rule, CATEGORY_URGENCY["0"], "0", months)
+    for reason, text, rule, months in (
+        ("prior-awaited", "Compare with the prior CT.", "A prior CT is awaited.", 0),
+        ("unreadable", "Scan again.", "Part of the lungs can't be read.", 0),
+        ("infection", "Low-dose CT in 1 to 3 months.", "An infection is suspected.", 3),
+    )
+}
 
 # A row of the table: each category with the size at which it starts.
 _Row = tuple[tuple[float, Category], ...]
@@ -61,6 +72,12 @@ class Rating(NamedTuple):
     rule: str
 
 
+def exclusion(patient: Patient) -> str | None:
+    """Why the guideline does not cover this patient."""
+    reason = f"Lung-RADS v2022 does not cover a patient under {ADULT_YEARS}."
+    return reason if is_child(patient) else None
+
+
 def rank(category: Category) -> int:
     """A number that sorts categories from 0 up to 4X."""
     return get_args(Category).index(category)
@@ -73,11 +90,37 @@ def has_grown(earlier_mm: float, now_mm: float, days: int | None) -> bool:
 
 
 def has_crept(size: Size, history: History) -> bool:
-    """Whether a solid or part-solid nodule grew by over 1.5 mm in all, over more than a year."""
-    rises_mm, earlier = [history.crept_mm], history.earlier
-    if earlier and (history.days or 0) > LATE_YEAR_DAYS:
+    """Whether a solid or part-solid nodule grew by over 1.5 mm in all, but never within a year.
+
+    Growth within a year has its own row in the table, and the count starts anew after it.
+    """
+    earlier, is_gap = history.earlier, (history.days or 0) > LATE_YEAR_DAYS
+    if size.density == "non-solid" or (earlier and not is_gap and _grown(size, history)):
+        return False
+    course = _since_last_spurt(history.course)
+    rises_mm = [0.0, *(rise_mm(past.measured, course[-1].measured) for past in course[:-1])]
+    if earlier and is_gap:
         rises_mm += [size.mean_mm - earlier.mean_mm, size.solid_mm - earlier.solid_mm]
-    return size.density != "non-solid" and half_up(max(rises_mm)) > GROWTH_MM
+    return half_up(max(rises_mm)) > GROWTH_MM
+
+
+def _since_last_spurt(course: Sequence[Sighting]) -> Sequence[Sighting]:
+    """The visits from the last one at which it had grown by over 1.5 mm within a year."""
+    start = 0
+    for end in range(1, len(course)):
+        if _spurt_from(course[start : end + 1]):
+            start = end
+    return course[start:]
+
+
+def _spurt_from(course: Sequence[Sighting]) -> Sighting | None:
+    """A visit within a year of the last one, since which it grew by over 1.5 mm."""
+    for past in course[:-1]:
+        limit_days = LATE_YEAR_DAYS if past is course[-2] else _SPANNED_YEAR_DAYS
+        is_recent = past.days_ago - course[-1].days_ago <= limit_days
+        if is_recent and rise_mm(past.measured, course[-1].measured) > GROWTH_MM:
+            return past
+    return None
 
 
 def advise(finding: Finding) -> Advice:
@@ -90,7 +133,9 @@ def advise(finding: Finding) -> Advice:
         Urgency.WITHIN_THREE_MONTHS: f"Low-dose CT in 3 months{'; PET/CT is an option' * pet}.",
         Urgency.WORK_UP: f"Diagnostic CT, {'PET/CT, ' * pet}biopsy or referral.",
     }
-    return Advice(texts[CATEGORY_URGENCY[category]], rule, CATEGORY_URGENCY[category], category)
+    urgency = CATEGORY_URGENCY[category]
+    months = SCREENING_MONTHS if urgency == Urgency.ROUTINE else None
+    return Advice(texts[urgency], rule, urgency, category, months)
 
 
 def rate_nodule(
@@ -108,7 +153,7 @@ def rate_nodule(
         return Rating(category, rule + " Only a 3 or 4 can become 4X." * bool(signs))
     if facts.suspicious:
         return Rating("4X", f"{rule} Further signs of cancer make it 4X.")
-    return Rating(category, rule + " Spiculation can justify 4X." * bool(facts.spiculated))
+    return Rating(category, rule + f" {MAY_BE_4X}" * bool(facts.spiculated))
 
 
 def _rate_kind(size: Size, history: History, facts: NoduleFacts) -> Rating:
@@ -165,7 +210,13 @@ def _grown(size: Size, history: History) -> Literal["solid part", "whole"] | Non
     appeared = earlier.density == "non-solid" and size.density != "non-solid"
     if appeared or has_grown(earlier.solid_mm, size.solid_mm, history.days):
         return "solid part"
-    return "whole" if has_grown(earlier.mean_mm, size.mean_mm, history.days) else None
+    if has_grown(earlier.mean_mm, size.mean_mm, history.days):
+        return "whole"
+    # Exams a few months apart can each show too little, and a year of them enough.
+    if past := _spurt_from([*_since_last_spurt(history.course[:-1]), *history.course[-1:]]):
+        then_mm = past.measured.size.solid_mm
+        return "solid part" if has_grown(then_mm, size.solid_mm, None) else "whole"
+    return None
 
 
 def _growing(size: Size, history: History, grown: str) -> Rating:
