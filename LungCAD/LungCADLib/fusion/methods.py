@@ -15,7 +15,7 @@ from LungCADLib.fusion.outlines import fuse_outlines
 from LungCADLib.fusion_methods import DEFAULT_METHOD, DEFAULT_THRESHOLDS, METHOD_TITLES
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import overlay
-from LungCADLib.geometry.volume import Mask
+from LungCADLib.geometry.volume import Mask, bounding_box
 
 METHODS = tuple(METHOD_TITLES)
 
@@ -95,8 +95,10 @@ def _mean_shape(stack: np.ndarray, spacing_mm: np.ndarray, count: int) -> np.nda
 
 
 def _depth_mm(voxels: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
-    inside = ndimage.distance_transform_edt(voxels, spacing_mm)
-    return inside - ndimage.distance_transform_edt(~voxels, spacing_mm)
+    """How far inside the mask each voxel lies. Outside it, the distance is negative."""
+    depth_mm, box = -ndimage.distance_transform_edt(~voxels, spacing_mm), bounding_box(voxels, 1)
+    depth_mm[box] += ndimage.distance_transform_edt(voxels[box], spacing_mm)
+    return depth_mm
 
 
 def _mean_spectrum(stack: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Doing one thing to every nodule of a cohort, on all cores. A bad row fails alone."""
 
+import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Generic, TypeVar
-
-from tqdm import tqdm
 
 from LungCADLib.errors import explain
 from LungCADLib.jobs.dispatch import map_in_workers
@@ -52,13 +52,14 @@ def map_cohort(
     waiting = deque(rows)
     results: Generator[list[Outcome[T]], None, None]
     results = map_in_workers(work, jobs, workers, _died, scheduler)
-    with (
-        closing(results),
-        tqdm(total=len(rows), unit="nodule", disable=None if progress else True) as bar,
-    ):
-        for outcomes in results:
-            bar.update(len(outcomes))
-            finished.update((outcome.row.line, outcome) for outcome in outcomes)
+    outcomes: Iterable[Outcome[T]] = chain.from_iterable(results)
+    if progress and hasattr(sys.stderr, "isatty") and sys.stderr.isatty():  # Not in Slicer.
+        from tqdm import tqdm
+
+        outcomes = tqdm(outcomes, total=len(rows), unit="nodule")
+    with closing(results):
+        for outcome in outcomes:
+            finished[outcome.row.line] = outcome
             while waiting and waiting[0].line in finished:
                 yield finished.pop(waiting.popleft().line)
 
