@@ -8,7 +8,6 @@ from LungCADLib.analysis.pipeline import analyze
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.anatomy.chest import find_chest
 from LungCADLib.anatomy.lungs import NoLungsError, segment_lungs
-from LungCADLib.anatomy.opacities import find_opacities
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import dilate, erode
 from LungCADLib.geometry.resampling import resample_isotropic, resample_mask
@@ -16,6 +15,7 @@ from LungCADLib.geometry.volume import Volume, dice
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
+from LungCADLib.other_findings.dense_lung import dense_regions
 
 MODEL = Model("chest")
 # In LIDC-IDRI-0003.
@@ -41,6 +41,10 @@ def positions(ct):
     return np.moveaxis(ct.grid.to_lps(np.moveaxis(np.indices(ct.grid.shape), 0, -1)), -1, 0)
 
 
+def opacities(chest, nodules=()):
+    return dense_regions(chest.opaque, chest.lungs.by_side, nodules)
+
+
 def filled(ct, region, share=1.0):
     return Volume(ct.voxels + dilate(region) * share * np.maximum(25 - ct.voxels, 0), ct.grid)
 
@@ -51,7 +55,7 @@ def test_clear_lungs_are_found_without_the_aorta_or_an_opacity(ct, lungs):
         assert dice(resample_mask(lung, ct.grid).voxels, lungs[side]) > 0.95
     assert not chest.lungs.both.covers(np.array(DESCENDING_AORTA))
     assert chest.lungs.cut_at == ()
-    assert find_opacities(chest, []) == []
+    assert opacities(chest) == []
 
 
 @pytest.mark.parametrize("kind", ["fluid", "ground glass", "whole lung"])
@@ -60,8 +64,10 @@ def test_dense_lung_is_lung_and_is_reported(ct, lungs, side, kind):
     _, y, z = positions(ct)
     extent = {"fluid": y > 60, "ground glass": np.hypot(y - 20, z + 190) < 45}.get(kind, True)
     region = lungs[side] & extent
-    chest = find_chest(filled(ct, region, 0.45 if kind == "ground glass" else 1), MODEL)
-    (opacity, mask), *_ = find_opacities(chest, [])
+    sick = filled(ct, region, 0.45 if kind == "ground glass" else 1)
+    found = analyze(Scan(sick, "dense", 2), Settings(points_lps_mm=[(-30, 130, -190)]))
+    opacity = found.findings.opacities[0]
+    mask = found.other_masks[opacity.id]
     assert opacity.side == side
     assert region[ct.grid.nearest_voxel(opacity.center_lps_mm)]
     assert dice(resample_mask(mask, ct.grid).voxels, region) > 0.6
@@ -71,7 +77,7 @@ def test_a_layer_of_dense_lung_along_the_spine_is_not_taken_for_the_wall(ct, lun
     x, y, _ = positions(ct)
     depth = (y + 0.8 * x)[lungs["right"]]
     region = lungs["right"] & (y + 0.8 * x > np.sort(depth)[-7000])
-    (_, mask), *_ = find_opacities(find_chest(filled(ct, region), MODEL), [])
+    (_, mask), *_ = opacities(find_chest(filled(ct, region), MODEL))
     assert dice(resample_mask(mask, ct.grid).voxels, region) > 0.6
 
 
@@ -86,8 +92,8 @@ def test_a_tumour_under_fluid_gets_no_routine_advice(ct, lungs):
 def test_a_marked_mass_is_no_opacity(ct, lungs):
     mass = ball((-70, 20, -190), 26, ct.grid)
     chest = find_chest(filled(ct, mass.voxels & lungs["right"]), MODEL)
-    assert len(find_opacities(chest, [])) == 1
-    assert find_opacities(chest, [mass.trimmed()]) == []
+    assert len(opacities(chest)) == 1
+    assert opacities(chest, [mass.trimmed()]) == []
 
 
 @pytest.mark.parametrize("field_mm", [190, 250])

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.closeup import Closeup
 from LungCADLib.nodules.measuring import measure_closeup
@@ -51,7 +51,7 @@ def main():
     rng, outliner, pairs = np.random.default_rng(0), Model("outliner"), []
     for row in read_cohort(parser.parse_args().nodules):
         nodule = load_nodule(row)
-        center, diameter_mm = nodule.mask.center_lps_mm, ball_mm(nodule.mask.volume_mm3)
+        center, diameter_mm = nodule.mask.center_lps_mm, ball_diameter_mm(nodule.mask.volume_mm3)
         volume = nodule.volume.reoriented()
         volume = volume.cropped(volume.grid.box_around(center, 12 + 1.5 * diameter_mm))
         scans = (volume, rescan(volume, center, rng))

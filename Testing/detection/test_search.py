@@ -158,5 +158,5 @@ def test_another_detectors_marks_join_ours(phantom, phantom_scan, phantom_analys
     assert both.confidence > 0.7
     assert theirs.confidence == 0.6
     assert [mark.confidence for mark in findings.weak_marks if mark.source] == [0.0001]
-    with pytest.raises(InputError, match="can't be given with --at"):
+    with pytest.raises(InputError, match="`at`"):
         analyze(phantom_scan, Settings(marks=marks, points_lps_mm=[ours]))

@@ -12,8 +12,8 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.learning.outlined import OutlinedNodule
 from LungCADLib.training.detector.mistakes import scan_mistakes
-from LungCADLib.training.packing import pack_nodules, pack_scan
-from LungCADLib.training.simulation import closeups
+from LungCADLib.training.packing import pack_body, pack_nodules, pack_scan
+from LungCADLib.training.simulation import clicks, closeups
 from LungCADLib.training.simulation.chests import simulate_chests
 from LungCADLib.training.simulation.crops import PAINTED, SIZE, CropSimulator
 from LungCADLib.training.simulation.fields import blur
@@ -40,7 +40,9 @@ def packed(tmp_path_factory, phantom):
     folder = tmp_path_factory.mktemp("packed")
     known = [Annotation("", tuple(n.center_lps_mm), n.diameter_mm) for n in phantom.nodules]
     pack_scan(PhantomScan(phantom.volume, known), folder / "lungs.npz")
-    pack_scan(PhantomScan(phantom.volume, known), folder / "body.npz", whole_body=True)
+    heart = ball((10, -20, -20), 25, phantom.volume.grid)
+    organs = Volume(heart.voxels.astype(np.uint8), heart.grid)
+    pack_body(PhantomScan(phantom.volume, known), folder / "body.npz", lambda _: organs)
     crop = Grid((5, 90, 90), (2.5, 0.7, 0.7), (-31, -31, -5))
     mask = ball((0, 0, 0), 6, crop)
     image = Volume(np.where(mask.voxels, 20, -850).astype(np.int16), crop)
@@ -99,6 +101,24 @@ def test_opaque_lung_is_dense_and_the_right_lung_is_on_the_right(packed):
         right, left, opaque, _ = shown.labels.transpose(0, 1) > 0.9
         assert shown.hu[opaque].median() > -500 > shown.hu[(right | left) & ~opaque].median()
         assert right.nonzero()[:, 3].float().mean() < left.nonzero()[:, 3].float().mean()
+
+
+def test_an_organs_label_moves_with_it(packed):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    chests = simulate_chests(PackedScans([packed / "body.npz"], rng), 2, rng, healthy=True)
+    is_heart = chests.organs == 1
+    assert is_heart.sum() > 200
+    assert (chests.hu[is_heart] > -300).float().mean() > 0.9
+    assert not chests.labels[:, 2:].any()
+
+
+def test_the_outliners_views_show_their_lesion_near_the_middle(simulator):
+    views = clicks.painted_views(simulator.scans, simulator.nodules, 24, simulator.rng)
+    shown = (views.votes * views.known).sum((1, 2, 3)) > 20
+    near = views.votes[:, 12:20, 12:20, 12:20].amax((1, 2, 3)) > 0.5
+    assert shown.sum() >= 12
+    assert near[shown].float().mean() > 0.85
 
 
 def middles_hu(shown):

@@ -10,8 +10,9 @@ import SimpleITK as sitk
 import torch
 
 from drawing import ball
+from LungCADLib.cli.commands.train import UNFIT
 from LungCADLib.cli.main import main
-from LungCADLib.detection import chain
+from LungCADLib.detection import chain, dense
 from LungCADLib.detection.paper import masses
 from LungCADLib.detection.paper.candidates import Candidate
 from LungCADLib.geometry.grid import Grid
@@ -21,15 +22,22 @@ from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.learning.examples import IGNORED, NEGATIVE, label_candidates
+from LungCADLib.studies.learning.export import write_model
 from LungCADLib.tables import write_table
-from LungCADLib.training import preparation
+from LungCADLib.training import muon, preparation
+from LungCADLib.training.chest import build as chest_build
 from LungCADLib.training.chest import scoring as chest_scoring
-from LungCADLib.training.detector import scoring
+from LungCADLib.training.detector import trials
 from LungCADLib.training.muon import fit_with_muon, run
 from LungCADLib.training.networks import Judge
+from LungCADLib.training.onnx_networks import to_onnx
+from LungCADLib.training.outliner import build as outliner_build
+from LungCADLib.training.outliner.scoring import score_on_crops
+from LungCADLib.training.outliner.training import train_outliner
 from LungCADLib.training.packing import pack_nodules
-from LungCADLib.training.preparation import assign_folds
+from LungCADLib.training.preparation import assign_folds, crop_simulator, seeded_device
 from LungCADLib.training.training_data import AnnotatedScan, annotated_scans, outlined_nodules
+from LungCADLib.training.work import WorkFolder
 
 CROP = Grid((24, 32, 32), (1.5, 1, 1), (-16, -16, -18))
 
@@ -82,21 +90,39 @@ def test_a_patients_scans_share_a_fold():
     assert sorted(patient for fold in patients for patient in fold) == ["p0", "p1", "p2", "p3"]
 
 
-def test_an_outliner_trains_and_resumes_only_with_the_same_settings(data, tmp_path, capsys):
-    out = tmp_path / "outliner"
-    assert train(data, "outliner", out, "--steps=1") == 0
+def test_an_outliner_that_has_learnt_nothing_is_called_unfit_and_can_be_trained_on(
+    data, tmp_path, capsys, monkeypatch
+):
+    out, steps, fit = tmp_path / "outliner", [], muon.fit
+    monkeypatch.setattr(muon, "fit", lambda *given: (steps.append(given[3]), fit(*given)))
+    assert train(data, "outliner", out, "--steps=1") == UNFIT
+    printed = capsys.readouterr()
+    assert "This is too poor" in printed.out
+    assert "has not learnt its job" in printed.err
     first = Model("outliner", out)
     assert first.card.figures["whole_scans"]["nodules"] == 5
-    version = first.version
-    assert train(data, "outliner", out, "--steps=2") == 2
-    assert "other data or settings" in capsys.readouterr().err
-    assert Model("outliner", out).version == version
+    weights = (out / "network.onnx").read_bytes()
+    monkeypatch.setattr(outliner_build, "score_on_scans", lambda *_: None)
+    train(data, "outliner", out, "--steps=3")
+    assert steps == [1, 2]
+    assert (out / "network.onnx").read_bytes() != weights
+
+
+def test_an_outliner_learns_to_outline(data, tmp_path):
+    scans = annotated_scans(data / "scans", data / "reference.csv")[:1]
+    learnt, held_out = outlined_nodules(data / "cohort.csv", scans)
+    with seeded_device(0, "test") as rng:
+        simulator = crop_simulator(scans, learnt, WorkFolder(tmp_path), rng)
+        network = train_outliner(simulator, 70, 2, tmp_path / "checkpoint.pt")
+    card = Model("outliner").card
+    write_model(tmp_path / "model", card, {role: to_onnx(network, 32) for role in card.files})
+    assert score_on_crops(Model("outliner", tmp_path / "model"), held_out)["all"]["mean_dice"] > 0.6
 
 
 def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
-    # To save time, the forest gets few candidates and the raw networks no outlines.
-    monkeypatch.setattr(scoring, "OUTLINED_FROM", {"network": 1, "forest": 0.7})
-    monkeypatch.setattr(scoring, "CONDITIONS", {"plain": scoring.CONDITIONS["plain"]})
+    # To save time, the forest and the judge get few candidates.
+    monkeypatch.setattr(trials, "CONDITIONS", {"plain": trials.CONDITIONS["plain"]})
+    monkeypatch.setattr(dense, "MOST_JUDGED", 32)
     monkeypatch.setattr(chain, "PEAKS", 60)
     monkeypatch.setattr(masses, "DIAMETERS_MM", {32.0: 3})
     out, learnt = tmp_path / "detector", []
@@ -108,25 +134,35 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
             pack_nodules(nodules, path),
         ),
     )
-    assert train(data, "detector", out, "--steps=2", "--folds=2", "--variants=1") == 0
+    assert train(data, "detector", out, "--steps=2", "--folds=2", "--variants=1") == UNFIT
     # Each fold learns from the outlines on the other's scan, and never from those on its own.
     assert [patients & {"p0", "p1"} for patients in learnt] == [{"p1"}, {"p0"}]
     scan, result = data / "scans" / "p0.nrrd", tmp_path / "result"
-    assert (
-        main(["analyze", str(scan), f"--out={result}", f"--detector={out}", "--threshold=1"]) == 0
-    )
+    assert main(["analyze", str(scan), f"--out={result}", f"--detector={out}"]) == 0
     model = Model("detector", out)
     findings = json.loads((result / "findings.json").read_bytes())
     assert findings["versions"]["detector"] == model.version
-    assert set(model.card.files) == {"proposer", "judge-1", "judge-2", "forest"}
+    assert set(model.card.files) == {"proposer", "judge", "forest"}
+    # A nodule that got no mark is not found, however low the operating point is.
+    assert model.card.figures["implanted"]["plain"]["all"].startswith("0/")
     assert model.card.figures["forest"]["found_at_operating_point"] > 0
 
 
 def test_a_trained_chest_network_loads_in_analyze(data, tmp_path, monkeypatch):
     monkeypatch.setattr(chest_scoring, "KINDS", {"fluid": chest_scoring.KINDS["fluid"]})
     monkeypatch.setattr(chest_scoring, "REPEATS", 1)
-    out, result = tmp_path / "chest", tmp_path / "result"
-    assert train(data, "chest", out, "--steps=1", "--folds=2") == 0
+    monkeypatch.setattr(chest_build, "CTS_PER_LABEL_MAP", 1)
+    out, result, organs = tmp_path / "chest", tmp_path / "result", tmp_path / "organs"
+    grid = Grid((50, 50, 60), (5, 5, 5), (-150, -125, -125))
+    parts = {"lung_upper_lobe_right": -80, "lung_upper_lobe_left": 80, "heart": 0}
+    rows = [{"value": value, "structure": name} for value, name in enumerate(parts, 1)]
+    organs.mkdir()
+    write_table(organs / "labels.csv", rows, ("value", "structure"))
+    balls = [ball((x_mm, 0, 0), 38, grid).voxels for x_mm in parts.values()]
+    labels = Volume(np.select(balls, [1, 2, 3]).astype(np.uint8), grid)
+    sitk.WriteImage(labels.to_sitk(), organs / "trunk.nrrd")
+    assert train(data, "chest", out, "--steps=1", "--folds=2", f"--organs={organs}") == UNFIT
+    assert Model("chest", out).card.figures["mean_lung_dice"] < 0.5
     command = ["analyze", str(data / "scans" / "p0.nrrd"), f"--out={result}", "--at=-70,0,0"]
     assert main([*command, f"--chest-model={out}"]) == 0
     findings = json.loads((result / "findings.json").read_bytes())

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -21,10 +22,9 @@ from LungCADLib.anatomy.lungs import (
 )
 from LungCADLib.geometry.morphology import components, dilate, erode, largest_component
 from LungCADLib.geometry.resampling import resample, resample_isotropic
-from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume, bounding_box
 from LungCADLib.models.loader import Model
 
-AERATED_HU = -500
 # A piece of lung counts from the first size if it holds air, and else from the second.
 MIN_PIECE_MM3, MIN_AIRLESS_PIECE_MM3 = 10_000, 100_000
 # Lung without air reaches at most this far above or below the lung that has some.
@@ -49,6 +49,17 @@ class Chest:
     hu: Volume
     lungs: Lungs
     opaque: Mask
+
+    @cached_property
+    def organs(self) -> dict[str, Mask]:
+        """Each of ORGANS that the network knows and has found, on its coarser grid."""
+        found = {}
+        for name, chance in self.labels.organs.items():
+            voxels = chance.voxels > 0.5
+            if voxels.any():
+                voxels = largest_component(voxels) if name == "heart" else voxels
+                found[name] = Mask(voxels, chance.grid).trimmed()
+        return found
 
     @property
     def aerated(self) -> Lungs:
@@ -143,11 +154,9 @@ def _without_strays(labels: ChestLabels) -> ChestLabels:
             own_mm3 = np.bincount(pieces[side], minlength=len(sizes)) * grid.voxel_mm3
             is_lung |= own_mm3 > MIN_AIRLESS_PIECE_MM3
     kept = dilate(is_lung[pieces] & (pieces > 0), 3)
-    names = ("right", "left", "opaque", "mass")
-    return replace(
-        labels,
-        **{name: Volume(getattr(labels, name).voxels * kept, labels.hu.grid) for name in names},
-    )
+    parts = (labels.right, labels.left, labels.opaque, labels.mass)
+    right, left, opaque, mass = (Volume(part.voxels * kept, grid) for part in parts)
+    return replace(labels, right=right, left=left, opaque=opaque, mass=mass)
 
 
 def _grown(labels: ChestLabels) -> ChestLabels:
@@ -186,7 +195,7 @@ def _with_overlooked_lung(labels: ChestLabels, coarse: Volume) -> ChestLabels:
             closed = Mask(erode(dilate(grown.voxels, 3), 3), grown.grid)
             share = resample(closed, grid, "area", 0.0).voxels * ~lung
             added[side] = Volume(np.maximum(getattr(labels, side).voxels, share), grid)
-        return replace(labels, **added)
+        return replace(labels, right=added["right"], left=added["left"])
     return labels
 
 

@@ -1,6 +1,7 @@
-"""Running the chest network, which labels each lung whether or not it holds air."""
+"""Running the chest network, which labels the lungs, their disease and the organs around them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -10,21 +11,28 @@ from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Volume, bounding_box
 from LungCADLib.models.loader import Model
 
+# "vessels" are the great vessels other than the aorta; "abdomen" the organs under the diaphragm.
+ORGANS = ("heart", "aorta", "vessels", "abdomen", "airways", "bone")
 _BODY_HU = -700
 
 
 @dataclass(frozen=True)
 class ChestSettings:
-    """The network's voxel size, and the number that its input's sides must be multiples of."""
+    """How a chest network sees a scan, and what it labels.
+
+    `step_mm` is its voxel size, and its input's sides must be multiples of `multiple`. Its first
+    four outputs are those of `ChestLabels`; `organs` names any further ones.
+    """
 
     step_mm: float = 4.0
     multiple: int = 16
+    organs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class ChestLabels:
     """The CT as the network saw it, and each voxel's chance of being right lung, left lung,
-    lung without air, and a mass.
+    lung without air, a mass, and each of the organs that the network knows.
     """
 
     hu: Volume
@@ -32,14 +40,15 @@ class ChestLabels:
     left: Volume
     opaque: Volume
     mass: Volume
+    organs: dict[str, Volume]
 
-    @property
+    @cached_property
     def lung(self) -> Volume:
         return Volume(np.minimum(self.right.voxels + self.left.voxels, 1), self.hu.grid)
 
 
 def label_chest(volume: Volume, model: Model) -> ChestLabels:
-    """`volume` must be axial."""
+    """Run the chest network on a scan, which must be axial."""
     settings = model.settings(ChestSettings)
     hu = resample(volume, volume.grid.with_spacing(settings.step_mm), "area")
     if (body := hu.voxels > _BODY_HU).any():
@@ -49,4 +58,7 @@ def label_chest(volume: Volume, model: Model) -> ChestLabels:
     padded = np.pad(hu.voxels, np.c_[before, missing - before], constant_values=UNSEEN_HU)
     logits = model.run("network", network_input(padded)[None, None])[0][0]
     inside = tuple(map(slice, before, before + hu.grid.shape))
-    return ChestLabels(hu, *(Volume(expit(channel[inside]), hu.grid) for channel in logits))
+    right, left, opaque, mass, *organs = (Volume(expit(part[inside]), hu.grid) for part in logits)
+    return ChestLabels(
+        hu, right, left, opaque, mass, dict(zip(settings.organs, organs, strict=True))
+    )

@@ -47,14 +47,21 @@ class Place(Protocol):
 
 
 def one_mark_per_place(candidates: Sequence[Place], confidences: np.ndarray) -> list[Mark]:
-    """Drop each candidate that lies within a more confident one."""
-    marks: list[Mark] = []
+    """A mark for each candidate that lies within no more confident one."""
+    return [
+        Mark(candidates[row].center_lps_mm, candidates[row].diameter_mm, float(confidences[row]))
+        for row in strongest_rows(candidates, confidences)
+    ]
+
+
+def strongest_rows(candidates: Sequence[Place], scores: np.ndarray) -> list[int]:
+    """The candidates that lie within none that scores higher, from the highest down."""
+    rows = []
     centers = np.array([candidate.center_lps_mm for candidate in candidates])
     covered = np.zeros(len(candidates), dtype=bool)
-    for index in np.argsort(-confidences, kind="stable"):
-        if not covered[index]:
-            diameter_mm = candidates[index].diameter_mm
-            marks.append(Mark(centers[index], diameter_mm, float(confidences[index])))
-            reach_mm = max(diameter_mm / 2, MIN_APART_MM)
-            covered |= np.linalg.norm(centers - centers[index], axis=1) < reach_mm
-    return marks
+    for row in np.argsort(-scores, kind="stable"):
+        if not covered[row]:
+            rows.append(int(row))
+            reach_mm = max(candidates[row].diameter_mm / 2, MIN_APART_MM)
+            covered |= np.linalg.norm(centers - centers[row], axis=1) < reach_mm
+    return rows

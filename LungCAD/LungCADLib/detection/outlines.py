@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from LungCADLib.detection.marks import Mark
+from LungCADLib.geometry.ball import ball_volume_mm3
 from LungCADLib.geometry.overlay import shared_mm3
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
@@ -27,7 +28,7 @@ def outline_marks(
             weak += [] if covering else [mark]
             continue
         # A much larger mark may be the whole of what was outlined in part.
-        least_mm3 = 0.3 * np.pi / 6 * (mark.diameter_mm or 0) ** 3
+        least_mm3 = 0.3 * ball_volume_mm3(mark.diameter_mm or 0)
         mask = next((mask for mask in covering if mask.volume_mm3 > least_mm3), mark.outline)
         mask = mask or outline_nodule(volume, mark.center_lps_mm, outliner, mark.diameter_mm).mask
         nodules.add(mask, mark)

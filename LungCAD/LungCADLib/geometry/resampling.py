@@ -75,6 +75,12 @@ def resample_mask(mask: Mask, grid: Grid) -> Mask:
     return Mask(voxels, grid)
 
 
+def resample_labels(labels: Volume, grid: Grid) -> Volume:
+    """A label map on `grid`, by nearest neighbour. It is 0 beyond its own grid."""
+    voxels = _resample_oblique(labels, grid, sitk.sitkNearestNeighbor, 0).voxels
+    return Volume(voxels.astype(labels.voxels.dtype), grid)
+
+
 def smooth(volume: Volume, sigma_mm: float | np.ndarray) -> Volume:
     """A Gaussian blur, with one width or one per axis. Edges are replicated."""
     weights = [

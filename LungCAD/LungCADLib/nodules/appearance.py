@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.resampling import resample, resample_mask
-from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.nodules.closeup import Closeup
 
 _TISSUE_HU = 30
@@ -21,7 +21,7 @@ _BANDS = {"rim": (-1, 0.5), "near": (0.5, 2), "middle": (2, 4), "far": (4, 7)}
 
 def appearance(closeup: Closeup) -> dict[str, float]:
     """Every number, by its name. All are finite."""
-    diameter_mm = ball_mm(closeup.mask.volume_mm3)
+    diameter_mm = ball_diameter_mm(closeup.mask.volume_mm3)
     size = {"log_diameter": np.log(diameter_mm), "slice_mm": min(closeup.spacing_mm[0], 4)}
     if (step_mm := diameter_mm / _MOST_VOXELS_ACROSS) > closeup.spacing_mm.min():
         grid = closeup.mask.grid.with_spacing(np.maximum(closeup.spacing_mm, step_mm))

@@ -2,10 +2,10 @@
 
 from LungCADLib.findings.measures import Calipers, Measurements, Plane
 from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Density
-from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.nodules.closeup import DENOISING_MM, SOLID_HU, Closeup
 from LungCADLib.nodules.density import classify_density, solid_part
 
@@ -33,7 +33,7 @@ def measure_closeup(closeup: Closeup, density: Density | None = None) -> Measure
         long_axis_mm=calipers[0].long_mm,
         short_axis_mm=calipers[0].short_mm,
         volume_mm3=max(round(mask.volume_mm3, 1), 0.1),
-        equivalent_diameter_mm=round(ball_mm(mask.volume_mm3), 1),
+        equivalent_diameter_mm=round(ball_diameter_mm(mask.volume_mm3), 1),
         mean_hu=round(inner_hu(closeup)),
         density=density,
         solid_volume_mm3=round(solid.volume_mm3, 1) if solid else 0,

@@ -47,6 +47,7 @@ class OutlinerSettings:
     voxels_across_nodule: float = 12
     vote_exponent: float = 0.85
     hazy_vote_exponent: float | None = None
+    first_step_mm: float = 10 / 12
 
     def step_mm(self, diameter_mm: float) -> float:
         step_mm = diameter_mm / self.voxels_across_nodule

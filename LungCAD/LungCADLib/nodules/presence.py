@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from LungCADLib.findings.matching import UNSURE_SLACK_MM
 from LungCADLib.findings.types import Outlined, Place
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.overlay import place_in_box
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
 from LungCADLib.geometry.resampling import resample, smooth
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.closeup import Closeup
 from LungCADLib.nodules.measuring import inner_hu
@@ -44,7 +44,7 @@ def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) ->
         return None
     outline = outline_nodule(volume, place.center_lps_mm, outliner, nodule.equivalent_diameter_mm)
     mask = outline.mask
-    small_mm, large_mm = sorted((ball_mm(mask.volume_mm3), nodule.equivalent_diameter_mm))
+    small_mm, large_mm = sorted((ball_diameter_mm(mask.volume_mm3), nodule.equivalent_diameter_mm))
     off_mm = np.linalg.norm(mask.center_lps_mm - place.center_lps_mm)
     if off_mm > large_mm / 4 + (1.5 if place.sure else UNSURE_SLACK_MM):
         return None
@@ -59,7 +59,7 @@ def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) ->
 
 def is_vessel(volume: Volume, mask: Mask) -> bool:
     """Whether an outline is a bend or a fork: two arms leave it that are nearly as thick as it."""
-    diameter_mm = ball_mm(mask.volume_mm3)
+    diameter_mm = ball_diameter_mm(mask.volume_mm3)
     if diameter_mm > _LARGEST_BEND_MM:
         return False
     patch = cut_patch(volume, mask.center_lps_mm, _STEP_MM, int((diameter_mm + 16) / _STEP_MM))

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from LungCADLib.anatomy.chest_labels import ORGANS
+
 
 def _layer(
     inputs: int, outputs: int, kernel: int = 3, stride: int = 1, flat: bool = False
@@ -36,6 +38,11 @@ def _stage(inputs: int, outputs: int, kernel: int, depth: int, flat: bool = Fals
 
 def _per_channel(bias: Tensor, features: Tensor) -> Tensor:
     return bias.to(features.dtype)[..., None, None, None]
+
+
+def _lung_window(inputs: Tensor) -> Tensor:
+    """Faint ground glass differs by little from the lung in the window that shows the wall."""
+    return (3 * inputs + 2.2).clamp(-1.5, 1.5)
 
 
 class UNet(nn.Module):
@@ -84,12 +91,12 @@ class _Octants(nn.Conv3d):
 
 
 class ChestNetwork(nn.Module):
-    """A chest to four logits a voxel: right lung, left lung, opaque lung and mass."""
+    """A chest to logits for each voxel: right lung, left lung, opaque lung, mass, and ORGANS."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.body = UNet(2, (24, 40, 48, 48), (1, 1, 2, 2))
-        self.head = nn.Sequential(_layer(24, 48, 1), _Octants(48, 4))
+        self.body = UNet(2, (24, 48, 64, 64), (1, 2, 2, 2))
+        self.head = nn.Sequential(_layer(24, 48, 1), _Octants(48, 4 + len(ORGANS)))
 
     def forward(self, chest: Tensor) -> Tensor:
         # Fat, fluid and muscle differ by little in the window that shows the lung.
@@ -156,8 +163,7 @@ class _PlaneJudge(nn.Module):
 
     def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
         planes = torch.stack([patch.narrow(axis, 15, 2).mean(axis) for axis in (2, 3, 4)], 2)
-        # Faint ground glass differs by little from the lung in the window that shows the wall.
-        features = self.fine(torch.cat([planes, (3 * planes + 2.2).clamp(-1.5, 1.5)], 1))
+        features = self.fine(torch.cat([planes, _lung_window(planes)], 1))
         return self.coarse(features + _per_channel(self.scale(log_step), features)).flatten(1)
 
 
@@ -172,7 +178,10 @@ class Judge(nn.Module):
         return self.solid(patch, log_step), self.planes(patch, log_step)
 
     def forward(self, patch: Tensor, log_step: Tensor) -> Tensor:
-        solid, planes = self.opinions(patch, log_step)
+        return self.vote(*self.opinions(patch, log_step))
+
+    @staticmethod
+    def vote(solid: Tensor, planes: Tensor) -> Tensor:
         return solid + 0.75 * planes.mean(1, keepdim=True)
 
 
@@ -185,8 +194,10 @@ class Outliner(nn.Module):
         axis = torch.linspace(-1, 1, 32)
         nearness = 1 - (axis[:, None, None] ** 2 + axis[:, None] ** 2 + axis**2).sqrt()
         self.register_buffer("nearness", 2 * nearness)
-        self.body = UNet(2, (24, 48, 56), (1, 1, 2))
+        self.body = UNet(3, (24, 48, 56), (1, 2, 2))
         self.head = nn.Sequential(_layer(24, 32, 1), _Octants(32, 1))
 
     def forward(self, patch: Tensor) -> Tensor:
-        return self.head(self.body(torch.cat([patch, self.nearness.expand_as(patch)], 1)))
+        return self.head(
+            self.body(torch.cat([patch, _lung_window(patch), self.nearness.expand_as(patch)], 1))
+        )

@@ -1,13 +1,23 @@
-"""Saving a trained 3D network as ONNX."""
+"""Saving a trained 3D network as ONNX, and loading one to train it further."""
 
 import io
 import warnings
+from copy import deepcopy
+from itertools import zip_longest
+from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
+import onnx
 import torch
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
+from LungCADLib.errors import InputError
 from LungCADLib.models.loader import open_session, run_session
 from LungCADLib.studies.learning.export import OPSET, TOLERANCE
+
+_Network = TypeVar("_Network", bound=nn.Module)
 
 
 def to_onnx(
@@ -17,7 +27,7 @@ def to_onnx(
 
     With `takes_scale`, it has a second input for the voxel size.
     """
-    network.cpu().to(memory_format=torch.contiguous_format).eval()
+    network = _folded(deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval())
     generator = torch.Generator().manual_seed(0)
     cubes = 0.3 * torch.randn(2, 1, side, side, side, generator=generator, device="cpu") - 0.8
     inputs = (cubes, torch.zeros(2, 1, device="cpu"))[: 1 + takes_scale]
@@ -37,7 +47,69 @@ def to_onnx(
             dynamo=False,
         )
         expected = network(*inputs).sigmoid()
-    logits = run_session(open_session(buffer.getvalue()), *(part.numpy() for part in inputs))[0]
+    exported = _in_half_precision(buffer.getvalue())
+    logits = run_session(open_session(exported), *(part.numpy() for part in inputs))[0]
     if not (difference := (torch.from_numpy(logits).sigmoid() - expected).abs().max()) <= TOLERANCE:
         raise RuntimeError(f"The exported network's scores differ by {difference:.2g}")
-    return buffer.getvalue()
+    return exported
+
+
+@torch.no_grad()
+def from_onnx(network: _Network, path: Path) -> _Network:
+    """A new `network` with the weights of a file that `to_onnx` wrote from its like.
+
+    It has no normalisation layers, since the file has them folded in. So train it gently.
+    """
+    graph = onnx.load(path).graph
+    stored = {part.name.removesuffix(".16"): part for part in graph.initializer}
+    # A layer's node is named by the modules that were called to reach it, as "/fine/fine.0/Conv".
+    layers = dict(_folded(network.eval()).named_modules())
+    wanted = {name for name, part in layers.items() if isinstance(part, nn.Conv3d | nn.Linear)}
+    for node in graph.node:
+        if node.op_type in ("Conv", "Gemm") and (name := _module_name(node.name)) in wanted:
+            arrays = [onnx.numpy_helper.to_array(stored[part]) for part in node.input[1:]]
+            weights = list(layers[name].parameters())
+            if [array.shape for array in arrays] == [part.shape for part in weights]:
+                wanted.remove(name)
+                for part, array in zip(weights, arrays, strict=True):
+                    part.copy_(torch.tensor(array))
+    if wanted:
+        raise InputError(f"{path} is of another kind of network than this version trains")
+    return network
+
+
+def _module_name(node_name: str) -> str:
+    """From "/body/down.0/down.0.1/layer/layer.0/Conv" to "body.down.0.1.layer.0"."""
+    steps = node_name.split("/")[1:-1]
+    kept = [
+        one
+        for one, next_ in zip_longest(steps, steps[1:], fillvalue="")
+        if not next_.startswith(f"{one}.")
+    ]
+    return ".".join(kept)
+
+
+@torch.no_grad()
+def _folded(network: nn.Module) -> nn.Module:
+    """The network with each normalisation folded into its convolution, and the filters rounded."""
+    for layer in _normalised_layers(network):
+        layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()
+        layer[0].weight.copy_(layer[0].weight.half())
+    return network
+
+
+def _normalised_layers(network: nn.Module) -> list[nn.Sequential]:
+    sequences = (part for part in network.modules() if isinstance(part, nn.Sequential))
+    return [layer for layer in sequences if any(isinstance(part, nn.BatchNorm3d) for part in layer)]
+
+
+def _in_half_precision(exported: bytes) -> bytes:
+    """Store the rounded filters in half the bytes. The runtime widens them once, as it loads."""
+    model = onnx.load_from_string(exported)
+    for weights in model.graph.initializer:
+        values, name = onnx.numpy_helper.to_array(weights), weights.name
+        if values.ndim == 5 and (values.astype(np.float16) == values).all():
+            weights.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.16"))
+            widen = onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, widen)
+    return model.SerializeToString()

@@ -1,18 +1,20 @@
 """Turning scans and outlined nodules into the plain arrays that batches are simulated from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.anatomy.chest_labels import ORGANS
 from LungCADLib.anatomy.lungs import Lungs, segment_lungs
 from LungCADLib.files import whole_file
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import dilate, erode
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch, encode_hu
-from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.resampling import resample, resample_labels, resample_mask
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
@@ -25,31 +27,69 @@ NEIGHBOURS = 4
 POINT_FINDING_MM = 4.0
 
 
-def pack_scan(scan: AnnotatedScan, path: Path, whole_body: bool = False) -> None:
-    """Store a scan's lungs at 1 mm or, with `whole_body`, its whole chest at 3 mm.
-
-    The file has `codes`, their `spacing_mm`, `lungs` (1 right, 2 left) over the same space, and
-    `findings`: a row each of three array coordinates in mm, a diameter, and 1 for a nodule or
-    -1 for what counts neither way.
-    """
+def pack_scan(scan: AnnotatedScan, path: Path) -> None:
+    """Store a scan's lungs at 1 mm, for the detector and the outliner."""
     volume = scan.read().reoriented()
     lungs = segment_lungs(volume)
-    margin_mm = BODY_MARGIN_MM if whole_body else LUNG_MARGIN_MM
-    grid = volume.grid.cropped(volume.grid.box_around(lungs.grid.corners_lps_mm(), margin_mm))
-    grid = grid.with_spacing(
-        BODY_SPACING_MM if whole_body else [max(grid.spacing_mm[0], 1.0), 1.0, 1.0]
-    )
-    findings = [
+    grid = _around(volume, lungs.grid, LUNG_MARGIN_MM)
+    grid = grid.with_spacing([max(grid.spacing_mm[0], 1.0), 1.0, 1.0])
+    _store(path, volume, grid, _closed_lungs(lungs), _findings(scan, volume))
+
+
+def pack_body(scan: AnnotatedScan, path: Path, organs: Callable[[Volume], Volume]) -> None:
+    """Store a scan's whole chest at 3 mm, for the chest network. `organs` labels a CT."""
+    volume = scan.read().reoriented()
+    lungs = segment_lungs(volume)
+    grid = _around(volume, lungs.grid, BODY_MARGIN_MM).with_spacing(BODY_SPACING_MM)
+    closed, labels = _closed_lungs(lungs), resample_labels(organs(volume), grid).voxels
+    # Whatever holds air, a threshold outlines better than any network.
+    labels[resample_labels(closed, grid).voxels > 0] = 0
+    labels[resample_mask(lungs.airways, grid).voxels] = 1 + ORGANS.index("airways")
+    _store(path, volume, grid, closed, _findings(scan, volume), labels)
+
+
+def pack_drawn_body(ct: Volume, lungs: Volume, organs: Volume, path: Path) -> None:
+    """Store a CT that was drawn from the label maps `lungs` and `organs`."""
+    grid = ct.grid.with_spacing(BODY_SPACING_MM)
+    _store(path, ct, grid, lungs, [], resample_labels(organs, grid).voxels)
+
+
+def _around(volume: Volume, lungs: Grid, margin_mm: float) -> Grid:
+    return volume.grid.cropped(volume.grid.box_around(lungs.corners_lps_mm(), margin_mm))
+
+
+def _store(
+    path: Path,
+    volume: Volume,
+    grid: Grid,
+    lungs: Volume,
+    findings: Sequence[tuple[np.ndarray, float, int]],
+    organs: np.ndarray | None = None,
+) -> None:
+    """Write a packed scan. All of its images fill the same space.
+
+    The file has `codes` and their `spacing_mm`; `lungs` (1 right, 2 left); `organs` (1 + the place
+    in ORGANS); and `findings`: a row each of three array coordinates in mm, a diameter, and 1 for
+    a nodule or -1 for what counts neither way.
+    """
+    extent_mm = grid.spacing_mm * grid.shape
+    coarse = grid.with_spacing(extent_mm / np.rint(extent_mm / 2))
+    labels = np.zeros(coarse.shape, dtype=np.uint8)
+    for label in (1, 2):
+        lung = Volume(lungs.voxels == label, lungs.grid)
+        labels[resample(lung, coarse, "linear", 0.0).voxels > 0.5] = label
+    rows = [
         [*(grid.to_index(center) + 0.5) * grid.spacing_mm, diameter_mm, kind]
-        for center, diameter_mm, kind in _findings(scan, volume)
+        for center, diameter_mm, kind in findings
     ]
     with whole_file(path) as partial, partial.open("wb") as file:
         np.savez(
             file,
             codes=encode_hu(resample(volume, grid, "area").voxels),
             spacing_mm=grid.spacing_mm,
-            lungs=_closed_lungs(lungs, grid),
-            findings=np.reshape(findings, (-1, 5)),
+            lungs=labels,
+            organs=np.zeros((1, 1, 1), np.uint8) if organs is None else organs,
+            findings=np.reshape(rows, (-1, 5)),
         )
 
 
@@ -77,22 +117,19 @@ def _findings(scan: AnnotatedScan, volume: Volume) -> list[tuple[np.ndarray, flo
         center, diameter_mm = np.array(finding.center_lps_mm), finding.diameter_mm
         if diameter_mm <= 0 and cut_patch(volume, center, 3.0, 2).voxels.mean() > -450:
             mask = outline_nodule(volume, center, outliner).mask
-            rows.append((mask.center_lps_mm, 1.2 * np.cbrt(6 / np.pi * mask.volume_mm3), -1))
+            rows.append((mask.center_lps_mm, 1.2 * ball_diameter_mm(mask.volume_mm3), -1))
         rows.append((center, max(diameter_mm, POINT_FINDING_MM), -1))
     return rows
 
 
-def _closed_lungs(lungs: Lungs, covering: Grid) -> np.ndarray:
-    """The lungs with their vessels, in voxels of about 2 mm that fill the same space as a grid."""
-    extent_mm = covering.spacing_mm * covering.shape
-    grid = covering.with_spacing(extent_mm / np.rint(extent_mm / 2))
-    labels = np.zeros(grid.shape, dtype=np.uint8)
+def _closed_lungs(lungs: Lungs) -> Volume:
+    """A label map of the lungs with their vessels: 1 for the right, and 2 for the left."""
+    labels = np.zeros(lungs.grid.shape, dtype=np.uint8)
     for label, lung in enumerate(lungs.by_side.values(), 1):
         closed = erode(dilate(lung.voxels, 3), 3)
         filled = ndimage.binary_fill_holes(closed, ndimage.generate_binary_structure(2, 1)[None])
-        filled &= ~lungs.airways.voxels
-        labels[resample(Volume(filled, lung.grid), grid, "linear", 0.0).voxels > 0.5] = label
-    return labels
+        labels[filled & ~lungs.airways.voxels] = label
+    return Volume(labels, lungs.grid)
 
 
 def _slab(nodule: OutlinedNodule, same_patient: Sequence[OutlinedNodule]) -> dict[str, np.ndarray]:

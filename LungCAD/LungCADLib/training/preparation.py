@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from LungCADLib.studies.learning.outlined import OutlinedNodule
 from LungCADLib.training.packing import pack_nodules, pack_scan
 from LungCADLib.training.simulation.crops import CropSimulator
 from LungCADLib.training.simulation.sources import PackedNodules, PackedScans
-from LungCADLib.training.training_data import AnnotatedScan
-from LungCADLib.training.work import Work
+from LungCADLib.training.training_data import AnnotatedScan, describe
+from LungCADLib.training.work import WorkFolder
 
 
 def assign_folds(scans: Sequence[AnnotatedScan], count: int) -> list[list[AnnotatedScan]]:
@@ -40,26 +40,17 @@ def seeded_device(seed: int, name: str) -> Iterator[np.random.Generator]:
         yield rng
 
 
-def packed_scans(
-    scans: Sequence[AnnotatedScan], work: Work, rng: np.random.Generator, whole_body: bool = False
-) -> PackedScans:
-    paths: list[Path] = [work.folder / "scans" / f"{scan.key}.npz" for scan in scans]
-    for scan, path in zip(tqdm(scans, desc="Packing scans", disable=None), paths, strict=True):
-        if not path.exists():
-            pack_scan(scan, path, whole_body)
-    return PackedScans(paths, rng)
-
-
 def crop_simulator(
     scans: Sequence[AnnotatedScan],
     nodules: Sequence[OutlinedNodule],
-    work: Work,
-    name: str,
+    work: WorkFolder,
     rng: np.random.Generator,
     learns_scan_nodules: bool = True,
 ) -> CropSimulator:
-    if not (path := work.folder / f"{name}-nodules.npz").exists():
-        pack_nodules(nodules, path)
-    return CropSimulator(
-        packed_scans(scans, work, rng), PackedNodules(path), rng, learns_scan_nodules
-    )
+    """Pack the scans and the outlined nodules, and simulate from them."""
+    paths = [
+        work.file("scans", partial(pack_scan, scan), scan.facts)
+        for scan in tqdm(scans, "Packing scans", disable=None)
+    ]
+    slabs = work.file("nodules", partial(pack_nodules, nodules), describe([], nodules))
+    return CropSimulator(PackedScans(paths, rng), PackedNodules(slabs), rng, learns_scan_nodules)

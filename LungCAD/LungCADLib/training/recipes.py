@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ChestRecipe:
-    """With `first_fold_only`, that fold's network is the only one trained, and is saved."""
+    """With `first_fold_only`, the other folds are neither trained nor scored."""
 
     steps: int = 3000
     batch: int = 12

@@ -48,6 +48,11 @@ class AnnotatedScan:
         return hashlib.sha256(self.uid.encode(errors="replace")).hexdigest()[:16]
 
     @property
+    def facts(self) -> tuple[object, ...]:
+        """All that a result which is made from this scan depends on."""
+        return self.uid, self.nodules, self.excluded
+
+    @property
     def patient(self) -> str:
         return self.found.patient or patient_code(self.uid)
 
@@ -139,7 +144,7 @@ def describe(
     scans: Sequence[AnnotatedScan], nodules: Sequence[OutlinedNodule]
 ) -> dict[str, object]:
     """Counts for a model's card, and a checksum that changes with the data. It names nobody."""
-    facts = [(scan.uid, scan.nodules, scan.excluded) for scan in scans]
+    facts = [scan.facts for scan in scans]
     sizes = [(nodule.id, round(nodule.diameter_mm, 2)) for nodule in nodules]
     return {
         "scans": len(scans),

@@ -1,7 +1,7 @@
-"""`lungcad train`: the chest network, the detector or the outliner, on your own scans."""
+"""`lungcad train`: the chest network, the detector, the outliner or the traits, on your data."""
 
 import argparse
-import json
+import sys
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,66 +12,91 @@ from LungCADLib.errors import InputError
 if TYPE_CHECKING:
     from LungCADLib.models.card import ModelCard
 
+UNFIT = 1
+
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("train", help="train a detector, an outliner or a chest network")
+    parser = subparsers.add_parser("train", help="train one of LungCAD's models on your own data")
     models = parser.add_subparsers(dest="model", required=True)
-    detector = _add_model(models, "detector", "finds nodules")
+    detector = _add_network(models, "detector", "the networks that find nodules")
     detector.add_argument(
-        "--implants-only", action="store_true", help="keep the scans' own nodules for scoring"
+        "--implants-only",
+        action="store_true",
+        help="don't learn from the scans' own nodules, and keep them all for scoring",
     )
     detector.add_argument(
         "--no-forest", dest="forest", action="store_false", help="leave out the paper's forest"
     )
     detector.add_argument(
-        "--variants", type=_count, help="simulated copies of a scan, for the forest (default 4)"
+        "--variants", type=_count, help="simulated copies of each scan for the forest (default 4)"
     )
     detector.add_argument(
         "--chest-work",
         type=Path,
         metavar="DIR",
-        help="the --work of a chest network on the same scans, to score with its folds",
+        help="the --work of a chest network on the same scans, to score each fold with its own",
     )
-    outliner = _add_model(models, "outliner", "outlines a nodule from a point")
-    for learner in (detector, outliner):
+    detector.add_argument(
+        "--folds-from",
+        type=Path,
+        metavar="DIR",
+        help="a detector that 0.2.0 trained on the same scans and folds; its networks are kept, "
+        "and only its confidence and its single judge are made",
+    )
+    outliner = _add_network(models, "outliner", "the network that outlines a nodule from a point")
+    chest = _add_network(models, "chest", "the network that labels lungs, masses and organs")
+    chest.add_argument(
+        "--organs",
+        type=Path,
+        metavar="DIR",
+        help="organ label maps with a labels.csv (default: the shipped network labels the organs)",
+    )
+    traits = _add_model(models, "traits", "the model that rates density, calcium and spiculation")
+    traits.add_argument(
+        "--scans", type=Path, metavar="DIR", help="leave out the patients named as its entries"
+    )
+    traits.add_argument("--outliner", type=Path, metavar="DIR", help="default: the shipped one")
+    for learner in (detector, outliner, traits):
         learner.add_argument(
             "--nodules",
             type=Path,
             required=True,
             metavar="COHORT.csv",
-            help="outlined nodules, with a patient column",
+            help="a cohort table of outlined nodules, with a patient column",
         )
-    chest = _add_model(models, "chest", "labels the lungs, their dense parts and masses")
     for folded in (detector, chest):
-        folded.add_argument(
-            "--unmarked",
-            type=Path,
-            metavar="DIR",
-            help="more scans, never scored; list their lesions in --excluded",
-        )
         folded.add_argument("--folds", type=_count, help="default 3")
         folded.add_argument(
-            "--first-fold-only", action="store_true", help="train, score and save only that fold"
+            "--first-fold-only", action="store_true", help="train and score only the first fold"
         )
     parser.set_defaults(run=run)
 
 
 def _add_model(models: argparse._SubParsersAction, name: str, job: str) -> argparse.ArgumentParser:
     parser = models.add_parser(name, help=job)
-    for option, metavar, text in (
-        ("--scans", "DIR", "DICOM series or image files, at any depth"),
-        ("--reference", "FILE", "their nodules, in LUNA16's columns"),
-        ("--work", "DIR", "for finished steps; a rerun resumes from it"),
-        ("--out", "DIR", "the model folder"),
+    for option, text in (
+        ("--work", "a folder for checkpoints, from which a rerun goes on"),
+        ("--out", "the model folder to write"),
     ):
-        parser.add_argument(option, type=Path, required=True, metavar=metavar, help=text)
-    parser.add_argument(
-        "--excluded", type=Path, metavar="FILE", help="findings that count neither way"
-    )
-    parser.add_argument("--steps", type=_count, help="training steps of each network")
-    parser.add_argument("--batch", type=_count, help="simulated samples in a step")
+        parser.add_argument(option, type=Path, required=True, metavar="DIR", help=text)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--credit", default="", help="whose data it is, for the model's card")
+    return parser
+
+
+def _add_network(
+    models: argparse._SubParsersAction, name: str, job: str
+) -> argparse.ArgumentParser:
+    parser = _add_model(models, name, job)
+    for option, metavar, is_required, text in (
+        ("--scans", "DIR", True, "DICOM series or image files, at any depth"),
+        ("--reference", "FILE", True, "every nodule of those scans, in LUNA16's columns"),
+        ("--excluded", "FILE", False, "findings that count neither as nodules nor as false marks"),
+        ("--unmarked", "DIR", False, "more scans, never scored; list their lesions in --excluded"),
+    ):
+        parser.add_argument(option, type=Path, required=is_required, metavar=metavar, help=text)
+    parser.add_argument("--steps", type=_count, help="training steps of each network")
+    parser.add_argument("--batch", type=_count, help="simulated samples in a step")
     return parser
 
 
@@ -81,34 +106,60 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.work.resolve().is_relative_to(arguments.out.resolve()):
         raise InputError("--work must lie outside --out, which is replaced whole")
     from LungCADLib.results.manifest import result_folder
+    from LungCADLib.studies.learning.export import write_model
+    from LungCADLib.training.summary import summarise
 
     with result_folder(arguments.out) as folder:
-        card = _build(arguments, folder)
-    print(json.dumps(card.figures, indent=2))
-    return 0
+        card, parts = _build(arguments)
+        training = card.training | {"credit": arguments.credit}
+        write_model(folder, card.model_copy(update={"training": training}), parts)
+    lines, is_fit = summarise(card)
+    print(*lines, f"All figures are in {arguments.out / 'card.json'}.", sep="\n")
+    if not is_fit:
+        print(
+            "lungcad: this model has not learnt its job, so don't read scans with it. Run the "
+            "command again with more --steps to train it further.",
+            file=sys.stderr,
+        )
+    return 0 if is_fit else UNFIT
 
 
-def _build(arguments: argparse.Namespace, folder: Path) -> "ModelCard":
+def _build(arguments: argparse.Namespace) -> tuple["ModelCard", dict[str, bytes]]:
+    from LungCADLib.models.loader import Model
     from LungCADLib.training import recipes
     from LungCADLib.training.chest.build import build_chest
     from LungCADLib.training.detector.build import build_detector
     from LungCADLib.training.outliner.build import build_outliner
     from LungCADLib.training.training_data import annotated_scans
+    from LungCADLib.training.traits.build import build_traits
+    from LungCADLib.training.work import WorkFolder
 
-    def told(recipe: Any) -> tuple[Any, str, Path, Path]:
+    def told(recipe: Any) -> Any:
         given = {field.name: getattr(arguments, field.name) for field in fields(recipe)}
-        given = {name: value for name, value in given.items() if value is not None}
-        return recipe(**given), arguments.credit, arguments.work, folder
+        return recipe(**{name: value for name, value in given.items() if value is not None})
 
+    work = WorkFolder(arguments.work)
+    if arguments.model == "traits":
+        left_out = {path.name for path in arguments.scans.iterdir()} if arguments.scans else set()
+        outliner = Model("outliner", arguments.outliner)
+        return build_traits(arguments.nodules, outliner, left_out, arguments.seed, work)
     scans = annotated_scans(arguments.scans, arguments.reference, arguments.excluded)
-    more = getattr(arguments, "unmarked", None)
+    more = arguments.unmarked
     unmarked = annotated_scans(more, None, arguments.excluded) if more else []
     if arguments.model == "chest":
-        return build_chest(scans, unmarked, *told(recipes.ChestRecipe))
+        return build_chest(scans, unmarked, arguments.organs, told(recipes.ChestRecipe), work)
     if arguments.model == "outliner":
-        return build_outliner(scans, arguments.nodules, *told(recipes.OutlinerRecipe))
+        return build_outliner(
+            scans, unmarked, arguments.nodules, told(recipes.OutlinerRecipe), work
+        )
     return build_detector(
-        scans, unmarked, arguments.nodules, *told(recipes.DetectorRecipe), arguments.chest_work
+        scans,
+        unmarked,
+        arguments.nodules,
+        told(recipes.DetectorRecipe),
+        work,
+        arguments.chest_work,
+        arguments.folds_from and Model("detector", arguments.folds_from),
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from LungCADLib.detection.paper.screening import Region, axis_lengths
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.morphology import erode
 
 _SHAPE = ("radius_mm", "centroid_offset_mm", "minor_axis_mm", "major_axis_mm", "elongation")
@@ -32,7 +33,7 @@ def region_features(region: Region) -> np.ndarray:
             *_moments(hu[level][pixels]),
             surface_mm2,
             np.count_nonzero(voxels & ~erode(voxels)) * step_mm**3,
-            np.cbrt(3 * volume_mm3 / (4 * np.pi)),
+            ball_diameter_mm(volume_mm3) / 2,
             *_shape(voxels, step_mm),
             *_moments(hu[voxels]),
             volume_mm3,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy import ndimage
 
 from LungCADLib.detection.paper.candidates import Candidate
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.patches import cut_patch
 from LungCADLib.geometry.volume import Volume
 
@@ -50,7 +51,7 @@ class Region:
 
     @property
     def diameter_mm(self) -> float:
-        return float(np.cbrt(6 / np.pi * np.count_nonzero(self.voxels))) * self.step_mm
+        return float(ball_diameter_mm(np.count_nonzero(self.voxels))) * self.step_mm
 
     @cached_property
     def eccentricity(self) -> float:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from LungCADLib.anatomy.border import repair_border
 from LungCADLib.anatomy.lungs import Lungs
+from LungCADLib.geometry.ball import ball_diameter_mm, ball_volume_mm3
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import dilate, erode
 from LungCADLib.geometry.resampling import resample, smooth
@@ -154,7 +155,7 @@ class Host:
         air = np.clip((-150 - smooth(site, 0.5).voxels) / 500, 0, 1)
         votes *= np.maximum(np.clip(10 * room - 9, 0, 1), air * (room > 0))
         volume_mm3 = votes.sum() * site.grid.voxel_mm3
-        if volume_mm3 <= 0.4 * np.pi / 6 * graft.diameter_mm**3:
+        if volume_mm3 <= 0.4 * ball_volume_mm3(graft.diameter_mm):
             return None
 
         # A nodule takes the place of air, so it adds nothing to what is already tissue.
@@ -162,7 +163,7 @@ class Host:
         share *= np.clip(4 * room, 0, 1)
         site.voxels[...] += (excess_hu * share).astype(site.voxels.dtype)
         center = site.grid.to_lps(ndimage.center_of_mass(votes))
-        diameter_mm = float(np.cbrt(6 / np.pi * volume_mm3))
+        diameter_mm = float(ball_diameter_mm(volume_mm3))
         return Implant(center, diameter_mm, attachment, graft.density, Volume(votes, site.grid))
 
 

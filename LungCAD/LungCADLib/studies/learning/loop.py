@@ -38,7 +38,7 @@ def fit(
     `should_stop` is told the number of steps done after each, and may evaluate the network.
     """
     total = torch.zeros((), device=next(network.parameters()).device)
-    with trange(1, steps + 1, desc=label, mininterval=10, leave=False, disable=None) as bar:
+    with trange(1, steps + 1, desc=label, mininterval=30, leave=False, disable=None) as bar:
         for done in bar:
             network.train()
             loss = step_loss()

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.resampling import resample_mask
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 
@@ -51,7 +52,7 @@ class OutlinedNodule:
     @cached_property
     def diameter_mm(self) -> float:
         """Of the ball with the readers' mean volume."""
-        return float(np.cbrt(6 / np.pi * self.votes.voxels.sum() * self.votes.grid.voxel_mm3))
+        return float(ball_diameter_mm(self.votes.voxels.sum() * self.votes.grid.voxel_mm3))
 
     @property
     def density(self) -> str:

@@ -1,76 +1,138 @@
 """`lungcad train chest`: from scans of mostly healthy lungs to a model folder.
 
-Each fold trains a network without some of the scans, and is scored on those. The saved network
-learns from every scan.
+The scans need no labels. A threshold outlines their lungs, and a first network, which learns from
+a few organ label maps, labels their organs. Each fold then trains without some of the scans, and
+is scored on those. The saved network goes on from the first fold's, with every scan.
 """
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+from torch import nn
 from tqdm import tqdm
 
-from LungCADLib.anatomy.chest_labels import ChestSettings
+from LungCADLib.anatomy.chest_labels import ORGANS, ChestSettings, label_chest
+from LungCADLib.geometry.morphology import components
+from LungCADLib.geometry.resampling import resample, resample_isotropic
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.cache import step_rng
 from LungCADLib.studies.learning.export import write_model
+from LungCADLib.training.chest.label_maps import LabelMap, drawn_ct, read_label_maps
 from LungCADLib.training.chest.scoring import chest_figures, score_chest
 from LungCADLib.training.chest.training import train_chest
+from LungCADLib.training.networks import ChestNetwork
 from LungCADLib.training.onnx_networks import to_onnx
-from LungCADLib.training.preparation import assign_folds, packed_scans, seeded_device
+from LungCADLib.training.packing import BODY_SPACING_MM, pack_body, pack_drawn_body
+from LungCADLib.training.preparation import assign_folds, seeded_device
 from LungCADLib.training.recipes import ChestRecipe
 from LungCADLib.training.simulation.chests import STEP_MM
+from LungCADLib.training.simulation.sources import PackedScans
 from LungCADLib.training.training_data import AnnotatedScan, describe
-from LungCADLib.training.work import Work
+from LungCADLib.training.work import WorkFolder
 
-_SETTINGS = ChestSettings(STEP_MM)
+_SETTINGS = ChestSettings(STEP_MM, organs=ORGANS)
 _CARD = ModelCard(
     task="chest", name="chest", files={"network": "network.onnx"}, preprocessing=asdict(_SETTINGS)
 )
+# The shares of `steps` for the network that labels the organs, and for the last stretch.
+LABELLING_SHARE, FINISHING_SHARE = 0.2, 0.25
+CTS_PER_LABEL_MAP = 4
+# A piece of an organ that is this much smaller than its largest is the labeller's mistake.
+_LEAST_PIECE_SHARE = {"heart": 0.5, "aorta": 0.15, "abdomen": 0.02}
 
 
 def build_chest(
     scans: Sequence[AnnotatedScan],
     unmarked: Sequence[AnnotatedScan],
+    label_maps: Path | None,
     recipe: ChestRecipe,
-    credit: str,
-    work_folder: Path,
-    out: Path,
-) -> ModelCard:
-    """The `unmarked` scans are further bodies for every fold to learn from, and are not scored."""
+    work: WorkFolder,
+) -> tuple[ModelCard, dict[str, bytes]]:
+    """The chest network's card and weights.
+
+    The `unmarked` scans are further bodies for every fold to learn from, and are not scored.
+    Without `label_maps`, the shipped chest network labels the organs.
+    """
+    every = [*scans, *unmarked]
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
-    training = asdict(recipe) | describe([*scans, *unmarked], [])
-    work = Work(work_folder, training)
+    with seeded_device(recipe.seed, "chest"):
+        start = ChestNetwork()
+    maps = {body.name: body for body in read_label_maps(label_maps)} if label_maps else {}
 
-    def trained(name: str, left_out: Sequence[AnnotatedScan]) -> dict[str, bytes]:
-        def train() -> bytes:
-            patients = {scan.patient for scan in left_out}
-            seen = [scan for scan in (*scans, *unmarked) if scan.patient not in patients]
-            with seeded_device(recipe.seed, name) as rng:
-                bodies = packed_scans(seen, work, rng, whole_body=True)
-                network = train_chest(bodies, rng, recipe.steps, recipe.batch)
-            return to_onnx(network, 2 * _SETTINGS.multiple, any_size=True)
+    def packed(scan: AnnotatedScan, labeller: Model | None) -> Path:
+        own = maps.get(scan.name)
+        organs = (lambda _: own.organs) if own else partial(_labelled_organs, labeller)
+        source = labeller.version if labeller and not own else scan.name
+        return work.file("bodies", partial(pack_body, scan, organs=organs), scan.facts, source)
 
-        return {"network": work.step(f"{name}/network.onnx", train)}
+    def trained(
+        network: nn.Module, name: str, bodies: list[Path], share: float = 1, **options: float
+    ) -> Model:
+        steps, batch = max(round(share * recipe.steps), 1), recipe.batch
+        checkpoint = work.checkpoint(name, [path.name for path in bodies], batch, recipe.seed)
+        with seeded_device(recipe.seed, name) as rng:
+            scans = PackedScans(bodies, rng)
+            train_chest(network, scans, rng, steps, batch, checkpoint, name == "organs", **options)
+        exported = to_onnx(network, 2 * _SETTINGS.multiple, any_size=True)
+        write_model(work.model_folder(name), _CARD, {"network": exported})
+        return Model("chest", work.model_folder(name))
 
-    def scored(scan: AnnotatedScan, model: Model) -> dict:
-        def score() -> bytes:
-            return json.dumps(score_chest(scan, model, step_rng(recipe.seed, scan.key))).encode()
+    labeller, drawn = Model("chest"), []
+    if maps:
+        real = [packed(scan, None) for scan in every if scan.name in maps]
+        names = {scan.name for scan in every}
+        drawn = [
+            work.file("bodies", _drawing(body, recipe.seed, copy), name, recipe.seed, copy)
+            for copy in range(CTS_PER_LABEL_MAP)
+            for name, body in maps.items()
+            if name not in names
+        ]
+        bodies = drawn + real * (len(drawn) // max(len(real), 1) or 1)
+        labeller = trained(start, "organs", bodies, LABELLING_SHARE)
 
-        return json.loads(work.step(f"trials/{scan.key}.json", score))
-
-    trials = []
+    packed_bodies = {
+        scan.key: packed(scan, labeller) for scan in tqdm(every, "Labelling organs", disable=None)
+    }
+    trials, results = [], []
     for number, tested in enumerate(folds, 1):
-        folder = work.folder / f"fold-{number}" / "model"
-        write_model(folder, _CARD, trained(f"fold-{number}", tested))
-        model = Model("chest", folder)
-        trials += [scored(scan, model) for scan in tqdm(tested, desc=f"Scoring fold {number}")]
-    card = _CARD.model_copy(
-        update={"training": training | {"credit": credit}, "figures": chest_figures(trials)}
-    )
-    write_model(
-        out, card, trained("fold-1", folds[0]) if recipe.first_fold_only else trained("all", [])
-    )
-    return card
+        patients = {scan.patient for scan in tested}
+        bodies = [packed_bodies[scan.key] for scan in every if scan.patient not in patients]
+        network = deepcopy(start)
+        model = trained(network, f"fold-{number}", bodies + drawn[: len(drawn) // 4])
+        results.append((network, model))
+        # Every fold has learnt from a scan with a label map, through the labeller.
+        unseen = [scan for scan in tested if scan.name not in maps]
+        for scan in tqdm(unseen, f"Scoring fold {number}", disable=None):
+            score = partial(score_chest, scan, model, step_rng(recipe.seed, scan.key))
+            trials.append(work.value("trials", score, scan.facts, model.version))
+
+    network, model = results[0]
+    name = f"all-after-{model.version.split()[-1]}"
+    model = trained(network, name, list(packed_bodies.values()), FINISHING_SHARE, pace=0.35)
+    training = asdict(recipe) | describe(every, []) | {"label_maps": len(maps)}
+    card = _CARD.model_copy(update={"training": training, "figures": chest_figures(trials)})
+    return card, {"network": (model.folder / card.files["network"]).read_bytes()}
+
+
+def _drawing(body: LabelMap, seed: int, copy: int) -> Callable[[Path], None]:
+    rng = step_rng(seed, f"{body.name} {copy}")
+    return lambda path: pack_drawn_body(drawn_ct(body, rng), body.lungs, body.organs, path)
+
+
+def _labelled_organs(labeller: Model | None, volume: Volume) -> Volume:
+    """A label map of a scan's organs, as a chest network sees them."""
+    assert labeller
+    coarse = resample_isotropic(volume, BODY_SPACING_MM, "area")
+    chances = label_chest(coarse, labeller).organs
+    labels = np.zeros(coarse.grid.shape, np.uint8)
+    for number, name in enumerate(ORGANS, 1):
+        pieces, sizes = components(resample(chances[name], coarse.grid, "linear", 0.0).voxels > 0.5)
+        is_kept = sizes > _LEAST_PIECE_SHARE.get(name, 0) * sizes.max()
+        labels[is_kept[pieces]] = number
+    return Volume(labels, coarse.grid)

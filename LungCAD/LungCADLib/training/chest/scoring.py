@@ -8,18 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungCADLib.anatomy.chest import find_chest
+from LungCADLib.anatomy.chest_labels import label_chest
 from LungCADLib.anatomy.lungs import SPACING_MM, NoLungsError, segment_lungs
-from LungCADLib.anatomy.opacities import find_opacities
 from LungCADLib.geometry.morphology import dilate, erode
-from LungCADLib.geometry.resampling import resample_isotropic, resample_mask, smooth
+from LungCADLib.geometry.resampling import resample, resample_isotropic, resample_mask, smooth
 from LungCADLib.geometry.volume import Mask, Volume, dice
 from LungCADLib.models.loader import Model
+from LungCADLib.other_findings.dense_lung import dense_regions
 from LungCADLib.training.training_data import AnnotatedScan
 
 VOLUMES_ML = (50, 800)
 # The share of its air that the lung loses, and what takes the air's place.
 KINDS = {"ground glass": (0.4, 30), "consolidation": (1, 40), "wedge": (1, 50), "fluid": (1, 10)}
-REPEATS = 2
+REPEATS = 3
 
 
 def score_chest(scan: AnnotatedScan, model: Model, rng: np.random.Generator) -> dict:
@@ -32,7 +33,9 @@ def score_chest(scan: AnnotatedScan, model: Model, rng: np.random.Generator) -> 
         erode(dilate(resample_mask(lung, volume.grid).voxels, 3), 3)
         for lung in grown.by_side.values()
     ]
-    found, opacities = _found(volume, model)
+    # The network's own lungs are scored. `find_chest` would fall back on the threshold's.
+    found = resample(label_chest(volume, model).lung, volume.grid, "linear", 0.0).voxels > 0.5
+    opacities = _opacities(volume, model)
     findings = np.array([finding.center_lps_mm for finding in (*scan.nodules, *scan.excluded)])
     reported: dict[str, list[bool]] = {kind: [] for kind in KINDS}
     for kind in [*KINDS] * REPEATS:
@@ -45,7 +48,7 @@ def score_chest(scan: AnnotatedScan, model: Model, rng: np.random.Generator) -> 
         )
         shared = [
             resample_mask(mask, volume.grid).voxels & region.voxels
-            for mask in _found(sick, model)[1]
+            for mask in _opacities(sick, model)
         ]
         reported[kind].append(bool(np.sum(shared) > 0.25 * region.voxels.sum()))
     return {
@@ -72,14 +75,12 @@ def chest_figures(trials: Sequence[dict]) -> dict[str, object]:
     }
 
 
-def _found(volume: Volume, model: Model) -> tuple[np.ndarray, list[Mask]]:
-    """The lungs on the volume's grid, and the opacities."""
+def _opacities(volume: Volume, model: Model) -> list[Mask]:
     try:
         chest = find_chest(volume, model)
     except NoLungsError:
-        return np.zeros(volume.grid.shape, dtype=bool), []
-    lungs = resample_mask(chest.lungs.both, volume.grid).voxels
-    return lungs, [mask for _, mask in find_opacities(chest, [])]
+        return []
+    return [mask for _, mask in dense_regions(chest.opaque, chest.lungs.by_side, [])]
 
 
 def _region(kind: str, lung: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,44 +1,57 @@
-"""`lungcad train detector`: from annotated scans to a model folder, with its held-out figures.
+"""`lungcad train detector`: from annotated scans to a model, with its held-out figures.
 
-Each fold trains a whole detector without some of the scans, and is scored on those. The saved
-detector has the first fold's proposer and every fold's judge.
+Each fold trains a proposer and a judge without some of the scans, and then searches those. The
+confidence and the operating point are fitted to these searches. The saved detector has the first
+fold's proposer, and one judge that has learnt to answer as all the folds' judges do together.
 """
 
-import json
+import gzip
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from torch import nn
 from tqdm import tqdm
 
+from LungCADLib.anatomy.chest import find_chest
+from LungCADLib.detection.confidence import LOGITS, Confidence
 from LungCADLib.detection.dense import DenseSettings
 from LungCADLib.detection.paper.features import FEATURE_NAMES
+from LungCADLib.detection.paper.forest import ForestDetector
+from LungCADLib.errors import InputError
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
-from LungCADLib.studies.cache import step_rng
+from LungCADLib.studies.cache import digest, step_rng
 from LungCADLib.studies.learning.export import write_model
 from LungCADLib.studies.learning.implants import Donors
 from LungCADLib.studies.learning.operating_point import operating_point
 from LungCADLib.studies.learning.outlined import OutlinedNodule
 from LungCADLib.training.detector import scoring
+from LungCADLib.training.detector.confidence import fit_confidence
 from LungCADLib.training.detector.forest import forest_examples, train_forest
-from LungCADLib.training.detector.judge import train_judge
+from LungCADLib.training.detector.judge import distil_judges, train_judge
 from LungCADLib.training.detector.proposer import train_proposer
-from LungCADLib.training.detector.scoring import Searcher, Trial
-from LungCADLib.training.onnx_networks import to_onnx
+from LungCADLib.training.detector.trials import REAL, Trial, run_trials
+from LungCADLib.training.networks import Judge, Proposer
+from LungCADLib.training.onnx_networks import from_onnx, to_onnx
 from LungCADLib.training.preparation import assign_folds, crop_simulator, seeded_device
 from LungCADLib.training.recipes import DetectorRecipe
 from LungCADLib.training.simulation.closeups import LAYOUT
 from LungCADLib.training.training_data import AnnotatedScan, describe, outlined_nodules
-from LungCADLib.training.work import Work
+from LungCADLib.training.work import WorkFolder
 
-# With this many real nodules, they calibrate the confidence, and no implants are scored.
+FALSE_MARKS_PER_SCAN = 1.0
+# With this many real nodules, the confidence is fitted to them, and nothing is implanted.
 ENOUGH_NODULES = 200
-# Until it is calibrated, a logit is only made gentler, so that no score rounds to 0 or 1.
-_RAW_SLOPE = 0.5
+DISTILLING_SHARE, LOOKS = 0.6, 2
+# A detector with few false marks would else show whatever it judged.
+LEAST_THRESHOLD = 0.01
+# Until its confidence is fitted, this one decides only which places a fold's judge looks at.
+_UNFITTED = Confidence(
+    0.0, {"judge": (LOGITS, (-50, 50)), "proposer": (LOGITS, (-25, 25)), "mass": ((0, 1), (0, 3))}
+)
 
 
 def build_detector(
@@ -46,110 +59,161 @@ def build_detector(
     unmarked: Sequence[AnnotatedScan],
     cohort: Path,
     recipe: DetectorRecipe,
-    credit: str,
-    work_folder: Path,
-    out: Path,
+    work: WorkFolder,
     chest_work: Path | None = None,
-) -> ModelCard:
-    """Every fold's networks also learn from the `unmarked` scans, which are never scored.
+    folds_from: Model | None = None,
+) -> tuple[ModelCard, dict[str, bytes]]:
+    """The detector's card and weights. The `unmarked` scans are learnt from, and never scored.
 
-    `chest_work` is the work folder of a chest network that was trained on the same scans and
-    folds. Each fold is then scored with the chest network that never saw its scans.
+    `chest_work` is the work folder of a chest network on the same scans and folds; a fold that it
+    has is searched with the chest network of that fold. `folds_from` is a detector with a judge
+    for each of the same folds, whose networks are then taken in place of training new ones.
     """
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
-    learnt, held_out = outlined_nodules(cohort, scans)
-    training = asdict(recipe) | describe([*scans, *unmarked], learnt)
-    trainer = _Trainer(cohort, learnt, held_out, recipe, Work(work_folder, training))
+    trainer = _Trainer(cohort, *outlined_nodules(cohort, scans), recipe, work)
     with_implants = sum(len(scan.nodules) for scan in scans) < ENOUGH_NODULES
-    parts: dict[str, bytes] = {}
-    trials = {}
+    fold_models, trials = [], []
     for number, tested in enumerate(folds, 1):
         name, seen = f"fold-{number}", [scan for scan in scans if scan not in tested]
-        own = trainer.networks([*seen, *unmarked], tested, name) | trainer.forest(seen, name)
-        parts |= {
-            "proposer": parts.get("proposer", own["proposer"]),
-            f"judge-{number}": own["judge"],
-        }
-        folder = work_folder / name / "model"
-        write_model(folder, _card(own), own)
-        chest = Model("chest", chest_work and chest_work / name / "model")
-        searcher = Searcher(Model("detector", folder), chest, Model("outliner"))
-        for scan in tqdm(tested, desc=f"Scoring fold {number}"):
-            trials[scan.key] = trainer.trials(scan, searcher, with_implants)
+        if folds_from:
+            own = _fold_of(folds_from, number, recipe.folds)
+        else:
+            own = trainer.networks([*seen, *unmarked], tested, name) | trainer.forest(seen, name)
+        write_model(work.model_folder(name), _card(own, _UNFITTED), own)
+        fold_models.append(model := Model("detector", work.model_folder(name)))
+        own_chest = chest_work and WorkFolder(chest_work).model_folder(name)
+        chest = Model("chest", own_chest if own_chest and own_chest.exists() else None)
+        shown = tqdm(tested, f"Scoring fold {number}", disable=None)
+        trials.append([trainer.trials(scan, model, chest, with_implants) for scan in shown])
 
-    parts |= trainer.forest(scans, "all")
-    scored = [scan for scan in scans if scan.key in trials]
-    card = _scored_card(_card(parts), scored, [trials[scan.key] for scan in scored])
-    card = card.model_copy(update={"training": training | {"credit": credit}})
-    write_model(out, card, parts)
-    return card
+    confidence, threshold, figures = _fitted(folds, trials)
+    thresholds = {"network": threshold}
+    parts = {"proposer": _part(fold_models[0], "proposer")}
+    parts["judge"] = trainer.distilled(fold_models, [*scans, *unmarked])
+    if folds_from and recipe.forest and "forest" in folds_from.card.files:
+        parts["forest"] = _part(folds_from, "forest")
+        thresholds["forest"] = folds_from.card.thresholds["forest"]
+        figures["forest"] = folds_from.card.figures["forest"]
+    elif recipe.forest and not folds_from:
+        parts |= trainer.forest(scans, "all")
+        thresholds["forest"], figures["forest"] = trainer.forest_figures(folds, fold_models)
+    training = asdict(recipe) | describe([*scans, *unmarked], trainer.learnt)
+    training |= {"folds_from": folds_from.card.training} if folds_from else {}
+    update = {"thresholds": thresholds, "training": training, "figures": figures}
+    return _card(parts, confidence).model_copy(update=update), parts
 
 
 @dataclass(frozen=True)
 class _Trainer:
-    """Each of its results is a step of `work`, and so is made only once.
-
-    `learnt` and `held_out` are the cohort's nodules of patients who have none of the scans.
-    """
+    """`learnt` and `held_out` are the cohort's nodules of patients who have none of the scans."""
 
     cohort: Path
     learnt: Sequence[OutlinedNodule]
     held_out: Sequence[OutlinedNodule]
     recipe: DetectorRecipe
-    work: Work
+    work: WorkFolder
 
     def networks(
         self, scans: Sequence[AnnotatedScan], tested: Sequence[AnnotatedScan], name: str
     ) -> dict[str, bytes]:
         """They learn from `scans`, and from the cohort without the patients of `tested`."""
-        recipe = self.recipe
+        recipe, own_nodules = self.recipe, not self.recipe.implants_only
+        learnt = outlined_nodules(self.cohort, tested)[0] if own_nodules else self.learnt
+        inputs = describe(scans, learnt), own_nodules, recipe.batch, recipe.seed
+        saves = [self.work.checkpoint(name, role, *inputs) for role in ("proposer", "judge")]
 
         @cache
-        def trained() -> dict[str, nn.Module]:
+        def trained() -> dict[str, bytes]:
             with seeded_device(recipe.seed, name) as rng:
-                own_nodules = not recipe.implants_only
-                learnt = outlined_nodules(self.cohort, tested)[0] if own_nodules else self.learnt
-                simulator = crop_simulator(scans, learnt, self.work, name, rng, own_nodules)
-                proposer = train_proposer(simulator, recipe.steps, recipe.batch)
-                judge = train_judge(simulator, proposer, recipe.steps, recipe.batch)
-                return {"proposer": proposer, "judge": judge}
+                simulator = crop_simulator(scans, learnt, self.work, rng, own_nodules)
+                proposer = train_proposer(simulator, recipe.steps, recipe.batch, saves[0])
+                judge = train_judge(simulator, proposer, recipe.steps, recipe.batch, saves[1])
+            return {
+                "proposer": to_onnx(proposer, LAYOUT.patch_voxels, True, any_size=True),
+                "judge": to_onnx(judge, LAYOUT.patch_voxels, True),
+            }
 
-        def saved(role: str) -> bytes:
-            return self.work.step(
-                f"{name}/{role}.onnx",
-                lambda: to_onnx(trained()[role], LAYOUT.patch_voxels, True, role == "proposer"),
+        return {
+            role: self.work.data(
+                name, partial(lambda role: trained()[role], role), role, recipe.steps, *inputs
             )
+            for role in ("proposer", "judge")
+        }
 
-        return {role: saved(role) for role in ("proposer", "judge")}
+    def distilled(self, folds: Sequence[Model], scans: Sequence[AnnotatedScan]) -> bytes:
+        """One judge that answers as those of the folds do together."""
+        if len(folds) == 1:
+            return _part(folds[0], "judge")
+        recipe, steps = self.recipe, max(round(DISTILLING_SHARE * self.recipe.steps), 1)
+        judges = digest(*(_part(model, "judge") for model in folds))
+        inputs = judges, describe(scans, self.learnt), recipe.batch, recipe.seed
+
+        def distil() -> bytes:
+            with seeded_device(recipe.seed, "distilled") as rng:
+                simulator = crop_simulator(scans, self.learnt, self.work, rng, False)
+                proposer = from_onnx(Proposer(), folds[0].folder / "proposer.onnx")
+                teachers = [from_onnx(Judge(), model.folder / "judge.onnx") for model in folds]
+                checkpoint = self.work.checkpoint("distilled", *inputs)
+                judge = distil_judges(
+                    teachers, simulator, proposer, steps, recipe.batch, checkpoint
+                )
+            return to_onnx(judge, LAYOUT.patch_voxels, True)
+
+        return self.work.data("distilled", distil, steps, *inputs)
 
     def forest(self, scans: Sequence[AnnotatedScan], name: str) -> dict[str, bytes]:
+        recipe = self.recipe
+        inputs = describe([], self.learnt), recipe.variants, recipe.implants_only, recipe.seed
+
         def examples(scan: AnnotatedScan) -> bytes:
-            rng = step_rng(self.recipe.seed, scan.key)
-            return self.work.step(
-                f"candidates/{scan.key}.npy",
-                lambda: forest_examples(scan, self._donors, self.recipe, rng),
-            )
+            rng = step_rng(recipe.seed, scan.key)
+            grow = lambda: forest_examples(scan, self._donors, recipe, rng)  # noqa: E731
+            return self.work.data("candidates", grow, scan.facts, *inputs)
 
         def train() -> bytes:
-            tables = [examples(scan) for scan in tqdm(scans, desc="Growing candidates")]
-            return train_forest(tables, step_rng(self.recipe.seed, f"{name}/forest"))
+            tables = [examples(scan) for scan in tqdm(scans, "Growing candidates", disable=None)]
+            return train_forest(tables, step_rng(recipe.seed, f"{name}/forest"))
 
-        return (
-            {"forest": self.work.step(f"{name}/forest.onnx", train)} if self.recipe.forest else {}
+        if not recipe.forest:
+            return {}
+        return {"forest": self.work.data(name, train, describe(scans, []), *inputs)}
+
+    def forest_figures(
+        self, folds: Sequence[Sequence[AnnotatedScan]], models: Sequence[Model]
+    ) -> tuple[float, dict[str, object]]:
+        """The forest's operating point and figures."""
+
+        def marks(scan: AnnotatedScan, model: Model) -> list[list[float]]:
+            volume = scan.read()
+            found = ForestDetector(model).search(
+                volume, find_chest(volume, Model("chest")), nullcontext
+            )
+            return [[*mark.center_lps_mm.tolist(), mark.confidence] for mark in found.marks[:100]]
+
+        pairs = [(scan, model) for fold, model in zip(folds, models, strict=True) for scan in fold]
+        result = scoring.score_marks(
+            [scan for scan, _ in pairs],
+            [
+                self.work.value(
+                    "forest-marks", partial(marks, scan, model), scan.facts, model.version
+                )
+                for scan, model in pairs
+            ],
         )
+        threshold = _threshold(result)
+        return threshold, scoring.real_figures(result, threshold)
 
     def trials(
-        self, scan: AnnotatedScan, searcher: Searcher, with_implants: bool
+        self, scan: AnnotatedScan, detector: Model, chest: Model, with_implants: bool
     ) -> dict[str, Trial]:
-        def run() -> bytes:
-            volume = scan.read()
-            trials = scoring.real_trials(scan, volume, searcher)
-            if with_implants:
-                rng = step_rng(self.recipe.seed, f"{scan.key}/trials")
-                trials |= scoring.implanted_trials(scan, volume, searcher, self._unseen_donors, rng)
-            return json.dumps({name: asdict(trial) for name, trial in trials.items()}).encode()
+        def run() -> dict[str, object]:
+            rng = step_rng(self.recipe.seed, f"{scan.key}/trials")
+            donors = self._unseen_donors if with_implants else None
+            trials = run_trials(scan, detector, chest, donors, rng)
+            return {name: asdict(trial) for name, trial in trials.items()}
 
-        stored = json.loads(self.work.step(f"trials/{scan.key}.json", run))
+        inputs = scan.facts, detector.version, chest.version, describe([], self.held_out)
+        stored = self.work.value("trials", run, with_implants, self.recipe.seed, *inputs)
         return {name: Trial(**fields) for name, fields in stored.items()}
 
     @cached_property
@@ -163,43 +227,64 @@ class _Trainer:
         return Donors([nodule for nodule in self.held_out if 2 * nodule.readers >= most])
 
 
-def _card(parts: dict[str, bytes]) -> ModelCard:
+def _fitted(
+    folds: Sequence[Sequence[AnnotatedScan]], trials: Sequence[Sequence[dict[str, Trial]]]
+) -> tuple[Confidence, float, dict[str, Any]]:
+    """The confidence, its operating point, and the figures.
+
+    For the last two, each fold's places get the confidence that the other folds' trials give.
+    """
+
+    def fitted(chosen: Sequence[Sequence[dict[str, Trial]]]) -> Confidence:
+        by_scan = [own for fold in chosen for own in fold]
+        return fit_confidence(
+            [one for own in by_scan for one in own.values()], len(by_scan), _UNFITTED
+        )
+
+    scans, searched = [scan for fold in folds for scan in fold], []
+    for fold in trials:
+        confidence = fitted([other for other in trials if other is not fold] or trials)
+        searched += [(own, confidence) for own in fold]
+
+    def scored(name: str) -> Any:
+        marks = [own[name].marks(confidence) for own, confidence in searched]
+        implants = None if name == REAL else [own[name].nodules for own, _ in searched]
+        return scoring.score_marks(scans, marks, implants)
+
+    threshold = _threshold(real := scored(REAL))
+    implanted = {
+        name: scoring.implanted_figures(
+            scored(name), [kind for own, _ in searched for kind in own[name].kinds], threshold
+        )
+        for name in searched[0][0]
+        if name != REAL
+    }
+    figures = {"network": scoring.real_figures(real, threshold), "implanted": implanted}
+    return fitted(trials), threshold, figures
+
+
+def _threshold(result: Any) -> float:
+    return float(f"{max(operating_point(result, FALSE_MARKS_PER_SCAN), LEAST_THRESHOLD):.3g}")
+
+
+def _fold_of(detector: Model, number: int, folds: int) -> dict[str, bytes]:
+    judges = detector.roles("judge")
+    if len(judges) != folds:
+        raise InputError(f"{detector.folder} has {len(judges)} judges, and there are {folds} folds")
+    return {"proposer": _part(detector, "proposer"), "judge": _part(detector, judges[number - 1])}
+
+
+def _part(model: Model, role: str) -> bytes:
+    data = (model.folder / model.card.files[role]).read_bytes()
+    return gzip.decompress(data) if model.card.files[role].endswith(".gz") else data
+
+
+def _card(parts: dict[str, bytes], confidence: Confidence) -> ModelCard:
     return ModelCard(
         task="detector",
         name="detector",
         files={role: f"{role}.onnx{'.gz' * (role == 'forest')}" for role in parts},
-        preprocessing=asdict(DenseSettings((_RAW_SLOPE, 0.0), LAYOUT)),
+        preprocessing=asdict(DenseSettings(LAYOUT, confidence, LOOKS)),
         feature_names=FEATURE_NAMES if "forest" in parts else (),
         thresholds={"network": 0.5} | ({"forest": 0.5} if "forest" in parts else {}),
-    )
-
-
-def _scored_card(
-    card: ModelCard, scans: Sequence[AnnotatedScan], by_scan: Sequence[dict[str, Trial]]
-) -> ModelCard:
-    """With the operating points, the calibration and the figures that the trials give."""
-    trials = {name: [own[name] for own in by_scan] for name in by_scan[0]}
-    results = {
-        name: scoring.score_trials(scans, each, implanted=name in scoring.CONDITIONS)
-        for name, each in trials.items()
-    }
-    points = {name: operating_point(results[name]) for name in card.thresholds}
-    figures: dict[str, Any] = {
-        name: scoring.real_figures(results[name], point) for name, point in points.items()
-    }
-    figures["implanted"] = {
-        name: scoring.implanted_figures(results[name], trials[name], points["network"])
-        for name in scoring.CONDITIONS
-        if name in results
-    }
-    slope, intercept = scoring.calibration(
-        results["network"], results.get("plain", results["network"])
-    )
-    points["network"] = scoring.calibrated(points["network"], slope, intercept)
-    return card.model_copy(
-        update={
-            "preprocessing": card.preprocessing | {"calibration": [_RAW_SLOPE * slope, intercept]},
-            "thresholds": {name: float(f"{point:.3g}") for name, point in points.items()},
-            "figures": figures,
-        }
     )

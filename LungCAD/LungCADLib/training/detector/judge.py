@@ -1,5 +1,8 @@
 """Fitting the judge to close-ups of lesions, and of the places where the proposer goes wrong."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from LungCADLib.detection.dense import MIRRORS
 from LungCADLib.geometry.patches import network_input
 from LungCADLib.studies.learning.loop import mixed_precision
 from LungCADLib.training.detector.mistakes import Mistakes, scan_mistakes, slab_mistakes
@@ -25,24 +29,66 @@ SCANS_PER_STEP = 4
 REAL_MM = 2.5
 
 
-def train_judge(simulator: CropSimulator, proposer: nn.Module, steps: int, batch: int) -> nn.Module:
+def train_judge(
+    simulator: CropSimulator, proposer: nn.Module, steps: int, batch: int, checkpoint: Path
+) -> nn.Module:
     """The trained network. A step shows about seven times `batch` close-ups."""
     network, lessons = Judge(), _Lessons(simulator, proposer, max(batch // 6, 1))
 
     def step_loss() -> Tensor:
-        shown, drawn = lessons.draw()
-        with mixed_precision(shown.hu.device):
-            patches = as_input(network_input(shown.hu))
-            opinions = network.opinions(patches, shown.step_mm.log()[:, None])
-        solid, planes = (logits.float() for logits in opinions)
-        beliefs = (solid[:, 0] / 2 + planes[:, 0] / 2).detach().sigmoid().cpu().numpy()
-        for mistakes, rows in drawn:
-            mistakes.learn(rows, beliefs[: len(rows)])
-            beliefs = beliefs[len(rows) :]
+        shown = lessons.draw()
+        solid, planes = _opinions(network, shown)
+        lessons.note((solid[:, 0] / 2 + planes[:, 0] / 2).detach().sigmoid())
         return _loss(shown, solid, planes)
 
-    fit_with_muon(network, step_loss, steps, "Training the judge")
+    fit_with_muon(network, step_loss, steps, "Training the judge", checkpoint)
     return network
+
+
+def distil_judges(
+    teachers: Sequence[Judge],
+    simulator: CropSimulator,
+    proposer: nn.Module,
+    steps: int,
+    batch: int,
+    checkpoint: Path,
+) -> nn.Module:
+    """A judge that gives the teachers' mean opinions. Each teacher sees a close-up mirrored anew.
+
+    No label is used, so the scans may hold nodules that nobody marked.
+    """
+    network, lessons = deepcopy(teachers[0]), _Lessons(simulator, proposer, max(batch // 6, 1))
+    for teacher in teachers:
+        teacher.to(memory_format=torch.channels_last_3d).eval()
+
+    def step_loss() -> Tensor:
+        shown = lessons.draw()
+        with torch.no_grad():
+            mirrors = simulator.rng.permutation(len(MIRRORS))
+            votes = [
+                torch.cat(_opinions(teacher, shown, MIRRORS[mirror]), 1)
+                for teacher, mirror in zip(teachers, cycle(mirrors))
+            ]
+            wanted = torch.stack(votes).mean(0)
+        lessons.note(wanted[:, :2].mean(1).sigmoid())
+        errors = torch.cat(_opinions(network, shown), 1) - wanted
+        # What counts in the end is the vote of both opinions, above all where it is in doubt.
+        vote, vote_error = (Judge.vote(both[:, :1], both[:, 1:]) for both in (wanted, errors))
+        doubt = 0.3 + torch.exp(-(((vote - 1) / 5) ** 2))
+        return (doubt * (vote_error.square() + 0.3 * errors.square().mean(1, keepdim=True))).mean()
+
+    for layer in network.modules():
+        if isinstance(layer, nn.Dropout):  # It would only blur what is to be copied.
+            layer.p = 0
+    fit_with_muon(network, step_loss, steps, "Distilling the judges", checkpoint, pace=0.15)
+    return network
+
+
+def _opinions(judge: Judge, shown: Closeups, mirrored: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
+    with mixed_precision(shown.hu.device):
+        patches = as_input(network_input(shown.hu.flip([axis + 1 for axis in mirrored])))
+        solid, planes = judge.opinions(patches, shown.step_mm.log()[:, None])
+    return solid.float(), planes.float()
 
 
 def _loss(shown: Closeups, solid: Tensor, planes: Tensor) -> Tensor:
@@ -63,12 +109,20 @@ class _Lessons:
     def __init__(self, simulator: CropSimulator, proposer: nn.Module, share: int) -> None:
         self._simulator, self._proposer, self._share = simulator, proposer, share
         self._in_scans: dict[Path, Mistakes] = {}
+        self._drawn: list[tuple[Mistakes, np.ndarray]] = []
         self._in_slabs = slab_mistakes(proposer, simulator.nodules, simulator.rng)
         self._nodules = batches(lambda: self._painted(3 * share, False), simulator.rng, 2)
         self._masses = batches(lambda: self._painted(share, True), simulator.rng, 2)
 
-    def draw(self) -> tuple[Closeups, list[tuple[Mistakes, np.ndarray]]]:
-        """The close-ups, and which mistakes the first of them show."""
+    def note(self, beliefs: Tensor) -> None:
+        """Take the judge's belief in each of the last close-ups, to draw its mistakes again."""
+        remaining = beliefs.cpu().numpy()
+        for mistakes, rows in self._drawn:
+            mistakes.learn(rows, remaining[: len(rows)])
+            remaining = remaining[len(rows) :]
+
+    def draw(self) -> Closeups:
+        """A step's close-ups, of which the first show mistakes."""
         in_scans, drawn = self._from_scans()
         rng, nodules, slabs = self._simulator.rng, self._simulator.nodules, self._in_slabs
         false, true = slabs.draw(6 * self._share, rng), nodules.draw(5 * self._share, 0.6, rng)
@@ -81,8 +135,8 @@ class _Lessons:
             np.concatenate([0 * false, nodules.labels[true]]),
             rng,
         )
-        shown = joined([in_scans, in_slabs, next(self._nodules), next(self._masses)])
-        return shown, [*drawn, (slabs, false)]
+        self._drawn = [*drawn, (slabs, false)]
+        return joined([in_scans, in_slabs, next(self._nodules), next(self._masses)])
 
     def _scans(self) -> list[PackedScan]:
         return [self._simulator.scans.draw() for _ in range(SCANS_PER_STEP)]

@@ -1,6 +1,7 @@
 """Fitting the proposer, which scores every cell of a simulated crop."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +23,7 @@ REAL_WEIGHT = 2.0
 _CELLS = SIZE // CELL
 
 
-def train_proposer(simulator: CropSimulator, steps: int, batch: int) -> nn.Module:
+def train_proposer(simulator: CropSimulator, steps: int, batch: int, checkpoint: Path) -> nn.Module:
     """The trained network. A step simulates about `batch` crops."""
     network = Proposer()
     sixth, (fine_mm, coarse_mm) = max(batch // 6, 1), LAYOUT.steps_mm
@@ -38,7 +39,7 @@ def train_proposer(simulator: CropSimulator, steps: int, batch: int) -> nn.Modul
         output = run(network, network_input(crops.hu), crops.step_mm.log()[:, None])
         return _loss(crops, _Cells.of(crops, output))
 
-    fit_with_muon(network, step_loss, steps, "Training the proposer")
+    fit_with_muon(network, step_loss, steps, "Training the proposer", checkpoint)
     return network
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from tqdm import tqdm
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.overlay import overlay
 from LungCADLib.geometry.volume import dice
 from LungCADLib.models.loader import Model
@@ -48,7 +49,7 @@ def score_on_scans(model: Model, scans: Sequence[AnnotatedScan]) -> dict[str, ob
             volume = scan.read()
             for nodule in scan.nodules:
                 mask = outline_nodule(volume, nodule.center_lps_mm, model).mask
-                errors_mm.append(np.cbrt(6 / np.pi * mask.volume_mm3) - nodule.diameter_mm)
+                errors_mm.append(ball_diameter_mm(mask.volume_mm3) - nodule.diameter_mm)
     return {
         "nodules": len(errors_mm),
         "median_diameter_error_mm": round(float(np.median(np.abs(errors_mm))), 2),

@@ -4,12 +4,11 @@ In a healthy scan all of the lung holds air, so a threshold outlines it. What is
 afterwards then comes with its labels: where the lung is, and which part of it is opaque.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
 
 from LungCADLib.geometry.patches import UNSEEN_HU
 from LungCADLib.training.simulation import looks
@@ -18,6 +17,7 @@ from LungCADLib.training.simulation.fields import (
     chance,
     distances,
     field,
+    lengths,
     log_uniform,
     offsets,
     pick_voxels,
@@ -25,139 +25,135 @@ from LungCADLib.training.simulation.fields import (
     rotations,
     uniform,
 )
-from LungCADLib.training.simulation.sources import Cubes, PackedScans, random_poses
+from LungCADLib.training.simulation.organs import is_organ, reshaped, vary_contrast
+from LungCADLib.training.simulation.sources import SEEN_HU, Cubes, PackedScans, random_poses
 
 SIZE, STEP_MM = 80, 4.0
 # Lung that has lost this share of its air is opaque. A shallow breath takes less.
 OPAQUE_SHARE = 0.24
-MASS_MM = (16.0, 115.0)
-CHESTS_PER_SCAN = 2
+MASS_MM = (15.0, 115.0)
+MIRRORED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Chests:
-    """`labels` has a channel each for right lung, left lung, opaque lung and mass."""
+    """`labels` has a channel each for right lung, left lung, opaque lung and mass. `organs` holds
+    1 + the place in ORGANS, and 0 for any other tissue.
+    """
 
     hu: Tensor
     labels: Tensor
+    organs: Tensor
     known: Tensor
 
     def mirrored(self, rng: np.random.Generator) -> "Chests":
         """At random with left for right, and moved a little."""
-        hu, labels, known = self.hu, self.labels, self.known
-        if rng.random() < 0.35:
-            hu, labels, known = hu.flip(-1), labels[:, [1, 0, 2, 3]].flip(-1), known.flip(-1)
+        parts = [self.hu, self.labels, self.organs, self.known]
+        if rng.random() < MIRRORED_SHARE:
+            parts[1] = self.labels[:, [1, 0, 2, 3]]
+            parts = [part.flip(-1) for part in parts]
         shifts = rng.integers(-3, 4, 3).tolist()
-        return Chests(*(part.roll(shifts, (-3, -2, -1)) for part in (hu, labels, known)))
+        return Chests(*(part.roll(shifts, (-3, -2, -1)) for part in parts))
 
 
-def simulate_chests(scans: PackedScans, count: int, rng: np.random.Generator) -> Chests:
-    cubes = _bodies(scans, count, rng)
-    seen, positions = cubes.hu > -1200, offsets(SIZE)
-    hu, lungs = _with_wide_aorta(cubes.hu, cubes.lungs, positions)
-    lung = lungs.sum(1)
-    # Disease reaches the wall, which lies in the voxels just outside the mask.
-    room = (blur(lung, 0.7) * 8).clamp_(max=1)
-    side = torch.lerp(*lungs.unbind(1), chance(count, 0.5))
-    side_room = (blur(side, 0.7) * 8).clamp_(max=1)
-
-    hu = looks.vary_lung(looks.vary_blood(hu, STEP_MM), lung, STEP_MM)
+def simulate_chests(
+    scans: PackedScans, count: int, rng: np.random.Generator, healthy: bool = False
+) -> Chests:
+    """Chests of other builds and scanners and, unless they are to be `healthy`, with disease."""
+    cubes, organs = _bodies(scans, count, rng)
+    seen, positions, lung = cubes.hu > SEEN_HU, offsets(SIZE), cubes.lungs.sum(1)
+    hu = looks.vary_lung(vary_contrast(cubes.hu, organs, STEP_MM), lung, STEP_MM)
     hu = _with_bowel_gas(hu, lung)
-    collapse = _lobe(side, positions) * side_room * chance(count, 0.32)
-    fluid = _effusion(torch.lerp(side, lung, chance(count, 0.35)), positions) * chance(count, 0.2)
-    patches = _patches(lung, positions) * chance(count, 0.3)
-    fibrosis = _fibrosis(lung, positions) * chance(count, 0.08)
+    labels = torch.cat([cubes.lungs, torch.zeros_like(cubes.lungs)], 1)
+    chests = Chests(hu, labels, organs, _away_from_findings(cubes.findings))
+    shrinking = swelling = torch.zeros_like(hu)
+    if not healthy:
+        chests, shrinking = _with_dense_lung(chests, positions)
+        chests, swelling = _with_masses(chests, positions)
+
+    shifted = chests.hu.masked_fill(~seen, UNSEEN_HU) - UNSEEN_HU
+    stack = torch.cat([shifted[:, None], chests.known[:, None], chests.labels], 1)
+    stack, organs = reshaped(stack, chests.organs, shrinking, swelling)
+    hu = stack[:, 0] + UNSEEN_HU
+    hu = looks.vary_scanner(hu, STEP_MM, 8.0).masked_fill_(hu <= SEEN_HU, UNSEEN_HU)
+    hu, shown = _narrowed(hu, positions)
+    known = torch.maximum(stack[:, 1], 1 - shown)
+    return Chests(hu, stack[:, 2:] * shown[:, None], organs * shown, known)
+
+
+def _with_dense_lung(chests: Chests, positions: Tensor) -> tuple[Chests, Tensor]:
+    """At random: collapse, fluid, pneumonia, fibrosis or a pneumothorax.
+
+    Also gives how much each voxel shrinks, which pulls its neighbours in.
+    """
+    hu, lungs, count = chests.hu, chests.labels[:, :2], len(chests.hu)
+    lung, side = lungs.sum(1), torch.lerp(*lungs.unbind(1), chance(count, 0.5))
+    collapse = _lobe(side, positions) * _room(side) * chance(count, 0.3)
+    fluid = _effusion(torch.lerp(side, lung, chance(count, 0.35)), positions) * chance(count, 0.16)
+    patches = _patches(lung, positions) * chance(count, 0.27)
+    fibrosis = _fibrosis(lung, positions) * chance(count, 0.07)
     # Dependent haze is normal, as long as it is thin or faint.
     dependent = _effusion(lung, positions, 0.2) * uniform(count, 0, 0.2) * chance(count, 0.3)
     hu = looks.fill_air(hu, dependent)
-    fill = ((patches + fibrosis) * room).clamp_(max=1)
+    fill = ((patches + fibrosis) * _room(lung)).clamp_(max=1)
     hu = looks.fill_air(hu, fill, uniform(count, 10, 70))
     hu = looks.fill_air(hu, collapse, uniform(count, 20, 110))
     hu = torch.lerp(hu, uniform(count, -5, 30), fluid * (hu < 60))
     opaque = torch.maximum(
         ramp((blur(fill, 0.8) - OPAQUE_SHARE) * 8), torch.maximum(collapse, fluid)
     )
+    hu, squeezed = _with_pneumothorax(hu, side * chance(count, 0.05))
+    labels = chests.labels.clone()
+    labels[:, 2] = torch.maximum(opaque * (hu > -800), squeezed) * lung
+    shrinking = collapse * uniform(count, -0.2, 1) - 0.3 * fluid * uniform(count, 0, 1)
+    return replace(chests, hu=hu, labels=labels), shrinking
 
-    hu, squeezed = _with_pneumothorax(hu, side * chance(count, 0.06))
-    opaque = torch.maximum(opaque * (hu > -800), squeezed)
-    masses, known = torch.zeros_like(hu), _away_from_findings(cubes.findings)
-    for share in (0.65, 0.35):
-        hu, mass, beyond = _with_mass(hu, lung, room, positions, chance(count, share))
-        masses, known = torch.maximum(masses, mass), known * (1 - beyond)
-    hu += (
-        uniform(count, 0, 8) * field(SIZE, uniform(count, 1, 4), 24) * torch.maximum(opaque, masses)
-    )
+
+def _with_masses(chests: Chests, positions: Tensor) -> tuple[Chests, Tensor]:
+    """At random, one or two masses. Also gives how much each voxel pushes its neighbours away."""
+    hu, labels, known, count = chests.hu, chests.labels.clone(), chests.known, len(chests.hu)
+    lung, opaque, masses = labels[:, :2].sum(1), labels[:, 2], torch.zeros_like(hu)
+    for share in (0.7, 0.4):
+        hu, mass, unseen = _with_mass(hu, lung, chests.organs, positions, chance(count, share))
+        masses, known = torch.maximum(masses, mass), known * (1 - unseen)
+    texture = uniform(count, 0, 10) * field(SIZE, uniform(count, 1, 4), 24)
+    hu = hu + texture * torch.maximum(opaque, masses)
     # A mass within dense lung can't be told from it.
-    hidden = masses * ramp((blur(opaque, 2.0) - 0.3) * 4)
-    labels = torch.cat(
-        [lungs, torch.stack([torch.maximum(opaque, masses) * lung, (masses - hidden) * lung], 1)], 1
-    )
-
-    push = collapse * uniform(count, -0.2, 1) - 0.3 * fluid * uniform(count, 0, 1)
-    stack = torch.cat(
-        [(hu.masked_fill(~seen, UNSEEN_HU) - UNSEEN_HU)[:, None], known[:, None], labels], 1
-    )
-    stack = _warped(stack, push, positions)
-    hu = stack[:, 0] + UNSEEN_HU
-    seen = hu > -1200
-    hu = looks.vary_scanner(hu, STEP_MM, 8.0).masked_fill_(~seen, UNSEEN_HU)
-    hu, shown = _narrowed(hu, positions)
-    return Chests(hu, stack[:, 2:] * shown[:, None], torch.maximum(stack[:, 1], 1 - shown))
+    labels[:, 3] = masses * ramp((0.55 - blur(opaque, 2.0)) * 4)
+    labels[:, 2] = torch.maximum(opaque, masses * lung)
+    swelling = masses * uniform(count, 0, 1) * chance(count, 0.6)
+    return replace(chests, hu=hu, labels=labels, known=known), swelling
 
 
-def _bodies(scans: PackedScans, count: int, rng: np.random.Generator) -> Cubes:
-    """Chests of every build. A mirrored one has its lungs' labels swapped."""
+def _room(lung: Tensor) -> Tensor:
+    """Where disease can be. It reaches the wall, which lies in the voxels just outside the mask."""
+    return (blur(lung, 0.7) * 8).clamp_(max=1)
+
+
+def _bodies(scans: PackedScans, count: int, rng: np.random.Generator) -> tuple[Cubes, Tensor]:
+    """Chests of every build, and their organs. A mirrored one has its lungs' labels swapped."""
     parts = []
-    for start in range(0, count, CHESTS_PER_SCAN):
-        scan, some = scans.draw(), min(CHESTS_PER_SCAN, count - start)
-        poses = random_poses(some, STEP_MM, 0.07, 0.15, rng) * np.exp(
-            rng.normal(0, 0.06, (some, 1, 3))
-        )
-        is_child = rng.random((some, 1, 1)) < 0.06
-        poses *= np.exp(rng.normal(0.02, 0.08, (some, 1, 1))) * np.where(is_child, 1.5, 1)
-        is_mirrored = rng.random() < 0.35
+    for _ in range(count):
+        scan = scans.draw()
+        poses = random_poses(1, STEP_MM, 0.07, 0.15, rng) * np.exp(rng.normal(0, 0.06, 3))
+        is_child, is_mirrored = rng.random() < 0.06, rng.random() < MIRRORED_SHARE
+        poses *= np.exp(rng.normal(0.02, 0.08)) * (1.5 if is_child else 1)
         poses[:, :, 2] *= -1 if is_mirrored else 1
-        centers_mm = scan.lung_points_mm[::50].mean(axis=0) + rng.normal(0, (35, 15, 15), (some, 3))
+        centers_mm = scan.lung_points_mm[::50].mean(axis=0) + rng.normal(0, (35, 15, 15), (1, 3))
         is_long = not scan.is_cut and rng.random() < 0.3
-        centers_mm[:, 0] += is_long * rng.normal(0, 70, some)
-        cubes = scan.cubes(centers_mm, poses, SIZE, extended=is_long)
-        parts.append(
-            (cubes.hu, cubes.lungs.flip(1) if is_mirrored else cubes.lungs, cubes.findings)
-        )
-    return Cubes(*map(torch.cat, zip(*parts, strict=True)))
+        centers_mm[:, 0] += is_long * rng.normal(0, 70)
+        cubes = scan.cubes(centers_mm, poses, SIZE, is_long)
+        lungs = cubes.lungs.flip(1) if is_mirrored else cubes.lungs
+        organs = scan.organs(centers_mm, poses, SIZE, is_long)
+        parts.append((cubes.hu, lungs, cubes.findings, organs))
+    hu, lungs, findings, organs = map(torch.cat, zip(*parts, strict=True))
+    return Cubes(hu, lungs, findings), organs
 
 
 def _from_point(weights: Tensor, positions: Tensor) -> Tensor:
     """Each voxel's offset from a point drawn by `weights`, shaped (sample, 3, ...)."""
     point = pick_voxels(weights, 1).view(-1, 3, 1, 1, 1) - (SIZE - 1) / 2
     return positions - point
-
-
-def _with_wide_aorta(hu: Tensor, lungs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    """At random, the wide and winding aorta of old age, which bulges into the left lung.
-
-    Gives the HU, and the lungs without it.
-    """
-    count, left = len(hu), lungs[:, 1]
-
-    def middle(weights: Tensor, axis: int) -> Tensor:
-        total = weights.sum((1, 2, 3), keepdim=True) + 1e-3
-        return (weights * positions[axis]).sum((1, 2, 3), keepdim=True) / total
-
-    height, depth, across = middle(left, 0), middle(left, 1), middle(left, 2)
-    between = (across + middle(lungs[:, 0], 2)) / 2
-    along = (positions[0] - height) / 20
-    wind = torch.cos(along * uniform(count, 0.5, 2) + uniform(count, -1, 1))
-    row = depth + uniform(count, 1, 7) + uniform(count, 0, 2) * wind
-    column = torch.lerp(
-        between, across, uniform(count, 0.25, 0.45) + uniform(count, 0, 0.15) * wind
-    )
-    # At its top it turns forward into the arch.
-    above = (along - uniform(count, 0.5, 0.9)).clamp(min=0) * 20
-    ahead = (row - positions[1] - (row - positions[1]).clamp(0, 12) * ramp((above - 0.5) / 3)).abs()
-    apart = (ahead.square() + (positions[2] - column).square() + above.square()).sqrt()
-    aorta = ramp(uniform(count, 3.3, 5.2) - apart) * chance(count, 0.4)
-    return looks.fill_air(hu, aorta, uniform(count, 25, 60)), lungs * (1 - aorta)[:, None]
 
 
 def _lobe(side: Tensor, positions: Tensor) -> Tensor:
@@ -169,7 +165,7 @@ def _lobe(side: Tensor, positions: Tensor) -> Tensor:
     heights = heights + (uniform(count, 0.5, 3) * field(SIZE, uniform(count, 8, 20), 8))[:, None]
     # A segment at the lung's edge leaves a cap of a few centimetres.
     top = heights[:, 0].masked_fill(side < 0.5, -1e3).amax((1, 2, 3), keepdim=True).clamp(min=0)
-    heights[:, 0] -= (top - uniform(count, 6, 15)) * chance(count, 0.45)
+    heights[:, 0] -= (top - uniform(count, 3.5, 14)) * chance(count, 0.55)
     wedge = torch.minimum(heights[:, 0], heights[:, 1] + 100 * chance(count, 0.7))
     wedge = ramp((wedge + 200 * chance(count, 0.15)) / log_uniform(count, 0.7, 3))
     bronchi = ramp(field(SIZE, uniform(count, 1, 2), 24) - 1.8) * chance(count, 0.3)
@@ -185,13 +181,13 @@ def _effusion(lung: Tensor, positions: Tensor, most: float = 1.0) -> Tensor:
     )
     floor = height.masked_fill(lung < 0.5, 1e3).amin((1, 2, 3), keepdim=True).clamp(max=100)
     level = floor + 2 + most * uniform(count, 3, 28)
-    return ramp(level - height) * (blur(lung, 0.7) * 8).clamp_(max=1)
+    return ramp(level - height) * _room(lung)
 
 
 def _patches(lung: Tensor, positions: Tensor) -> Tensor:
     """Pneumonia: patches or a whole region of ground glass or consolidation."""
     count = len(lung)
-    reach = _from_point(lung, positions).norm(dim=1) / log_uniform(count, 7, 70)
+    reach = lengths(_from_point(lung, positions)) / log_uniform(count, 7, 70)
     outer = (1 - blur(lung, 3.0)) * uniform(count, 0, 4) * chance(count, 0.5)
     lumps = field(SIZE, log_uniform(count, 2.5, 12), 24) * uniform(count, 0.05, 1)
     amount = (uniform(count, 0.2, 1.2) - uniform(count, 1, 2) * reach.square()).clamp_(max=0.6)
@@ -224,32 +220,40 @@ def _with_pneumothorax(hu: Tensor, side: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _with_mass(
-    hu: Tensor, lung: Tensor, room: Tensor, positions: Tensor, is_present: Tensor
+    hu: Tensor, lung: Tensor, organs: Tensor, positions: Tensor, is_present: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """A lumpy, at times hollow mass, which may grow into the hilum, mediastinum or wall.
+    """A lumpy, at times hollow mass. It may grow through fat, and then wraps the organs there.
 
-    Gives the HU, the mass, and its part outside the lung, which has no sure label.
+    Gives the HU, the mass, and its part in other soft tissue, where it can't be seen.
     """
     count = len(hu)
-    medial = torch.exp(-(positions[2] / 14).square() - (positions[1] / 16).square())
-    sites = lung * torch.lerp(
-        torch.ones_like(lung), medial * (1 - blur(lung, 1.5)), chance(count, 0.35)
-    )
-    radius = log_uniform(count, *MASS_MM) / (2 * STEP_MM)
+    # Half lie against the heart, the great vessels or the airways; some of those beside the lung.
+    central = blur(is_organ(organs, "aorta", "vessels", "airways", "heart"), 2.5).clamp_(max=0.25)
+    is_mediastinal = chance(count, 0.15)
+    beside = torch.lerp(lung, (organs == 0) * blur(is_organ(organs, "airways"), 3), is_mediastinal)
+    is_central = torch.maximum(chance(count, 0.4), is_mediastinal)
+    sites = torch.lerp(lung, beside * central.square(), is_central)
+    radius = uniform(count, *np.sqrt(MASS_MM)).square() / (2 * STEP_MM)
+    radius = radius * (1 - 0.35 * is_mediastinal)
     stretch = (0.15 * torch.randn(count, 3, 1)).exp()
     turned = (rotations(count) * stretch) @ _from_point(sites, positions).flatten(2)
     lumps = uniform(count, 0.03, 0.22) * field(SIZE, radius * uniform(count, 0.5, 1.2))
-    depth = radius * (1 + lumps) - turned.norm(dim=1).view_as(hu)
-    mass = ramp(depth / log_uniform(count, 0.8, 2)) * is_present
-    invaded = torch.maximum(room, chance(count, 0.4) * (hu > -200))
-    halo = ramp((depth + 2) / 4) * uniform(count, 0, 0.3) * chance(count, 0.4) * is_present
-    hu = looks.fill_air(hu, torch.maximum(mass * invaded, halo * room), uniform(count, 20, 85))
-    cavity = ramp(depth - radius * uniform(count, 0.2, 0.7)) * chance(count, 0.15) * mass * lung
-    return (
-        torch.lerp(hu, torch.full_like(hu, -950), cavity),
-        mass,
-        mass * (invaded - lung).clamp_(min=0),
-    )
+    ragged = uniform(count, 0, 1).square() * field(SIZE, uniform(count, 1, 2), 24)
+    depth = radius * (1 + lumps) + ragged - lengths(turned).view_as(hu)
+    mass = ramp(depth / log_uniform(count, 0.8, 2.5)) * is_present
+
+    room, is_invasive = _room(lung), torch.maximum(chance(count, 0.45), is_mediastinal)
+    soft = (organs == 0) * (hu > -200) * is_invasive
+    soft *= torch.maximum(ramp((blur(lung, 2.5) - 0.1) * 10), ramp((central - 0.05) * 20))
+    unseen = mass * soft * (1 - room) * (hu > -20)
+    mass *= torch.maximum(room, soft)
+    halo = ramp((depth + 2) / 4) * uniform(count, 0, 0.35) * chance(count, 0.45) * is_present
+    hu = looks.fill_air(hu, torch.maximum(mass, halo * room), uniform(count, 20, 85))
+    # Its middle may have died, or emptied.
+    core = ramp(depth - radius * uniform(count, 0.2, 0.7)) * mass * lung
+    hu = hu - core * uniform(count, 10, 45) * chance(count, 0.3)
+    hu = torch.lerp(hu, torch.full_like(hu, -950), core * chance(count, 0.12))
+    return hu, mass * torch.maximum(lung, soft), unseen
 
 
 def _with_bowel_gas(hu: Tensor, lung: Tensor) -> Tensor:
@@ -273,18 +277,6 @@ def _away_from_findings(findings: Tensor) -> Tensor:
     return 1 - is_near.any(1).view(-1, SIZE, SIZE, SIZE).float()
 
 
-def _warped(stack: Tensor, shrinking: Tensor, positions: Tensor) -> Tensor:
-    """Another shape of body, in which `shrinking` lung pulls its neighbours in."""
-    count = len(stack)
-    grain = uniform(count, 10, 22).repeat_interleave(3, 0)
-    moves = field(SIZE, grain, 8).view(count, 3, SIZE, SIZE, SIZE) * (
-        0.11 * grain * uniform(3 * count, 0, 1)
-    ).view(count, 3, 1, 1, 1)
-    moves -= 170 * torch.stack(torch.gradient(blur(shrinking, 9.0), dim=(1, 2, 3)), 1)
-    grid = ((positions + moves) * (2 / SIZE)).flip(1).permute(0, 2, 3, 4, 1)
-    return grid_sample(stack, grid, padding_mode="border", align_corners=False)
-
-
 def _narrowed(hu: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     """At random: a round field of view, a short scan, or a small block set in soft tissue.
 
@@ -293,8 +285,9 @@ def _narrowed(hu: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     count = len(hu)
     apart = (positions - 14 * torch.randn(count, 3, 1, 1, 1)).abs()
     across = torch.hypot(positions[1] - uniform(count, -9, 5), positions[2] - uniform(count, -5, 9))
-    in_field = across < uniform(count, 22, 48) + 100 * chance(count, 0.75)
-    in_range = apart[:, 0] < uniform(count, 8, 35) + 100 * chance(count, 0.78)
+    is_whole = chance(count, 0.95)  # The others are both, as a scan of the heart is.
+    in_field = across < uniform(count, 22, 42) + 100 * chance(count, 0.8) * is_whole
+    in_range = apart[:, 0] < uniform(count, 8, 35) + 100 * chance(count, 0.82) * is_whole
     half = uniform(count, 11, 20) + 100 * chance(count, 0.92)
     in_block, in_shell = apart.amax(1) < half, apart.amax(1) < half + 3 * chance(count, 0.6)
     hu = torch.where(in_field | (hu <= UNSEEN_HU), hu, -1024)

@@ -64,7 +64,7 @@ def painted(
     steps_mm = LAYOUT.patch_steps(diameters_mm * np.exp(rng.normal(-0.06, 0.15, count)))
     sites = rng.choice(len(NODULE_SITES), count, p=MASS_SITES if are_masses else NODULE_SITES)
     by_scan = zip(scans, sites.reshape(-1, each), steps_mm.reshape(-1, each), strict=True)
-    cubes = joined([_at_sites(*own, rng) for own in by_scan])
+    cubes = joined([at_sites(*own, SIZE + 2 * SLACK, rng) for own in by_scan])
 
     real = count // 3
     sizes_mm, step_mm = (tensor(values).view(-1, 1, 1, 1) for values in (diameters_mm, steps_mm))
@@ -89,13 +89,14 @@ def painted(
     return Closeups(hu, labels, step_mm.view(-1), torch.full((count,), torch.inf))
 
 
-def _at_sites(
-    scan: PackedScan, sites: np.ndarray, steps_mm: np.ndarray, rng: np.random.Generator
+def at_sites(
+    scan: PackedScan, sites: np.ndarray, steps_mm: np.ndarray, size: int, rng: np.random.Generator
 ) -> Cubes:
+    """Cubes around places that are free (0), at the wall (1), on a vessel (2) or at a hilum (3)."""
     kinds = (scan.lung_points_mm, scan.rim_points_mm, scan.vessel_points_mm, scan.hilar_points_mm)
     centers_mm = np.array([rng.choice(kinds[site]) for site in sites])
     centers_mm += rng.normal(0, 1.5, centers_mm.shape) * steps_mm[:, None]
-    return scan.cubes(centers_mm, scan.random_poses(steps_mm, rng), SIZE + 2 * SLACK)
+    return scan.cubes(centers_mm, scan.random_poses(steps_mm, rng), size)
 
 
 def _centred(cubes: Tensor, centers: Tensor) -> Tensor:

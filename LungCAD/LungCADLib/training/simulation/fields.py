@@ -49,6 +49,11 @@ def offsets(size: int) -> Tensor:
     return torch.stack(torch.meshgrid(axis, axis, axis, indexing="ij"))
 
 
+def lengths(vectors: Tensor, dim: int = 1) -> Tensor:
+    """The vectors' lengths. `Tensor.norm` takes ten times as long across a short outer axis."""
+    return vectors.square().sum(dim).sqrt_()
+
+
 def distances(points: Tensor, axis: Tensor) -> Tensor:
     """From each point to each voxel of a cube whose voxels lie at `axis` along every side."""
     z, y, x = (points[..., None] - axis).square().unbind(-2)
@@ -86,6 +91,7 @@ def along_axes(cubes: Tensor, across_slices: Tensor, within_slices: Tensor) -> T
 def pick_voxels(weights: Tensor, count: int) -> Tensor:
     """The indices, shaped (sample, count, 3), of voxels drawn in proportion to their weights."""
     size = weights.shape[1]
-    keys = (weights.flatten(1) + 1e-9) / torch.empty(len(weights), size**3).exponential_()
-    flat = keys.topk(count).indices
+    totals = (weights.flatten(1) + 1e-9).cumsum(1)
+    drawn = torch.rand(len(weights), count) * totals[:, -1:]
+    flat = torch.searchsorted(totals, drawn).clamp_(max=size**3 - 1)
     return torch.stack([flat // size**2, flat // size % size, flat % size], -1)

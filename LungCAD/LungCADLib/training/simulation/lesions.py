@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import grid_sample
 
 from LungCADLib.training.simulation.fields import (
     blur,
     chance,
     field,
+    lengths,
     log_uniform,
     offsets,
     ramp,
@@ -59,7 +60,7 @@ def drawn_stamps(diameter_mm: Tensor, step_mm: Tensor | float, size: int) -> Sta
     bends = field(size, (radius * uniform(count, 0.7, 1.5)).repeat_interleave(3), 8)
     bends = bends.view(count, 3, size, size, size)
     turned = (rotations(count) @ offsets(size).flatten(1)).view_as(bends)
-    bent = turned + bends * (radius * uniform(count, 0.03, 0.42))[:, None]
+    bent = turned + bends * (radius * uniform(count, 0.1, 0.66).square())[:, None]
     grain = field(size, (0.35 * radius).clamp(min=1.2), 20)
     # 1 on the surface, and 0 in the middle.
     reach = (bent / radii[..., None]).square().sum(1).sqrt()
@@ -68,17 +69,22 @@ def drawn_stamps(diameter_mm: Tensor, step_mm: Tensor | float, size: int) -> Sta
     body = ramp(depth)
 
     kind = uniform(count, 0, 1) * is_lesion * (diameter_mm > 4.5)
-    is_hazy, has_core = (kind > 0.4).float(), (kind > 0.74).float()
-    haze = ((1 - reach) / uniform(count, 0.1, 0.8) + 0.3).clamp_(0, 1)
+    kind *= 1 - (diameter_mm > 35) * chance(count, 0.65)  # Most masses are solid.
+    is_hazy, has_core = (kind > 0.4).float(), (kind > 0.66).float()
+    # Ground glass fades over a few mm, or ends as sharply as the scanner can show.
+    haze = ((1 - reach) / log_uniform(count, 0.04, 0.8) + 0.3).clamp_(0, 1)
     haze *= log_uniform(count, *GROUND_GLASS) * (1 + uniform(count, 0.05, 0.5) * grain).clamp_(
         min=0
     )
-    core = uniform(count, 0.1, 0.8) - reach + uniform(count, 0.05, 0.45) * grain
-    core = ramp(core * radius * log_uniform(count, 0.2, 1)) * body
-    haze = torch.maximum(haze, core * has_core * uniform(count, 0.55, 1))
+    core = uniform(count, 0.1, 0.8) - reach + uniform(count, 0, 0.65).square() * grain
+    core = ramp(core * radius * log_uniform(count, 0.2, 1.4)) * body
+    haze = torch.maximum(haze, core * has_core * uniform(count, 0.55, 1.4).clamp_(max=1))
     spicules = _spicules(turned + 0.5 * bends, reach) * is_lesion * (radius > 3)
     solid = torch.maximum(body, spicules * chance(count, 0.6))
-    halo = ((uniform(count, 1.1, 1.7) - reach) * 2).clamp_(0, 1) * (1 + 0.5 * grain).clamp_(min=0)
+    # A solid lesion's halo is thin. With a wider one, it would be a part-solid lesion.
+    halo = ((1 + uniform(count, 0.5, 3) / (step_mm * radius) - reach) * 2).clamp_(0, 1) * (
+        1 + 0.5 * grain
+    ).clamp_(min=0)
     solid = torch.maximum(solid, halo * uniform(count, 0, 0.3) * chance(count, 0.3) * is_lesion)
     haze = torch.maximum(haze, 0.5 * spicules * has_core * chance(count, 0.5))
     fill = torch.lerp(
@@ -144,7 +150,7 @@ def _distractor_radii_mm(count: int) -> Tensor:
 def _spicules(positions: Tensor, reach: Tensor) -> Tensor:
     """Spikes that taper outward: noise that depends on the direction alone, cut ever higher."""
     count = len(positions)
-    directions = normalize(positions, dim=1).permute(0, 2, 3, 4, 1)
+    directions = (positions / (lengths(positions)[:, None] + 1e-6)).permute(0, 2, 3, 4, 1)
     directions = directions * uniform(count, 0.3, 0.9)[..., None]
     noise = grid_sample(torch.randn(count, 1, 24, 24, 24), directions, align_corners=False)[:, 0]
     cut = uniform(count, 0.1, 0.7) + log_uniform(count, 0.4, 1.8) * (reach - 1)

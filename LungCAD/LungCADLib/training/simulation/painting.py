@@ -1,15 +1,16 @@
 """Painting lesions into cubes of lung."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.training.simulation import looks
 from LungCADLib.training.simulation.fields import (
     along_axes,
     blur,
     gaussian,
+    lengths,
     offsets,
     uniform,
 )
@@ -43,7 +44,7 @@ def paint(
     # The scanner's blur, which is often wider across the slices.
     sigma = (uniform(len(fill), 0.3, 0.75) / stamp_mm).clamp(min=0.3)
     across = gaussian(side, sigma + uniform(len(fill), 0, 1) ** 2 / stamp_mm)
-    within, window = gaussian(side, sigma), ((side / 2 - offsets(side).norm(dim=0)) / 3).clamp(0, 1)
+    within, window = gaussian(side, sigma), ((side / 2 - lengths(offsets(side), 0)) / 3).clamp(0, 1)
     fill, air = (along_axes(part * window, across, within) * is_placed for part in (fill, air))
 
     # Each stamp's voxels, as flat indices into the cubes padded by half a stamp.
@@ -101,4 +102,4 @@ def _are_apart(sites: Tensor, diameters: Tensor, findings: Tensor) -> Tensor:
 
 
 def _diameters(votes: Tensor) -> Tensor:
-    return (6 / np.pi * votes.sum((1, 2, 3))) ** (1 / 3)
+    return ball_diameter_mm(votes.sum((1, 2, 3)))

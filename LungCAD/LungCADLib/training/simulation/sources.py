@@ -18,7 +18,7 @@ from LungCADLib.training.simulation.fields import offsets
 # A cube is told of this many findings, the nearest to its middle.
 FINDINGS = 12
 # Scans that stay on the device. Of a larger cohort, another few are drawn every so often.
-LOADED_SCANS, DRAWS_PER_LOADING = 20, 400
+LOADED_SCANS, DRAWS_PER_LOADING = 32, 400
 # A voxel below this lies mostly beyond the scan.
 SEEN_HU = -1200
 _COARSE_MM = 2.0
@@ -51,6 +51,7 @@ class PackedScan:
     def __init__(self, path: Path) -> None:
         with np.load(path) as arrays:
             codes, lungs = arrays["codes"], arrays["lungs"]
+            self._organs = torch.tensor(arrays["organs"]).float()[None, None]
             self.spacing_mm, self.findings = arrays["spacing_mm"], arrays["findings"]
         self.path, self._labels = path, lungs
         self.extent_mm = self.spacing_mm * codes.shape
@@ -110,20 +111,31 @@ class PackedScan:
         shape = np.ceil(self.extent_mm / np.maximum(self.spacing_mm, _COARSE_MM)).astype(int)
         return interpolate(self._fine, shape.tolist(), mode="area")
 
-    def cubes(
-        self, centers_mm: np.ndarray, poses_mm: np.ndarray, size: int, extended: bool = False
-    ) -> Cubes:
-        """A pose's columns are the moves in the scan from a cube's voxel to its neighbours.
+    def organs(
+        self, centers_mm: np.ndarray, poses_mm: np.ndarray, size: int, extended: bool
+    ) -> Tensor:
+        """For each voxel of the same `cubes`, 1 + its organ's place in ORGANS, or 0."""
+        grid, padding = self._grid(centers_mm, poses_mm, size), "border" if extended else "zeros"
+        labels = grid_sample(self._organs, grid, "nearest", padding, align_corners=False)
+        return labels.view(-1, size, size, size)
 
-        An `extended` scan goes on beyond its edges as it ends, as a longer scan roughly would.
-        """
-        # grid_sample wants positions from -1 to 1, in the order column, row, slice.
+    def _grid(self, centers_mm: np.ndarray, poses_mm: np.ndarray, size: int) -> Tensor:
+        """Where the cubes' voxels lie: from -1 to 1, in the order column, row, slice."""
         poses = tensor((2 * poses_mm / self.extent_mm[:, None])[:, ::-1])
         centers = tensor((2 * centers_mm / self.extent_mm - 1)[:, None, ::-1])
         grid = torch.baddbmm(
             centers, offsets(size).flatten(1).T.expand(len(poses), -1, 3), poses.mT
         )
-        grid, shape = grid.view(1, -1, size, size, 3), (-1, len(poses), size, size, size)
+        return grid.view(1, -1, size, size, 3)
+
+    def cubes(
+        self, centers_mm: np.ndarray, poses_mm: np.ndarray, size: int, extended: bool = False
+    ) -> Cubes:
+        """Cut cubes. A pose's columns are the moves in the scan from a voxel to its neighbours.
+
+        An `extended` scan goes on beyond its edges as it ends, as a longer scan roughly would.
+        """
+        grid, shape = self._grid(centers_mm, poses_mm, size), (-1, len(poses_mm), size, size, size)
         steps_mm = np.cbrt(np.abs(np.linalg.det(poses_mm)))
         source = self._coarse if steps_mm.mean() > _COARSE_MM else self._fine
         padding = "border" if extended else "zeros"
@@ -133,7 +145,7 @@ class PackedScan:
         )
         lungs = grid_sample(self._lungs, grid, align_corners=False).view(shape)
 
-        findings = np.zeros((len(poses), FINDINGS, 5))
+        findings = np.zeros((len(poses_mm), FINDINGS, 5))
         for rows, center, pose, step_mm in zip(
             findings, centers_mm, poses_mm, steps_mm, strict=True
         ):

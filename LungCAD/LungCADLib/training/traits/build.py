@@ -1,6 +1,6 @@
 """From rated nodules to the trait model, scored by patient-wise folds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +10,18 @@ from sklearn.model_selection import GroupKFold
 from tqdm import tqdm
 
 from LungCADLib.models.card import ModelCard
+from LungCADLib.models.loader import Model
 from LungCADLib.nodules.appearance import appearance
 from LungCADLib.nodules.closeup import Closeup
 from LungCADLib.nodules.density import DENSITIES, core_opacity, density_index
 from LungCADLib.nodules.ratings import Ratings
 from LungCADLib.nodules.traits import is_calcified
-from LungCADLib.studies.learning.export import check_export, write_model
+from LungCADLib.studies.cache import Cache
+from LungCADLib.studies.learning.export import check_export
 from LungCADLib.training.traits import variants
-from LungCADLib.training.traits.examples import RatedNodule
+from LungCADLib.training.traits.examples import RatedNodule, rated_nodules
 from LungCADLib.training.traits.kernel_ridge import KernelRidge
+from LungCADLib.training.work import WorkFolder
 
 FOLDS = 5
 # Fewer readers' ratings are learnt from, but are too noisy to score by.
@@ -46,8 +49,13 @@ class Examples:
 
 
 def build_traits(
-    nodules: Sequence[RatedNodule], training: dict[str, object], seed: int, out: Path
-) -> ModelCard:
+    cohort: Path, outliner: Model, left_out: Collection[str], seed: int, work: WorkFolder
+) -> tuple[ModelCard, dict[str, bytes]]:
+    """The trait model's card and weights. It learns from `outliner`'s outlines of the cohort's
+    nodules, but for the patients who are `left_out`.
+    """
+    nodules = rated_nodules(cohort, outliner, Cache(work.folder / "outlines"), left_out)
+    training = {"outliner": outliner.version, "seed": seed, "nodules": len(nodules)}
     examples, everyone = _examples(nodules, seed), np.arange(len(nodules))
     estimated = np.zeros((len(nodules), 3))
     for learnt, left in GroupKFold(FOLDS).split(everyone, groups=[n.patient for n in nodules]):
@@ -60,13 +68,12 @@ def build_traits(
         files={"ratings": "ratings.onnx.gz"},
         feature_names=tuple(examples.numbers[0]),
         thresholds=_CUTS,
-        training=training | {"seed": seed, "nodules": len(nodules), "patients": patients},
+        training=training | {"patients": patients},
         figures=_figures(nodules, examples, estimated),
     )
     sample = examples.features[:: len(nodules) // 20].astype(np.float32)
     check_export(onnx_model := model.to_onnx(), sample, model.predict(sample))
-    write_model(out, card, {"ratings": onnx_model})
-    return card
+    return card, {"ratings": onnx_model}
 
 
 def _examples(nodules: Sequence[RatedNodule], seed: int) -> Examples:

@@ -9,10 +9,10 @@ import numpy as np
 from tqdm import tqdm
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import place
 from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.guidelines.growth import ball_mm
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.studies.cache import Arrays, Cache, digest, file_stamps
@@ -93,7 +93,7 @@ def rated_nodules(
 def _outline(row: Row, outliner: Model) -> Arrays:
     drawn = load_nodule(row)
     volume = drawn.volume.reoriented()
-    guess_mm = ball_mm(drawn.mask.volume_mm3)
+    guess_mm = ball_diameter_mm(drawn.mask.volume_mm3)
     mask = outline_nodule(volume, drawn.mask.center_lps_mm, outliner, guess_mm).mask
     ct = volume.cropped(volume.grid.box_around(mask.grid.corners_lps_mm(), _SURROUNDINGS_MM))
     return {

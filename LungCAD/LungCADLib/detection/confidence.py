@@ -1,0 +1,97 @@
+"""From what is known of a proposed place to the confidence that a nodule is there.
+
+Each known thing is a clue. Training fits a curve for each clue, and the curves' values add up to
+the logit of the confidence. So a card shows plainly what each clue counts for.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from LungCADLib.anatomy.chest_labels import ChestLabels
+from LungCADLib.detection.proposals import Proposal
+from LungCADLib.geometry.volume import Volume
+
+# The chest network's voxels are too coarse to tell whether anything smaller is a mass.
+MIN_MASS_MM = 20
+# No network's logit gets beyond these, so a curve between them is a plain factor.
+LOGITS = (-100.0, 100.0)
+
+# A clue's values in rising order, and what it adds to the logit at each.
+Curve = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """`curves` has one for "judge", the judge's logit, and for any of `place_clues`."""
+
+    intercept: float
+    curves: dict[str, Curve]
+
+    def logit(self, clues: Mapping[str, Any]) -> Any:
+        """The logit for one place, or for arrays of clues."""
+        return self.intercept + sum(
+            np.interp(clues[name], *curve) for name, curve in self.curves.items()
+        )
+
+
+def place_clues(proposal: Proposal, labels: ChestLabels, slice_mm: float) -> dict[str, float]:
+    """All the clues but the judge's. Most are the chest network's classes within the proposal.
+
+    A chest network that knows no organs gives 0 for them.
+    """
+    size_mm, grid = proposal.diameter_mm, labels.hu.grid
+    middle, nearby = (
+        grid.box_around(proposal.center_lps_mm, reach_mm)
+        for reach_mm in (max(0.25 * size_mm, 3), 0.5 * size_mm + 4)
+    )
+
+    def share(*chances: Volume | None) -> float:
+        parts = [chance.voxels[middle] for chance in chances if chance]
+        return min(sum(float(part.sum()) / max(part.size, 1) for part in parts), 1)
+
+    organs, is_large = labels.organs, size_mm >= MIN_MASS_MM
+    return {
+        "proposer": proposal.logit,
+        "diameter_mm": size_mm,
+        "slice_mm": slice_mm,
+        "lung": share(labels.lung),
+        "lung_nearby": float(labels.lung.voxels[nearby].max(initial=0)),
+        "mass": share(labels.mass) * is_large,
+        "small_mass": share(labels.mass) * (not is_large),
+        "blood": share(*map(organs.get, ("heart", "aorta", "vessels"))),
+        "other_organ": share(*map(organs.get, ("abdomen", "bone", "airways"))),
+    }
+
+
+@dataclass(frozen=True)
+class Bonuses:
+    """The card of a detector that 0.2.0 trained, which has set numbers in place of curves."""
+
+    calibration: tuple[float, float]
+    proposer_weight: float = 0.5
+    mass_bonus: float = 4.0
+    outside_penalty: float = 3.0
+    far_penalty: float = 6.0
+    thick_penalty: float = 1.2
+    favoured_mm: tuple[float, ...] = (4.5, 7.0, 12.0, 25.0, 45.0)
+    favour: tuple[float, ...] = (-1.0, 0.0, 0.4, 0.7, 2.0)
+
+    def as_curves(self) -> Confidence:
+        """The curves that give the same confidences."""
+        slope, intercept = self.calibration
+        curves = {
+            "judge": (LOGITS, LOGITS),
+            "proposer": (LOGITS, tuple(self.proposer_weight * end for end in LOGITS)),
+            "mass": ((0, 1), (0, self.mass_bonus)),
+            "lung": ((0.05, 0.3), (-self.outside_penalty, 0)),
+            "lung_nearby": ((0.25, 0.75), (-self.far_penalty, 0)),
+            "slice_mm": ((1.25, 2.5), (0, -self.thick_penalty)),
+            "diameter_mm": (self.favoured_mm, self.favour),
+        }
+        return Confidence(
+            intercept,
+            {name: (at, tuple(slope * y for y in adds)) for name, (at, adds) in curves.items()},
+        )
