@@ -20,7 +20,7 @@ def with_card(folder, change):
 
 def test_a_card_without_a_calibration_is_refused_by_name(tmp_path):
     model = with_card(tmp_path / "model", lambda card: card["preprocessing"].pop("calibration"))
-    with pytest.raises(InputError, match=r"preprocessing\.calibration: Field required"):
+    with pytest.raises(InputError, match=r"preprocessing\.calibration is missing"):
         load_detector(model)
 
 
