@@ -33,6 +33,10 @@ class CropRule(Frozen):
         return crop, place(mask, crop.grid)
 
 
+# Enough for a network's whole patch, at the paper's voxel sizes or on 5 mm slices.
+WIDE_CROP = CropRule(in_plane_mm=48, across_mm=22.5)
+
+
 def room_around(volume: Volume, mask: Mask) -> CropRule:
     """The widest margins that this image has on every side of the mask."""
     volume = volume.reoriented()

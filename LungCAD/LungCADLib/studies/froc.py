@@ -80,6 +80,12 @@ class Froc:
         )
         return found, sum(mark.score >= threshold for mark in self.false_marks) / len(self.scans)
 
+    def threshold_for(self, false_marks_per_scan: float) -> float:
+        """The lowest threshold, to four decimals, that leaves at most so many false marks."""
+        allowed = int(false_marks_per_scan * len(self.scans) + 1e-9)
+        too_many = self.false_marks[allowed].score if allowed < len(self.false_marks) else 0
+        return min((int(too_many * 1e4 + 1e-6) + 1) / 1e4, 1.0)
+
     def bootstrap(
         self, rates: ArrayLike = CPM_RATES, resamples: int = 1000, seed: int = 0
     ) -> np.ndarray:

@@ -8,13 +8,15 @@ import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 from LungCADLib.studies.cache import library_versions
 from LungCADLib.tables import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 REPORT_FILE = "report.html"
 
@@ -34,7 +36,9 @@ class Listing:
 
 @dataclass(frozen=True)
 class Picture:
-    data_uri: str
+    """One image as a data URI, or several that stand side by side."""
+
+    images: str | Sequence[str]
     caption: str
 
 
@@ -48,7 +52,10 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Ending:
-    """A study's summary and notes, to print and to head its report. `whole`: no scan left out."""
+    """A summary and notes, to print and to head the report.
+
+    A study is `whole` unless a scan was left out or its model could not be saved.
+    """
 
     summary: str
     notes: list[str]
@@ -90,9 +97,15 @@ def _shown(value: object) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}".replace("-", "−")
 
 
-def data_uri(figure: Figure, kind: str = "svg") -> str:
+def data_uri(figure: "Figure", kind: str = "svg") -> str:
+    from matplotlib import rc_context  # An audit draws without it, and needs no extra.
+
     buffer = io.BytesIO()
     with rc_context({"svg.hashsalt": "lungcad"}):  # With no date, a rerun gives the same page.
         figure.savefig(buffer, format=kind, metadata={"Date": None})
+    return image_uri(buffer.getvalue(), kind)
+
+
+def image_uri(data: bytes, kind: str) -> str:
     media = "svg+xml" if kind == "svg" else kind
-    return f"data:image/{media};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f"data:image/{media};base64,{base64.b64encode(data).decode()}"

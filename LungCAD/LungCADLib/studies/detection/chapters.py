@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from scipy.stats import binomtest
 
 from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.studies.classification.metrics import THRESHOLD
@@ -14,20 +13,20 @@ from LungCADLib.studies.detection.marks import ALL_STAGES, PerScan, marks_of
 from LungCADLib.studies.detection.paper import FIGURES, TABLE_3, TITLES
 from LungCADLib.studies.detection.results import IMPLANTED, REAL, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES, table_row
+from LungCADLib.studies.intervals import share
 from LungCADLib.studies.learning.operating_point import FALSE_MARKS_PER_SCAN
 from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
 
 FEW_NODULES = 100
 LARGE_MM = 10
 _POSITION = ("coordX", "coordY", "coordZ")
-_VIEWS = "Axial and coronal, in the lung window; 60 mm wide unless the nodule needs more."
 
 
 def summary(results: DetectionResults) -> str:
     study, figures = results.study, results.forests[results.chosen].per_scan.figures
     text = (
         f"{figures['nodules']} nodules in {len(results.cohort.scans)} scans, in {study.folds} "
-        f"folds by patient. The saved forest is {results.chosen}, grown again on all of them. Its "
+        f"folds by patient. The chosen forest is {results.chosen}. Its "
         f"CPM is {figures['cpm']:.3f} ({figures['cpm_low']:.3f} to {figures['cpm_high']:.3f}); at "
         f"its operating point it finds {figures['found_at_operating_point']} of the nodules, with "
         f"{figures['false_marks_per_scan']:.1f} false marks a scan."
@@ -106,7 +105,7 @@ def gallery_chapters(
     results: DetectionResults,
     misses: Sequence[Exhibit],
     false_marks: Sequence[Exhibit],
-    views: Mapping[str, np.ndarray],
+    pictures: Mapping[str, Picture],
 ) -> Iterator[Chapter]:
     headers = {"label": "Label", "scan": "Scan", "score": "Score"}
     headers |= dict(zip(_POSITION, ("x, LPS mm", "y", "z"), strict=True))
@@ -130,12 +129,12 @@ def gallery_chapters(
             )
             for exhibit in exhibits
         ]
-        shown = [exhibit for exhibit in exhibits if exhibit.label in views]
         yield Chapter(
             name.replace("_", " ").capitalize(),
-            f"The {results.chosen} forest has {len(exhibits)} at its operating point.",
+            f"The {results.chosen} forest has {len(exhibits)} at its operating point. "
+            "Each lies at the centre of its pictures.",
             [Listing(name, caption, rows, headers | more if most else {}, most)],
-            [Picture(plots.gallery(shown, views), _VIEWS)] if shown else [],
+            [pictures[exhibit.label] for exhibit in exhibits if exhibit.label in pictures],
         )
 
 
@@ -165,12 +164,11 @@ def _balanced(results: DetectionResults, kind: str) -> Chapter:
     for method, result in results.forests.items():
         figures = result.balanced[kind]
         found = int(np.sum(result.validated.scores[is_positive] >= THRESHOLD))
-        low, high = binomtest(found, count).proportion_ci()
         row: dict[str, object] = {"forest": TITLES[method], "source": "this study"}
         means.append(
             row
             | {name: float(values.mean()) for name, values in figures.items()}
-            | {"pooled": found / count, "pooled_low": float(low), "pooled_high": float(high)}
+            | share("pooled", found, count)
         )
         if kind == REAL:
             printed = dict(zip(FIGURES, TABLE_3[method], strict=True))

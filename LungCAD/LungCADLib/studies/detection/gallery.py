@@ -7,18 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from LungCADLib.geometry.grid import Grid
-from LungCADLib.geometry.resampling import resample
 from LungCADLib.imaging.catalogue import FoundScan
-from LungCADLib.studies.cache import Arrays, digest
+from LungCADLib.reports.pictures import place_pictures
+from LungCADLib.studies.cache import Arrays, Cache, digest
 from LungCADLib.studies.detection.marks import ALL_STAGES
 from LungCADLib.studies.detection.results import DetectionResults
-from LungCADLib.studies.detection.steps import Step, StepRunner
 from LungCADLib.studies.froc import Froc
+from LungCADLib.studies.report import Picture, image_uri
 
-PIXELS = 129
-LEAST_WIDTH_MM = 60.0
-FALSE_MARK_MM = 12.0
+_LEAST_FIELD_MM = 48.0
 
 
 @dataclass(frozen=True)
@@ -33,12 +30,10 @@ class Exhibit:
     stage: str = ""
 
     @property
-    def ring_mm(self) -> float:
-        return 1.5 * (self.diameter_mm or FALSE_MARK_MM) + 4
-
-    @property
-    def width_mm(self) -> float:
-        return max(LEAST_WIDTH_MM, 1.6 * self.ring_mm)
+    def caption(self) -> str:
+        size = f"{self.diameter_mm:.1f} mm, " if self.diameter_mm else ""
+        score = "no mark" if self.score is None else f"scored {self.score:.3f}"
+        return f"{self.label}: {size}{score}."
 
 
 def mistakes(results: DetectionResults, froc: Froc) -> tuple[list[Exhibit], list[Exhibit]]:
@@ -63,31 +58,24 @@ def mistakes(results: DetectionResults, froc: Froc) -> tuple[list[Exhibit], list
     return misses, false_marks
 
 
-def cut_views(exhibits: Sequence[Exhibit], runner: StepRunner) -> dict[str, np.ndarray]:
-    """By label, an axial and a coronal view in HU. A scan that can no longer be read has none."""
+def pictures_of(exhibits: Sequence[Exhibit], cache: Cache) -> dict[str, Picture]:
+    """Each exhibit's picture by its label. A scan that can no longer be read has none."""
     by_scan = defaultdict(list)
     for exhibit in exhibits:
         by_scan[exhibit.source].append(exhibit)
-    steps = []
-    for source, own in by_scan.items():
-        places = [(exhibit.center_lps_mm, exhibit.width_mm) for exhibit in own]
-        key = digest("views", source.uid, source.stamp, places, PIXELS)
-        steps.append(Step(key, partial(_views, source, places)))
+    steps = [(digest("pictures", own), partial(_draw, own)) for own in by_scan.values()]
     return {
-        exhibit.label: pair
-        for own, cut in zip(by_scan.values(), runner.attempt(steps, "Gallery"), strict=True)
-        if not isinstance(cut, str)
-        for exhibit, pair in zip(own, cut["views"], strict=True)
+        exhibit.label: Picture(drawn[exhibit.label].tolist(), exhibit.caption)
+        for own, drawn in zip(by_scan.values(), cache.attempt(steps, "Gallery"), strict=True)
+        if not isinstance(drawn, str)
+        for exhibit in own
     }
 
 
-def _views(source: FoundScan, places: Sequence[tuple[tuple[float, ...], float]]) -> Arrays:
-    volume, views = source.read().volume.reoriented(), []
-    for center_lps_mm, width_mm in places:
-        step_mm, pair = width_mm / PIXELS, []
-        for shape in ((1, PIXELS, PIXELS), (PIXELS, 1, PIXELS)):
-            origin = center_lps_mm - step_mm * (np.array(shape[::-1]) - 1) / 2
-            grid = Grid(shape, np.full(3, step_mm), origin)
-            pair.append(resample(volume, grid, "linear", outside=-1000).voxels.squeeze())
-        views.append([pair[0], pair[1][::-1]])  # The head goes to the top.
-    return {"views": np.array(views, dtype=np.int16)}
+def _draw(exhibits: Sequence[Exhibit]) -> Arrays:
+    volume, drawn = exhibits[0].source.read().volume, {}
+    for exhibit in exhibits:
+        field_mm = max(_LEAST_FIELD_MM, 2 * (exhibit.diameter_mm or 0))
+        views = place_pictures(volume, np.array(exhibit.center_lps_mm), field_mm)
+        drawn[exhibit.label] = [image_uri(view.jpeg(), "jpeg") for view in views]
+    return drawn

@@ -5,11 +5,9 @@ from itertools import groupby
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from LungCADLib.studies.detection.gallery import PIXELS, Exhibit
 from LungCADLib.studies.detection.paper import TITLES
 from LungCADLib.studies.detection.results import CurvePoint, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES
@@ -25,8 +23,6 @@ _AXES = {
     "min_leaf": "Fewest samples in a leaf",
 }
 _RATES = np.linspace(0, 1, 401)
-_LUNG_WINDOW_HU = (-1350, 150)
-_EXHIBITS_ACROSS = 4
 
 
 def roc_curves(results: DetectionResults, kind: str) -> str:
@@ -87,23 +83,3 @@ def validation_curves(points: Sequence[CurvePoint], used: Mapping[str, int]) -> 
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, frameon=False, loc="outside lower center", ncols=2)
     return data_uri(figure)
-
-
-def gallery(exhibits: Sequence[Exhibit], views: Mapping[str, np.ndarray]) -> str:
-    """Each exhibit's axial view beside its coronal one."""
-    lines = -(-len(exhibits) // _EXHIBITS_ACROSS)
-    figure = Figure((12, 1.85 * lines), layout="constrained")
-    for number, exhibit in enumerate(exhibits, 1):
-        axes = figure.add_subplot(lines, _EXHIBITS_ACROSS, number)
-        axial, coronal = views[exhibit.label]
-        both = np.hstack([axial, np.full((PIXELS, 2), _LUNG_WINDOW_HU[1]), coronal])
-        axes.imshow(both, cmap="gray", clim=_LUNG_WINDOW_HU, interpolation="bilinear")
-        radius = PIXELS * exhibit.ring_mm / exhibit.width_mm / 2
-        for left in (0, PIXELS + 2):
-            center = (left + PIXELS // 2, PIXELS // 2)
-            axes.add_patch(Circle(center, radius, fill=False, color="#ffb000", linewidth=0.9))
-        facts = [f"{exhibit.diameter_mm:.1f} mm"] if exhibit.diameter_mm else []
-        facts.append("no mark" if exhibit.score is None else f"scored {exhibit.score:.3f}")
-        axes.set_title(f"{exhibit.label}: {', '.join(facts)}", fontsize=10)
-        axes.set_axis_off()
-    return data_uri(figure, "png")
