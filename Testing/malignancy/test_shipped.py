@@ -10,9 +10,9 @@ from drawing import ball
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.imaging.image_files import read_volume
+from LungCADLib.malignancy.descriptors import nodule_descriptors
 from LungCADLib.malignancy.inputs import RadiomicsInput
 from LungCADLib.malignancy.scorer import Scorer
-from LungCADLib.malignancy.traits import nodule_traits
 from LungCADLib.radiomics.settings import RadiomicsSettings
 from LungCADLib.workflows.cohort import load_nodule, read_cohort
 
@@ -30,7 +30,7 @@ def nodule(diameter_mm, hu=30, spacing_mm=(2.0, 0.7, 0.7)):
 
 
 def test_a_balls_traits_are_its_own_measures():
-    traits = nodule_traits(*nodule(16, spacing_mm=(1.0, 0.6, 0.6)))
+    traits = nodule_descriptors(*nodule(16, spacing_mm=(1.0, 0.6, 0.6)))
     for name in ("diameter_mm", "length_mm", "width_mm", "height_mm", "solid_diameter_mm"):
         assert traits[name] == pytest.approx(16, rel=0.1), name
     assert traits["core_hu"] == pytest.approx(30, abs=10)
@@ -40,9 +40,9 @@ def test_a_balls_traits_are_its_own_measures():
 
 def test_a_wall_beside_the_nodule_counts_as_contact_and_not_as_a_blurred_margin():
     volume, mask = nodule(12)
-    free = nodule_traits(volume, mask)
+    free = nodule_descriptors(volume, mask)
     volume.voxels[:, :, : bounding_box(mask.voxels)[2].start + 3] = 30
-    attached = nodule_traits(volume, mask)
+    attached = nodule_descriptors(volume, mask)
     assert 15 < attached["contact_percent"] < 50
     assert attached["edge_hu_per_mm"] == pytest.approx(free["edge_hu_per_mm"], rel=0.15)
 

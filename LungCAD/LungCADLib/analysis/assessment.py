@@ -14,6 +14,7 @@ from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Location, Measurements
 from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
 from LungCADLib.geometry.volume import Mask
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.nodules.closeup import Closeup
 from LungCADLib.nodules.measuring import measure_closeup
@@ -22,9 +23,12 @@ from LungCADLib.nodules.traits import blood_density_hu, propose_traits
 
 @dataclass(frozen=True)
 class Assessor:
+    """Makes nodules of masks on one scan. `patient` is for a model that takes age and sex."""
+
     scan: Scan
     anatomy: Anatomy
     models: Models
+    patient: Patient | None = None
 
     def assess(
         self,
@@ -38,7 +42,7 @@ class Assessor:
         """Measure, place and score, with the clinician's corrections."""
         closeup = Closeup.of(self.scan.volume, mask)
         measured = measure_closeup(closeup, decision.density)
-        score = self.models.scorer.score(self.scan.volume, mask)
+        score = self.models.scorer.score(self.scan.volume, mask, patient=self.patient)
         return Nodule(
             id=id,
             origin=origin,

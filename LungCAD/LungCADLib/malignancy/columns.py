@@ -9,7 +9,7 @@ from typing import Self
 
 from LungCADLib.errors import InputError
 from LungCADLib.guidelines.facts import Frozen, Patient
-from LungCADLib.imaging.catalogue import patient_code
+from LungCADLib.imaging.patients import patient_code
 from LungCADLib.tables import Row, column_key, read_table
 
 _MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "#n/a", "null", "?", "unknown", "missing"})

@@ -15,8 +15,8 @@ from LungCADLib.geometry.volume import Mask, Volume, bounding_box
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.malignancy.columns import Column
 from LungCADLib.malignancy.cropping import CropRule
+from LungCADLib.malignancy.descriptors import nodule_descriptors
 from LungCADLib.malignancy.patches import nodule_patch
-from LungCADLib.malignancy.traits import nodule_traits
 from LungCADLib.radiomics.settings import RadiomicsSettings
 
 TASK = "suspicion"
@@ -45,14 +45,14 @@ class RadiomicsInput(Frozen):
         return extract_features(_thickened(crop, mask), mask, self.settings).values
 
 
-class TraitsInput(Frozen):
-    """The model takes the nodule's traits. `version` changes with any trait's definition."""
+class DescriptorInput(Frozen):
+    """The model takes the nodule's descriptors. `version` changes with their definitions."""
 
     kind: Literal["traits"] = "traits"
     version: Literal[1] = 1
 
     def features(self, crop: Volume, mask: Mask) -> dict[str, float]:
-        return nodule_traits(crop, mask)
+        return nodule_descriptors(crop, mask)
 
 
 class PatchInput(Frozen):
@@ -124,7 +124,7 @@ class Preprocessing(Frozen):
     """
 
     input: Annotated[
-        RadiomicsInput | TraitsInput | PatchInput | TableInput, Field(discriminator="kind")
+        RadiomicsInput | DescriptorInput | PatchInput | TableInput, Field(discriminator="kind")
     ]
     crop: CropRule
     columns: tuple[Column, ...] = ()

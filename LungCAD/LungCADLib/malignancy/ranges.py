@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.malignancy.cropping import CropRule
 from LungCADLib.malignancy.inputs import Scaling
@@ -23,7 +24,7 @@ _ENCLOSED_PERCENT = 90
 def plain_facts(crop: Volume, mask: Mask) -> dict[str, float]:
     """The nodule's size and density, and the voxel size. `crop` and `mask` share an axial grid."""
     facts = {
-        "diameter_mm": np.cbrt(6 / np.pi * mask.volume_mm3),
+        "diameter_mm": ball_diameter_mm(mask.volume_mm3),
         "mean_hu": crop.voxels[mask.voxels].mean(),
         "slice_mm": crop.grid.spacing_mm[0],
         "pixel_mm": crop.grid.spacing_mm[1:].max(),
@@ -58,9 +59,9 @@ def feature_flags(names: Sequence[str], values: np.ndarray, scaling: Scaling) ->
     return flags
 
 
-def enclosure_flags(traits: Mapping[str, float]) -> list[str]:
+def enclosure_flags(descriptors: Mapping[str, float]) -> list[str]:
     """Flag an outline with no lung around it: a piece of a mass scores as low as a small nodule."""
-    if traits["wall_percent"] < _ENCLOSED_PERCENT:
+    if descriptors["wall_percent"] < _ENCLOSED_PERCENT:
         return []
     return ["No lung surrounds the outline; if it is part of a larger mass, the score is too low"]
 

@@ -11,14 +11,15 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Patient
 from LungCADLib.malignancy.columns import input_names, patient_row, row_values
 from LungCADLib.malignancy.cropping import room_around, room_from_center
+from LungCADLib.malignancy.descriptors import DESCRIPTORS, SIZE
 from LungCADLib.malignancy.explanations import heat_on_scan, shapley_values
 from LungCADLib.malignancy.inputs import (
     SCORER,
     TASK,
+    DescriptorInput,
     PatchInput,
     Preprocessing,
     TableInput,
-    TraitsInput,
 )
 from LungCADLib.malignancy.merit import caution
 from LungCADLib.malignancy.ranges import (
@@ -28,7 +29,6 @@ from LungCADLib.malignancy.ranges import (
     plain_facts,
     room_flags,
 )
-from LungCADLib.malignancy.traits import SIZE, TRAITS
 from LungCADLib.models.card import CARD_FILE
 from LungCADLib.models.loader import Model
 from LungCADLib.tables import Row
@@ -41,7 +41,7 @@ _LEAST_SHIFT = 0.005
 class Reason:
     """How far a feature moved the score (`shift`), by being `value` and not the median `typical`.
 
-    A trait stands for its group, whose whole shift it carries, and `feature` is in plain words.
+    A descriptor stands for its group, and carries its whole shift; `feature` is then in words.
     """
 
     feature: str
@@ -157,7 +157,7 @@ class Scorer:
         scaled = scaling.apply(values)
         shifts = shapley_values(self._run, scaled)
         reasons = list(map(Reason, names, values.tolist(), scaling.median, shifts.tolist()))
-        if isinstance(self.preprocessing.input, TraitsInput):
+        if isinstance(self.preprocessing.input, DescriptorInput):
             reasons, names = _by_group(reasons), tuple(map(_in_words, names))
             flags = enclosure_flags(features) + flags
         reasons = [reason for reason in reasons if abs(reason.shift) >= _LEAST_SHIFT]
@@ -176,21 +176,21 @@ class Scorer:
 
 
 def _in_words(name: str) -> str:
-    return f"{TRAITS[name].group} ({TRAITS[name].words})"
+    return f"{DESCRIPTORS[name].group} ({DESCRIPTORS[name].words})"
 
 
 def _by_group(reasons: list[Reason]) -> list[Reason]:
-    """A reason for each group of traits, named for the one that pushed hardest its way."""
+    """A reason for each group of descriptors, named for the one that pushed hardest its way."""
     groups: dict[str, list[Reason]] = {}
     for reason in reasons:
-        groups.setdefault(TRAITS[reason.feature].group, []).append(reason)
+        groups.setdefault(DESCRIPTORS[reason.feature].group, []).append(reason)
     grouped = []
     for group, members in groups.items():
         shift = sum(member.shift for member in members)
         lead = (
             members[0] if group == SIZE else max(members, key=lambda reason: reason.shift * shift)
         )
-        unit = TRAITS[lead.feature].unit
+        unit = DESCRIPTORS[lead.feature].unit
         decimals = 2 if not unit else 1 if unit in ("mm", "%") else 0
         value, typical = (round(number, decimals) + 0.0 for number in (lead.value, lead.typical))
         grouped.append(Reason(_in_words(lead.feature), value, typical, shift, unit))

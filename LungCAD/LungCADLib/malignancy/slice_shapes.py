@@ -1,15 +1,13 @@
 """The outlines of a stack of slices: their depth, their widths and how notched they are."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from LungCADLib.geometry.volume import bounding_box
 
 _LEAST_PIXELS = 0.5
-_Point = tuple[float, float]
 
 
 def depths_mm(inside: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
@@ -37,13 +35,13 @@ def outline_measures(inside: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
             for column, out in ((first[row], -0.5), (last[row], 0.5))
             for point in ((row - 0.5, column), (row, column + out), (row + 0.5, column))
         ]
-        hull = _hull(points)
-        corners_mm = np.array(hull) @ (pixel_mm * [1, 1j])
+        hull = ConvexHull(points)
+        corners_mm = hull.points[hull.vertices] @ (pixel_mm * [1, 1j])
         chords_mm = corners_mm[:, None] - corners_mm
         sides = np.roll(corners_mm, 1) - corners_mm
         width_mm = np.abs((chords_mm * (np.abs(sides) / sides)).imag).max(axis=0).min()
         area = np.count_nonzero(pixels) - 0.5  # Less its four cut corners.
-        measures.append([np.abs(chords_mm).max(), width_mm, max(1 - area / _area(hull), 0)])
+        measures.append([np.abs(chords_mm).max(), width_mm, max(1 - area / hull.volume, 0)])
     return np.array(measures)
 
 
@@ -51,15 +49,15 @@ def notched_shares(heights: np.ndarray) -> np.ndarray:
     """The share of its hull that each slice's largest contour at height 0 leaves unfilled."""
     framed = _framed(heights, -1.0)
     picture = framed.reshape(-1, framed.shape[2])
-    largest: dict[int, tuple[float, list[_Point]]] = {}
+    largest: dict[int, tuple[float, np.ndarray]] = {}
     for line in contour_generator(z=picture, line_type="Separate").lines(0):
-        points = list(map(tuple, np.asarray(line).tolist()))
+        points = np.asarray(line)
         number, area = int(points[0][1] // framed.shape[1]), _area(points)
         if area >= _LEAST_PIXELS and area > largest.get(number, (0,))[0]:
             largest[number] = area, points
     shares = np.zeros(len(heights))
     for number, (area, points) in largest.items():
-        shares[number] = max(1 - area / _area(_hull(points)), 0)
+        shares[number] = max(1 - area / ConvexHull(points).volume, 0)
     return shares
 
 
@@ -69,25 +67,6 @@ def _framed(slices: np.ndarray, value: float) -> np.ndarray:
     return framed
 
 
-def _hull(points: Iterable[_Point]) -> list[_Point]:
-    """The convex hull's corners in order, by Andrew's monotone chain.
-
-    SciPy's opens a temporary file for each hull, which takes ten times as long as this.
-    """
-    ordered, corners = sorted(set(points)), []
-    for walk in (ordered, ordered[::-1]):
-        chain: list[_Point] = []
-        for x, y in walk:
-            while len(chain) > 1:
-                (ax, ay), (bx, by) = chain[-2], chain[-1]
-                if (bx - ax) * (y - ay) > (by - ay) * (x - ax):
-                    break
-                chain.pop()
-            chain.append((x, y))
-        corners += chain[:-1]
-    return corners
-
-
-def _area(polygon: list[_Point]) -> float:
-    sides = zip(polygon, polygon[1:] + polygon[:1], strict=True)
-    return abs(sum(ax * by - bx * ay for (ax, ay), (bx, by) in sides)) / 2
+def _area(polygon: np.ndarray) -> float:
+    x, y = polygon.T
+    return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2

@@ -3,6 +3,7 @@
 import hashlib
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from LungCADLib import __version__
-from LungCADLib.errors import InputError
+from LungCADLib.errors import InputError, explain
 from LungCADLib.files import whole_file
+from LungCADLib.jobs.dispatch import map_in_workers
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import mask_columns
 
@@ -25,19 +28,33 @@ _LIBRARIES = (
 )
 
 Arrays = dict[str, Any]
+# A digest of all that a result depends on, and the work that gives it.
+Step = tuple[str, Callable[[], Arrays]]
 
 
 @dataclass(frozen=True)
 class Cache:
-    folder: Path
+    """A folder of finished steps. `workers` processes do those that it lacks; None is all cores."""
 
-    @classmethod
-    def for_study(cls, out: Path, folder: Path | None) -> "Cache":
-        """The cache in `folder`, or else beside the study's output."""
-        folder = (folder or Path(f"{out.resolve()}.cache")).resolve()
-        if folder.is_relative_to(out.resolve()):
-            raise InputError("The output folder is replaced whole, so the cache can't lie in it")
-        return cls(folder)
+    folder: Path
+    workers: int | None = None
+
+    def attempt(self, steps: Sequence[Step], title: str) -> Iterator[Arrays | str]:
+        """Each step's result in order, or why it failed. A failure is tried again next time."""
+        missing = {key: work for key, work in steps if self.load(key) is None}
+        died = "its worker died, perhaps out of memory"
+        outcomes = map_in_workers(self._do, list(missing.items()), self.workers, lambda _: died)
+        shown = tqdm(outcomes, title, len(missing), leave=False, disable=None)
+        problems = dict(zip(missing, shown, strict=True))
+        for key, _ in steps:
+            yield problems.get(key) or self.load(key) or "its cache file is gone"
+
+    def require(self, steps: Sequence[Step], title: str) -> Iterator[Arrays]:
+        """Each step's result in order. A failure stops the study."""
+        for result in self.attempt(steps, title):
+            if isinstance(result, str):
+                raise InputError(f"{title} failed: {result}. Run the study again to resume")
+            yield result
 
     def load(self, key: str) -> Arrays | None:
         """A step's stored result; None if there is none, or its file is damaged."""
@@ -51,6 +68,15 @@ class Cache:
         with whole_file(self._path(key)) as partial:
             np.savez(partial, **arrays)
         return {name: np.asarray(value) for name, value in arrays.items()}
+
+    def _do(self, step: Step) -> str:
+        key, work = step
+        try:
+            result = work()
+        except Exception as error:
+            return explain(error)[1]
+        self.store(key, result)  # A full disk is no fault of this step's, and stops the study.
+        return ""
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.npz"

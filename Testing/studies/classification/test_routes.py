@@ -5,16 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import expit
 from sklearn import metrics
 
-from LungCADLib.malignancy.traits import TRAITS
+from LungCADLib.malignancy.descriptors import DESCRIPTORS
 from LungCADLib.models.loader import open_session, run_session
 from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.classification import classifiers, selection, settings
 from LungCADLib.studies.classification.cases import Cases, assign_folds, inner_splits
-from LungCADLib.studies.classification.metrics import intraclass_correlation, measure
+from LungCADLib.studies.classification.descriptor_route import DescriptorRoute
+from LungCADLib.studies.classification.metrics import (
+    intraclass_correlation,
+    measure,
+    metric_table,
+    net_benefit,
+)
 from LungCADLib.studies.classification.routes import RadiomicsRoute
-from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validator
 from LungCADLib.tables import Row
 
@@ -54,10 +60,10 @@ def test_no_radiomics_route_learns_shuffled_labels(models, chooser, tmp_path):
 
 
 def test_traits_learn_nothing_from_a_test_patients_unlabelled_nodules(tmp_path):
-    cases, values = twins(len(TRAITS))
+    cases, values = twins(len(DESCRIPTORS))
     votes = 4 * np.eye(3, dtype=int)[2 * cases.labels]
     rated = Cases(cases.rows, np.full(len(cases), -1), votes), values
-    route = TraitsRoute(settings.TraitsSettings().models)
+    route = DescriptorRoute(settings.DescriptorSettings().models)
     assert_chance(Validator(Cache(tmp_path), 2, 0, rated), route, cases, values)
 
 
@@ -86,6 +92,40 @@ def test_each_classifier_scores_new_nodules_the_same_as_onnx(name):
     assert metrics.roc_auc_score(unseen[:, 0] > 0, expected) > 0.8
 
 
+def test_lightgbm_is_exported_right_where_it_splits_between_neighbouring_floats():
+    labels, low = np.arange(60) % 2, np.float32(0.3)
+    for _ in range(2):  # The midpoint rounds down in one case, and up in the other.
+        high = np.nextafter(low, np.float32(1))
+        values = np.where(labels, high, low)[:, None]
+        model = classifiers.fit_classifier("lightgbm", values, labels, [], 0)
+        session = open_session(classifiers.export_classifier("lightgbm", model, values))
+        assert run_session(session, values)[0] == pytest.approx(labels, abs=0.01)
+        low = high
+
+
+def test_no_mistake_in_24_does_not_promise_none():
+    labels = np.arange(48) % 2
+    scores = {"size alone": 0.1 + 0.8 * labels}
+    (row,) = metric_table(cases_of(labels, range(48)), scores, 0)
+    for name in ("sensitivity", "specificity", "ppv", "npv", "auc", "balanced_accuracy"):
+        assert (row[name], row[f"{name}_low"]) == pytest.approx((1, 0.8575), abs=1e-4), name
+    assert "calibration_slope" not in row
+
+
+def test_scores_twice_too_extreme_have_a_calibration_slope_of_a_half():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 1.5, 1500)
+    labels = (rng.random(1500) < expit(logits)).astype(int)
+    (row,) = metric_table(cases_of(labels, range(1500)), {"size alone": expit(2 * logits)}, 0)
+    low, high = row["calibration_slope_low"], row["calibration_slope_high"]
+    assert low < 0.5 < high < low + 0.15
+
+
+def test_net_benefit_weighs_false_calls_by_the_thresholds_odds():
+    labels, scores = np.array([1, 1, 0, 0]), np.array([0.9, 0.3, 0.6, 0.1])
+    assert net_benefit(labels, scores, np.array([0.2, 0.5])) == pytest.approx([1.75 / 4, 0])
+
+
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 1)), min_size=8), st.integers(2, 5))
 def test_folds_keep_patients_whole_and_hold_both_classes(nodules, count):
     patients, labels = np.array(nodules).T
@@ -104,6 +144,8 @@ def test_metrics_agree_with_scikit_learn(nodules):
     expected = {
         "auc": metrics.roc_auc_score(labels, scores),
         "sensitivity": metrics.recall_score(labels, called),
+        "ppv": metrics.precision_score(labels, called),
+        "npv": metrics.precision_score(labels, called, pos_label=0),
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, called),
         "weighted_f1": metrics.f1_score(labels, called, average="weighted"),
     }

@@ -8,6 +8,7 @@ import pytest
 from generated_cohort import write_cohort, write_study
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.studies.classification.settings import Study
 from LungCADLib.studies.study_file import read_study_file, validated
@@ -202,6 +203,55 @@ def test_clinical_columns_and_given_folds(run, cohort, tmp_path, capsys):
     assert "has no column Age" in capsys.readouterr().err
     with pytest.raises(InputError, match="takes columns of a table, such as smoker"):
         Scorer(tmp_path / "out")
+
+
+def test_a_model_with_age_and_sex_from_their_own_table_scores_a_known_patient(
+    run, cohort, tmp_path
+):
+    sexes = ("M", "female", "Male", "F", "male")
+    facts = [
+        {"PatientID": f"P-{n:02}", "Age": 50 + n % 7 + 20 * (n % 2), "Sex": sexes[n % 5]}
+        for n in range(36)
+    ]
+    write_table(tmp_path / "clinical.csv", facts)
+    assert run(f"clinical = ['Age', 'Sex']\nclinical_table = 'clinical.csv'\n{FAST}") == 0
+    described = {row.get("characteristic"): row for row in rows(tmp_path, "patients")}
+    assert list(described)[3:] == ["Age", "Sex: female", "Sex: male"]
+    assert described["Sex: male"].get("benign") == "12 (67%)"
+    flow = [(row.get("step"), row.number("nodules")) for row in rows(tmp_path, "flow")]
+    assert flow == [("Listed", 40), ("Left out: no label", 4), ("Cross-validated", 36)]
+
+    scorer, nodule = Scorer(tmp_path / "out"), load_nodule(read_cohort(cohort)[0])
+    young, old, unknown = (
+        scorer.score(nodule.volume, nodule.mask, patient=Patient(age_years=age, sex="male"))
+        for age in (50, 76, None)
+    )
+    shifts = [{why.feature: why.shift for why in score.reasons} for score in (young, old)]
+    assert shifts[1]["Age"] > 0 >= shifts[0].get("Age", 0)
+    assert unknown.flags[-1].endswith("taken as typical: Age")
+
+
+def test_blank_cells_that_give_the_label_away_are_named(run, cohort, tmp_path, capsys):
+    table = edited(
+        cohort,
+        "staged.csv",
+        stage=lambda at, row: ("1a", "IB", "2a")[at % 3] if is_malignant(row) or at > 24 else "",
+        age=lambda at, _: "" if at < 4 else 50 + at % 7,
+    )
+    text = f"clinical = ['stage', 'age']\n{from_features(cohort, tmp_path)}"
+    assert run(text, table=table) == 0
+    said = capsys.readouterr().out
+    assert "give the label away: stage is blank for 13 of 18 benign and 0 of 18 malignant" in said
+    assert " age is blank" not in said
+    assert [row.get("benign") for row in rows(tmp_path, "missing")] == ["13 of 18", "2 of 18"]
+
+
+def test_a_failed_save_does_not_cost_the_report(run, cohort, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("LungCADLib.studies.learning.export.TOLERANCE", -1)
+    assert run(from_features(cohort, tmp_path), cache=tmp_path / "cache") == 1
+    assert "lda could not be saved (The exported model's scores differ" in capsys.readouterr().out
+    assert rows(tmp_path, "metrics")[0].number("auc") > 0
+    assert not (tmp_path / "out" / "card.json").exists()
 
 
 def test_a_patient_in_two_given_folds_is_refused(run, cohort, capsys):

@@ -95,7 +95,7 @@ def test_the_report_has_five_forests_beside_the_paper(folder):
     assert len(set(column(folder / "out" / "validation_curves.csv", "hyperparameter"))) == 5
     assert min(map(float, column(folder / "out" / "balanced_implanted.csv", "auc"))) > 0.8
     page = (folder / "out" / "report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 6
+    assert page.count("<figure>") == 4 + 2 + 2  # The plots, the misses and the false marks.
     assert "Phantoms &lt;b&gt;" in page
 
 

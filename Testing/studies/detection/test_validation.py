@@ -14,7 +14,6 @@ from LungCADLib.studies.detection.cohort import Cohort, Surveyed, donor_pools, s
 from LungCADLib.studies.detection.forest import ForestRecipe
 from LungCADLib.studies.detection.marks import ALL_STAGES, per_scan
 from LungCADLib.studies.detection.settings import Hyperparameters, SearchSettings, Study
-from LungCADLib.studies.detection.steps import StepRunner
 from LungCADLib.studies.detection.validation import ForestValidator, balanced_figures
 from LungCADLib.studies.learning.examples import IGNORED, NEGATIVE
 from LungCADLib.tables import Row
@@ -76,11 +75,7 @@ def test_a_folds_scores_owe_nothing_to_its_own_labels_or_implants(tmp_path):
     )
     recipe = ForestRecipe("firefly", Hyperparameters(trees=5), SearchSettings(iterations=2), 0)
     first, second = (
-        next(
-            ForestValidator(one, StepRunner(Cache(tmp_path / name), 1), 0).cross_validate(
-                [recipe], ""
-            )
-        )
+        next(ForestValidator(one, Cache(tmp_path / name, 1), 0).cross_validate([recipe], ""))
         for name, one in (("first", rows), ("second", swapped))
     )
     assert np.array_equal(first.scores[own], second.scores[own])

@@ -50,13 +50,15 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--cohort is for classification; name the scans under [data] instead")
     if arguments.cohort and isinstance(given.setdefault("cohort", {}), dict):
         given["cohort"]["table"] = arguments.cohort.absolute()
+    cache = (arguments.cache or Path(f"{arguments.out.resolve()}.cache")).resolve()
+    if cache.is_relative_to(arguments.out.resolve()):
+        raise InputError("The output folder is replaced whole, so the cache can't lie in it")
     package, say = f"LungCADLib.studies.{kind}", partial(print, flush=True)
     try:
         study = validated(import_module(f"{package}.settings").Study, given, arguments.study)
         run_study = import_module(f"{package}.run").run_study
-        store = Cache.for_study(arguments.out, arguments.cache)
         with result_folder(arguments.out, arguments.overwrite) as folder:
-            ending = run_study(study, folder, store, arguments.workers, say)
+            ending = run_study(study, folder, Cache(cache, arguments.workers), say)
     except ModuleNotFoundError as error:
         raise InputError(f"A study needs {error.name}: pip install '.[train]'") from error
     print(*ending.notes, ending.summary, f"Wrote {arguments.out / 'report.html'}", sep="\n")

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.catalogue import patient_code
-from LungCADLib.malignancy.columns import require_column
+from LungCADLib.imaging.patients import patient_code
+from LungCADLib.malignancy.columns import require_column, with_clinical
 from LungCADLib.studies.classification.settings import ExternalSettings, Study
 from LungCADLib.tables import Row, column_key, read_table
 from LungCADLib.workflows.cohort import read_cohort
@@ -103,14 +103,15 @@ class Cases:
         return np.array([_spelling(row.text(column)) for row in self.rows])
 
 
-def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
-    """The labelled cohort, the external one, and the cohort's rows that have no label."""
+def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases, int]:
+    """The labelled cohort, the external one, the cohort's unlabelled rows, and all rows' count."""
     cases, external = _cases(study.cohort.table, study, study.cohort.ratings), None
     if study.external and study.external.table:
         external = _cases(study.external.table, study)
     elif study.external and study.external.column:
         held_out = _held_out(cases, study.external.column, study.external)
         cases, external = cases[~held_out], cases[held_out]
+    total = len(cases) + len(external or ())
     cohort, unlabelled = cases[cases.labels != UNLABELLED], cases[cases.labels == UNLABELLED]
     cohort.require_folds(study, study.cohort.table.name)
     if external is not None:
@@ -123,7 +124,7 @@ def read_cases(study: Study) -> tuple[Cases, Cases | None, Cases]:
         _check_one_patient_per_image((cohort + rated + (external or rated)).rows)
     if study.shuffle_labels:
         cohort, unlabelled = cohort.shuffled(study.seed), unlabelled.shuffled(study.seed)
-    return cohort, external, unlabelled
+    return cohort, external, unlabelled, total
 
 
 def numbers_in(row: Row, column: str) -> list[float]:
@@ -173,6 +174,8 @@ def _cases(table: Path, study: Study, ratings: str | None = None) -> Cases:
         rows = read_table(table, ["id", *columns])
     else:
         rows = read_cohort(table, columns)
+    if names.clinical_table:
+        rows = with_clinical(rows, names.clinical_table)
     meaning = {"": UNLABELLED} | {_spelling(name): 0 for name in names.benign}
     meaning |= {_spelling(name): 1 for name in names.malignant}
     for row in rows:

@@ -10,15 +10,25 @@ from LungCADLib.malignancy.merit import caution
 from LungCADLib.studies.classification import plots
 from LungCADLib.studies.classification.cases import CLASSES, Cases
 from LungCADLib.studies.classification.feature_table import SIZE_COLUMN
-from LungCADLib.studies.classification.metrics import METRICS, RESAMPLES, THRESHOLD, by_fold
+from LungCADLib.studies.classification.metrics import METRICS, RESAMPLES, SLOPE, THRESHOLD, by_fold
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import ClassificationResults, RouteResult, Scores
 from LungCADLib.studies.classification.routes import SIZE_AND_CLINICAL, RadiomicsRoute
 from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
 
-_HEADERS = {"model": "Model", **METRICS}
+# The weighted metrics are the paper's own, so the page shows them only as the paper does.
+_HEADERS = {"model": "Model"} | {
+    name: text for name, text in METRICS.items() if "weighted" not in name
+}
+_HEADERS[SLOPE] = "Calibration slope"
+_PAPERS_METRICS = [
+    name for name in METRICS if name == "auc" or name.startswith(("balanced", "weighted"))
+]
 _MOST_FEATURES = 40
-_CURVES = "Grey lines are chance, and perfect calibration."
+_CURVES = (
+    "Grey lines are chance, perfect calibration, and calling every nodule or none malignant. Net "
+    "benefit is the true calls per nodule, less the false calls weighted by the threshold's odds."
+)
 
 
 def summary(setup: Setup, results: ClassificationResults) -> str:
@@ -40,7 +50,10 @@ def summary(setup: Setup, results: ClassificationResults) -> str:
             f"AUC {row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f}) {where}; size "
             f"alone has {size['auc']:.3f}{', and the gain could be chance' if is_unsure else ''}."
         )
-    sentences.append(f"That is {results.chosen}, which is saved, refitted on the main cohort.")
+    saved = (
+        "could not be saved" if results.export_problem else "is saved, refitted on the main cohort"
+    )
+    sentences.append(f"That is {results.chosen}, which {saved}.")
     if not setup.study.save and len(setup.study.models) > 1:
         sentences.append("It was chosen for its cross-validated AUC, which is thus optimistic.")
     sentences += [
@@ -69,26 +82,15 @@ def main_chapters(setup: Setup, results: ClassificationResults) -> Iterator[Chap
         yield _feature_table(setup, radiomics[0])
 
 
-def closing_chapters(setup: Setup) -> Iterator[Chapter]:
-    cohorts = {"": setup.cohort} | ({"external, ": setup.external} if setup.external else {})
-    sizes_mm = {
-        f"{prefix}{name}": setup.sizes_mm(cases[cases.labels == label])
-        for prefix, cases in cohorts.items()
-        for label, name in enumerate(CLASSES)
-    }
-    picture = plots.histograms(sizes_mm, np.arange(0, 42, 2), "Long axis, mm", "% of nodules")
-    yield Chapter(
-        "Nodule sizes", pictures=[Picture(picture, "The last bin holds all larger ones.")]
-    )
-
+def settings_chapter(setup: Setup) -> Chapter:
     # A folder's name may be a person's.
-    paths = {name: {"table"} for name in ("cohort", "external", "radiomics")}
+    paths = {name: {"table", "clinical_table"} for name in ("cohort", "external", "radiomics")}
     settings = setup.study.model_dump(mode="json", exclude=paths, exclude_none=True)
     if not setup.study.network:
         del settings["network"], settings["training"]
     if setup.room:
         settings["crop"] = {way.title: dict(setup.main_view(way).crop) for way in setup.routes}
-    yield Chapter("Settings and versions", listings=[settings_listing(settings)])
+    return Chapter("Settings and versions", listings=[settings_listing(settings)])
 
 
 def _cross_validation(setup: Setup, results: ClassificationResults) -> Chapter:
@@ -103,13 +105,15 @@ def _cross_validation(setup: Setup, results: ClassificationResults) -> Chapter:
         {"model": model} | {name: float(values.mean()) for name, values in found.items()}
         for model, found in per_fold.items()
     ]
-    mean_headers = {name: header for name, header in _HEADERS.items() if name in mean_rows[0]}
+    mean_headers = {"model": "Model"} | {name: METRICS[name] for name in _PAPERS_METRICS}
     predictions = _predictions(cases, results.scores, {"fold": folds.tolist()})
     return Chapter(
         "Cross-validation",
         "Every nodule is scored by a model that never saw its patient. Selection, scaling, tuning "
         f"and early stopping used the training folds alone. A score of {THRESHOLD} or more counts "
-        "as malignant. Size alone is a logistic model of the longest axial diameter.",
+        "as malignant. Size alone is a logistic model of the longest axial diameter. Predictive "
+        "values and net benefit hold only where as many nodules are malignant as here. A "
+        "calibration slope under 1 means that the scores are too extreme.",
         [
             Listing(
                 "metrics",
@@ -156,7 +160,9 @@ def _features(result: RouteResult) -> Chapter:
         for rank, (name, share) in enumerate(ranked, 1)
     ]
     headers = {"rank": "Rank", "feature": "Feature", "importance": "Importance"}
-    text = "Importance is a trait's share of the mean size of the Shapley values. All are used."
+    text = (
+        "Importance is a descriptor's share of the mean size of the Shapley values. All are used."
+    )
     if isinstance(result.route, RadiomicsRoute):
         headers["folds"] = f"Selected in, of {len(fits)} folds"
         text = (

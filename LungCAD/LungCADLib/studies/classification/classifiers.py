@@ -1,5 +1,6 @@
 """The paper's seven classifiers, fitted on scaled features and saved as ONNX."""
 
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -125,7 +126,7 @@ def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
         from onnxmltools.convert.common.data_types import FloatTensorType
 
         features = [("features", FloatTensorType([None, examples.shape[1]]))]
-        return convert_lightgbm(model, initial_types=features, zipmap=False)
+        return convert_lightgbm(_with_float32_splits(model), initial_types=features, zipmap=False)
 
     from skl2onnx import to_onnx
 
@@ -134,6 +135,24 @@ def _converted(name: str, model: Any, examples: np.ndarray) -> onnx.ModelProto:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # skl2onnx reads the SVM's old attributes.
         return to_onnx(model, examples[:1], options=options, target_opset=opsets)
+
+
+def _with_float32_splits(model: Any) -> Any:
+    """LightGBM's trees with each threshold rounded down to a float32, which changes no split.
+
+    ONNX would round to the nearest. Between two neighbouring float32 values that can be the upper
+    one, which would then take the wrong branch.
+    """
+    from lightgbm import Booster
+
+    def rounded_down(line: re.Match[str]) -> str:
+        exact = np.array(line[1].split(), float)
+        nearest = exact.astype(np.float32)
+        lower = np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+        return "threshold=" + " ".join(map(repr, lower.tolist()))
+
+    text = re.sub(r"(?m)^threshold=(.*)", rounded_down, model.booster_.model_to_string())
+    return Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text))  # They count characters.
 
 
 def _score_only(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -11,16 +11,18 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from LungCADLib.malignancy.explanations import patch_heat
 from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.malignancy.patches import to_mosaic
+from LungCADLib.studies.classification.metrics import net_benefit
 from LungCADLib.studies.report import data_uri
 
 _BLUE, _ORANGE = "#1f5fa8", "#d9730d"
+_THRESHOLDS = np.linspace(0.01, 0.95, 95)
 _DASHES = ("-", "-.", ":")
 
 
 def curves(labels: np.ndarray, scores: Mapping[str, np.ndarray]) -> str:
-    """ROC, precision-recall and calibration, side by side."""
-    figure = Figure((12, 4.2 + 0.25 * (len(scores) // 4)), layout="constrained")
-    roc, recall, calibration = figure.subplots(1, 3)
+    """The ROC, precision-recall, calibration and decision curves."""
+    figure = Figure((10, 8.6 + 0.25 * (len(scores) // 4)), layout="constrained")
+    roc, recall, calibration, decision = figure.subplots(2, 2).ravel()
     bins = int(np.clip(len(labels) // 20, 3, 10))
     for index, (name, its_scores) in enumerate(scores.items()):
         if np.isnan(its_scores).any():
@@ -33,13 +35,18 @@ def curves(labels: np.ndarray, scores: Mapping[str, np.ndarray]) -> str:
         recall.plot(recalls, precisions, drawstyle="steps-post", **style)
         found, said = calibration_curve(labels, its_scores, n_bins=bins, strategy="quantile")
         calibration.plot(said, found, marker="o", markersize=3, **style)
+        decision.plot(_THRESHOLDS, net_benefit(labels, its_scores, _THRESHOLDS), **style)
     for axes, title, across, up, chance in (
         (roc, "ROC", "1 − specificity", "Sensitivity", [0, 1]),
         (recall, "Precision-recall", "Sensitivity", "Precision", [labels.mean()] * 2),
         (calibration, "Calibration", "Mean score", "Share labelled malignant", [0, 1]),
+        (decision, "Decision curve", "Threshold", "Net benefit", [0, 0]),
     ):
         axes.plot([0, 1], chance, color="0.8", linewidth=1, zorder=0)
         axes.set(title=title, xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    every = net_benefit(labels, np.ones(len(labels)), _THRESHOLDS)
+    decision.plot(_THRESHOLDS, every, color="0.8", linewidth=1, zorder=0)
+    decision.set_ylim(-0.05, labels.mean() + 0.05)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return data_uri(figure)
 

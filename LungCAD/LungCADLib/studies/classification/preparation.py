@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from LungCADLib.errors import InputError
 from LungCADLib.malignancy.columns import Column, input_names, require_column, row_values
-from LungCADLib.malignancy.inputs import Fusion, PatchInput, TraitsInput
+from LungCADLib.malignancy.inputs import DescriptorInput, Fusion, PatchInput
 from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.radiomics import pyradiomics_engine
 from LungCADLib.studies.cache import Arrays, Cache
 from LungCADLib.studies.classification.cases import Cases, numbers_in, read_cases
+from LungCADLib.studies.classification.descriptor_route import DescriptorRoute
 from LungCADLib.studies.classification.feature_table import FeatureTable
 from LungCADLib.studies.classification.routes import (
     SIZE_AND_CLINICAL,
@@ -23,7 +24,6 @@ from LungCADLib.studies.classification.routes import (
     Route,
 )
 from LungCADLib.studies.classification.settings import SVM, Study
-from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validator
 from LungCADLib.studies.classification.views import (
     Input,
@@ -43,7 +43,8 @@ _MOST_NAMED = 10
 class Setup:
     """Everything that a study's steps share. `notes` say what the report's reader must know.
 
-    Features come either from the images, cut to `room`, or from `table`.
+    Features come either from the images, cut to `room`, or from `table`. Of the `listed` rows of
+    the study's tables, so many are `labelled`.
     """
 
     study: Study
@@ -54,8 +55,22 @@ class Setup:
     validator: Validator
     notes: list[str]
     clinical: list[Column]
+    listed: int
+    labelled: int
     room: SharedRoom | None = None
     table: FeatureTable | None = None
+
+    @property
+    def flow(self) -> dict[str, int]:
+        """How many nodules each step left out, and how many stayed."""
+        tested = len(self.external or ())
+        return {
+            "Listed": self.listed,
+            "Left out: no label": self.listed - self.labelled,
+            "Left out: no outline after fusion": self.labelled - len(self.cohort) - tested,
+            "Held out as the external cohort": tested,
+            "Cross-validated": len(self.cohort),
+        }
 
     def view(self, source: Input, outline: Outline | None = None) -> InputView:
         assert self.room
@@ -102,9 +117,9 @@ class Setup:
         return np.c_[values, [row_values(self.clinical, row) for row in cases.rows]]
 
 
-def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
+def set_up(study: Study, cache: Cache) -> Setup:
     """Check the cohort and survey its images. Faults in the tables are refused first."""
-    cohort, external, unlabelled = read_cases(study)
+    cohort, external, unlabelled, listed = read_cases(study)
     for group in study.subgroup:
         for row in cohort.rows if group.column else []:
             numbers_in(row, str(group.column))
@@ -119,15 +134,16 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
     if table:
         _refuse_copied_label(cohort, table.columns, table.of(cohort.rows))
     routes = _routes(study, table.columns if table else [], clinical)
-    reader, survey = Reader(cache, workers), Survey(study.fusion)
+    reader, survey = Reader(cache), Survey(study.fusion)
     validator = Validator(cache, study.cohort.fold or study.folds, study.seed)
     notes = []
     if study.shuffle_labels:
         notes.append("The labels are shuffled, so every AUC should be near 0.5. No model is saved.")
+    setup = Setup(
+        study, routes, cohort, external, reader, validator, notes, clinical, listed, len(rows)
+    )
     if table:
-        return Setup(
-            study, routes, cohort, external, reader, validator, notes, clinical, table=table
-        )
+        return replace(setup, table=table)
 
     reader.prepare(rows, [survey])
     surveys = reader.read(cohort.rows, survey)
@@ -140,9 +156,9 @@ def set_up(study: Study, cache: Cache, workers: int | None) -> Setup:
     if external:
         external = _usable(external, reader.read(external.rows, survey), views, notes)
         external.require_patients(1, "Without its empty outlines, the external cohort")
-    rated = _rated(unlabelled, reader, room.view(TraitsInput(), study.fusion), notes)
+    rated = _rated(unlabelled, reader, room.view(DescriptorInput(), study.fusion), notes)
     validator = replace(validator, rated=rated)
-    return Setup(study, routes, cohort, external, reader, validator, notes, clinical, room)
+    return replace(setup, cohort=cohort, external=external, validator=validator, room=room)
 
 
 def _refuse_copied_label(cases: Cases, columns: Sequence[Column], values: ArrayLike) -> None:
@@ -160,7 +176,7 @@ def _refuse_copied_label(cases: Cases, columns: Sequence[Column], values: ArrayL
 def _rated(
     unlabelled: Cases, reader: Reader, view: InputView, notes: list[str]
 ) -> tuple[Cases, np.ndarray] | None:
-    """The unlabelled nodules that a reader rated benign or malignant, and their traits."""
+    """The unlabelled nodules that a reader rated benign or malignant, and their descriptors."""
     cases = unlabelled[unlabelled.has_votes]
     readings: list[Reading] = [view, Survey(cast(Fusion, view.outline))]
     failed = {row.line for row, _ in reader.attempt(cases.rows, readings)}
@@ -172,7 +188,7 @@ def _rated(
         notes.append(f"{left_out} rows have no label and are left out.")
     if not len(cases):
         return None
-    notes.append(f"The traits also learn from the ratings of {len(cases)} unlabelled nodules.")
+    notes.append(f"The descriptors also learn from the ratings of {len(cases)} unlabelled nodules.")
     return cases, np.stack([arrays["values"] for arrays in found if "values" in arrays])
 
 
@@ -188,7 +204,7 @@ def _routes(study: Study, given: Sequence[Column], clinical: Sequence[Column]) -
 
     routes: list[Route] = []
     if study.traits:
-        routes.append(TraitsRoute(study.traits.models))
+        routes.append(DescriptorRoute(study.traits.models))
     # The table's path must not become part of the cache's keys.
     features = study.radiomics.model_copy(update={"table": None})
     names = tuple(input_names(given)), tuple(input_names(clinical))

@@ -10,15 +10,14 @@ from LungCADLib.malignancy.merit import SIZE_ALONE
 from LungCADLib.models.card import ModelCard
 from LungCADLib.studies.cache import library_versions
 from LungCADLib.studies.classification.cases import Cases, numbers_in
+from LungCADLib.studies.classification.descriptor_route import DescriptorRoute
 from LungCADLib.studies.classification.metrics import THRESHOLD, metric_table
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.routes import Fit, Route
-from LungCADLib.studies.classification.traits_route import TraitsRoute
 from LungCADLib.studies.classification.validation import Validated
 from LungCADLib.studies.report import Table
 
 Scores = dict[str, np.ndarray]
-# Resampling so few nodules can't show how much they might differ from the next ones.
 _FEW = 10
 
 
@@ -42,6 +41,11 @@ class ClassificationResults:
     external_scores: Scores
     external_table: Table
     chosen: str | None
+
+    @property
+    def export_problem(self) -> str:
+        """Why the chosen model could not be saved, if it could not."""
+        return "".join(each.refit.export_problem for each in self.routes if each.refit)
 
     @property
     def figures(self) -> dict[str, Table]:
@@ -127,7 +131,7 @@ def subgroup_table(setup: Setup, scores: Scores) -> Table:
 
 def _note_if_few(setup: Setup, cases: Cases, where: str) -> None:
     if (count := int(np.bincount(cases.labels).min())) < _FEW:
-        setup.notes.append(f"{where} has only {count} of one class; its intervals are too narrow.")
+        setup.notes.append(f"{where} has only {count} of one class; its figures say little.")
 
 
 def _refit(setup: Setup, route: Route, export: str | None) -> Fit:
@@ -141,7 +145,7 @@ def saved_model(setup: Setup, results: ClassificationResults) -> tuple[ModelCard
     study, cohort, chosen = setup.study, setup.cohort, results.chosen
     result = next(each for each in results.routes if chosen in each.route.models)
     assert result.refit is not None
-    rated = setup.validator.rated if isinstance(result.route, TraitsRoute) else None
+    rated = setup.validator.rated if isinstance(result.route, DescriptorRoute) else None
     steps = _preprocessing(
         setup, result.route, result.refit, cohort + rated[0] if rated else cohort
     )

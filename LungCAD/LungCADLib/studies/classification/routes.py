@@ -1,6 +1,6 @@
 """Routes: ways of fitting models on a training fold, and scoring the held-out nodules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
@@ -30,7 +30,7 @@ SIZE_AND_CLINICAL = "size and clinical"
 
 @dataclass(frozen=True)
 class Training:
-    """What a route learns from, a row for each nodule. Only the traits get unlabelled ones."""
+    """What a route learns from, a row for each nodule. Only the descriptors get unlabelled ones."""
 
     values: np.ndarray
     labels: np.ndarray
@@ -51,12 +51,18 @@ class Facts(BaseModel):
 
 @dataclass(frozen=True)
 class Fit:
-    """One fold's outcome. `scores` has a row for each model, and a column for each test nodule."""
+    """One fold's outcome. `scores` has a row for each model, and a column for each test nodule.
+
+    A route gives `to_onnx`, which exports the model of that name. The validator calls it, and
+    gives back either the `onnx_model` or why it could not be made.
+    """
 
     scores: np.ndarray
     facts: Facts = field(default_factory=Facts)
     activations: np.ndarray = field(default_factory=lambda: np.empty(0))
+    to_onnx: Callable[[str], bytes] | None = None
     onnx_model: bytes = b""
+    export_problem: str = ""
 
 
 class Fitter(Protocol):
@@ -140,7 +146,7 @@ class RadiomicsRoute:
         return Fit(
             np.array([scores_of(model, unseen) for model in fitted.values()]),
             Facts(selected=shares, scaling=scaling),
-            onnx_model=export_classifier(export, fitted[export], scaled) if export else b"",
+            to_onnx=lambda name: export_classifier(name, fitted[name], scaled),
         )
 
     def usable(self, values: np.ndarray) -> np.ndarray:

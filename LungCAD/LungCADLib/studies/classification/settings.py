@@ -17,7 +17,7 @@ from LungCADLib.studies.study_file import Section, StudyPath
 from LungCADLib.tables import column_key
 
 Classifier = Literal["logistic", "mlp", "forest", "lda", "lightgbm", "catboost"]
-TraitsModel = Literal["traits-ensemble", "traits-linear", "traits-trees"]
+DescriptorModel = Literal["traits-ensemble", "traits-linear", "traits-trees"]
 SVM = "svm"
 PAPER_FUSION = Fusion(method="spectrum", threshold=0.7)
 
@@ -39,6 +39,7 @@ class CohortSettings(Section):
     ratings: str | None = None
     fold: str | None = None
     clinical: tuple[str, ...] = ()
+    clinical_table: StudyPath | None = None
     credit: str = ""
 
     @model_validator(mode="after")
@@ -93,8 +94,8 @@ class RouteBSettings(Section):
     classifiers: tuple[Classifier, ...] = Field(default=get_args(Classifier), min_length=1)
 
 
-class TraitsSettings(Section):
-    models: tuple[TraitsModel, ...] = Field(default=get_args(TraitsModel), min_length=1)
+class DescriptorSettings(Section):
+    models: tuple[DescriptorModel, ...] = Field(default=get_args(DescriptorModel), min_length=1)
 
 
 class Subgroup(Section):
@@ -181,7 +182,7 @@ class Study(Section):
     fusion: Fusion = Fusion()
     crop: CropRule | None = None
     radiomics: FeatureSettings = FeatureSettings()
-    traits: TraitsSettings | None = None
+    traits: DescriptorSettings | None = None
     route_a: RouteASettings | None = None
     route_b: RouteBSettings | None = None
     network: tuple[NetworkSettings, ...] = ()

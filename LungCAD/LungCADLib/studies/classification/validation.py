@@ -7,8 +7,8 @@ from tqdm import tqdm
 
 from LungCADLib.studies.cache import Cache, digest, library_versions
 from LungCADLib.studies.classification.cases import Cases, assign_folds
+from LungCADLib.studies.classification.descriptor_route import DescriptorRoute
 from LungCADLib.studies.classification.routes import Facts, Fit, Fitter, Training
-from LungCADLib.studies.classification.traits_route import TraitsRoute
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Validated:
 class Validator:
     """Fits routes fold by fold. `folds` is their number, or the column that gives them.
 
-    `rated` holds unlabelled nodules with ratings, and their traits.
+    `rated` holds unlabelled nodules with ratings, and their descriptors.
     """
 
     cache: Cache
@@ -70,18 +70,25 @@ class Validator:
         export: str | None = None,
     ) -> Fit:
         """Fit the route on `cases` and score `test`, or take that fit from the cache."""
-        if self.rated and isinstance(route, TraitsRoute):
+        if self.rated and isinstance(route, DescriptorRoute):
             cases, values = cases + self.rated[0], np.r_[values, self.rated[1]]
         training = Training(values, cases.labels, cases.votes, cases.patients, self.seed)
         key = digest(route, *vars(training).values(), test, export, library_versions())
         if (stored := self.cache.load(key)) is None:
             fit = route.fit(training, test, export)
+            try:
+                onnx_model = fit.to_onnx(export) if export and fit.to_onnx else b""
+            except Exception as error:  # Whatever an exporter raises, the study's figures stand.
+                return replace(fit, export_problem=str(error) or type(error).__name__)
             arrays = {
                 "scores": fit.scores,
                 "facts": fit.facts.model_dump_json(),
                 "activations": fit.activations,
-                "onnx_model": np.frombuffer(fit.onnx_model, np.uint8),
+                "onnx_model": np.frombuffer(onnx_model, np.uint8),
             }
             stored = self.cache.store(key, arrays)
-        facts = Facts.model_validate_json(str(stored["facts"]))
-        return Fit(stored["scores"], facts, stored["activations"], stored["onnx_model"].tobytes())
+        facts, onnx_model = (
+            Facts.model_validate_json(str(stored["facts"])),
+            stored["onnx_model"].tobytes(),
+        )
+        return Fit(stored["scores"], facts, stored["activations"], onnx_model=onnx_model)

@@ -14,10 +14,10 @@ from LungCADLib.geometry.axes import axes_in_plane
 from LungCADLib.geometry.overlay import unite
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.malignancy.cropping import CropRule, room_around, room_from_center
-from LungCADLib.malignancy.inputs import Fusion, PatchInput, RadiomicsInput, TraitsInput
+from LungCADLib.malignancy.descriptors import MARGIN_MM
+from LungCADLib.malignancy.inputs import DescriptorInput, Fusion, PatchInput, RadiomicsInput
 from LungCADLib.malignancy.patches import PATCH_SHAPE
 from LungCADLib.malignancy.ranges import plain_facts, room_flags
-from LungCADLib.malignancy.traits import MARGIN_MM
 from LungCADLib.studies.cache import Arrays, Cache, digest, row_stamp
 from LungCADLib.tables import Row
 from LungCADLib.workflows.cohort import CohortNodule
@@ -29,7 +29,7 @@ _LARGEST_OWN_VOXEL_MM = (5.0, 1.0)
 _MOST_LISTED = 10
 _NO_MARGIN = CropRule(in_plane_mm=0, across_mm=0)
 
-Input = RadiomicsInput | TraitsInput | PatchInput
+Input = RadiomicsInput | DescriptorInput | PatchInput
 # A fusion of the readers, or one reader by position.
 Outline = Fusion | int
 
@@ -97,7 +97,7 @@ class SharedRoom:
 
     def view(self, source: Input, outline: Outline) -> InputView:
         """Limit an input to what nearly all images hold, so their extent gives nothing away."""
-        if isinstance(source, TraitsInput):
+        if isinstance(source, DescriptorInput):
             return InputView(outline, source, _within(self.around, MARGIN_MM, 0))
         if isinstance(source, RadiomicsInput):
             margin_mm = source.settings.margin_mm
@@ -133,7 +133,6 @@ def _within(room: CropRule, in_plane_mm: float, across_mm: float) -> CropRule:
 @dataclass(frozen=True)
 class Reader:
     cache: Cache
-    workers: int | None = None
 
     def prepare(self, rows: Sequence[Row], readings: Iterable[Reading]) -> None:
         """Fill the cache, opening each image once. Raises InputError with the rows that fail."""
@@ -155,7 +154,7 @@ class Reader:
             work = partial(_read_nodule, self.cache, readings)
             failures += [
                 (outcome.row, outcome.error)
-                for outcome in map_cohort(work, its_rows, workers=self.workers)
+                for outcome in map_cohort(work, its_rows, workers=self.cache.workers)
                 if outcome.error
             ]
         return failures

@@ -11,12 +11,11 @@ from LungCADLib.cohorts.scan_sets import LeftOut
 from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.catalogue import FoundScan, patient_code
-from LungCADLib.studies.cache import Arrays, digest, row_stamp, step_rng
+from LungCADLib.studies.cache import Arrays, Cache, Step, digest, row_stamp, step_rng
 from LungCADLib.studies.classification.cases import assign_folds
 from LungCADLib.studies.detection.reference import Reference, XmlReading, from_rows, read_references
 from LungCADLib.studies.detection.scans import study_scans
 from LungCADLib.studies.detection.settings import Study
-from LungCADLib.studies.detection.steps import Step, StepRunner
 from LungCADLib.studies.detection.survey import STAGES, survey_implants, survey_scan
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.learning.examples import NEGATIVE
@@ -88,11 +87,11 @@ class Cohort:
         return np.split(values, np.cumsum([len(scan.table["labels"]) for scan in self.scans]))[:-1]
 
 
-def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -> Cohort:
+def build_cohort(study: Study, cache: Cache, say: Callable[[str], None]) -> Cohort:
     """Search every scan for candidates, after checking the tables and the headers."""
     references = read_references(study.data)
     donors = read_cohort(study.implants.donors, ["patient"]) if study.implants else []
-    sources, left_out = study_scans(study.data, runner.workers)
+    sources, left_out = study_scans(study.data, cache.workers)
     notes = _check_annotated(study, sources, references)
     if study.data.lidc_xml:
         unread = [source for source in sources if source.uid not in references]
@@ -100,34 +99,34 @@ def build_cohort(study: Study, runner: StepRunner, say: Callable[[str], None]) -
         sources = [source for source in sources if source.uid in references]
     pools = donor_pools(study, donors, sources) if donors else []
 
-    say(f"Searching {len(sources)} scans; finished steps are kept in {runner.cache.folder}")
+    say(f"Searching {len(sources)} scans; finished steps are kept in {cache.folder}")
     steps = [_survey_step(study, s, references.get(s.uid, Reference())) for s in sources]
     scans = []
-    for source, table in zip(sources, runner.attempt(steps, "Searching scans"), strict=True):
+    for source, table in zip(sources, cache.attempt(steps, "Searching scans"), strict=True):
         if isinstance(table, str):
             left_out.append(LeftOut(source.name, source.uid, table))
         else:
             scans.append(Surveyed(source, table))
     cohort = Cohort(scans, scan_folds(study, scans, left_out), [], 0, left_out, notes, pools)
-    return _with_implants(study, cohort, runner)
+    return _with_implants(study, cohort, cache)
 
 
-def searched_again(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
+def searched_again(study: Study, cohort: Cohort, cache: Cache) -> Cohort:
     """Search the cohort again with other settings, keeping its folds and its implants."""
     sources = [scan.source for scan in cohort.scans]
     steps = [_survey_step(study, s.source, Reference(s.nodules, s.excluded)) for s in cohort.scans]
-    scans = list(map(Surveyed, sources, runner.require(steps, "Searching scans")))
-    return _with_implants(study, replace(cohort, scans=scans, notes=[]), runner)
+    scans = list(map(Surveyed, sources, cache.require(steps, "Searching scans")))
+    return _with_implants(study, replace(cohort, scans=scans, notes=[]), cache)
 
 
-def _with_implants(study: Study, cohort: Cohort, runner: StepRunner) -> Cohort:
+def _with_implants(study: Study, cohort: Cohort, cache: Cache) -> Cohort:
     scans, folds = cohort.scans, cohort.folds
     implants, implanted = [np.zeros((0, len(FEATURE_NAMES)), np.float32)] * len(scans), 0
     if cohort.pools:
         pools = [cohort.pools[fold] for fold in folds]
         steps = list(map(partial(_implant_step, study), scans, pools))
         failures = []
-        for number, table in enumerate(runner.attempt(steps, "Implanting")):
+        for number, table in enumerate(cache.attempt(steps, "Implanting")):
             if isinstance(table, str):
                 failures.append(table)
             else:
@@ -177,7 +176,7 @@ def _check_annotated(
 def _survey_step(study: Study, source: FoundScan, annotations: Reference | XmlReading) -> Step:
     method = study.candidates, STAGES, FEATURE_NAMES
     key = digest("survey", source.uid, source.stamp, annotations, method)
-    return Step(key, partial(survey_scan, source, annotations, study.candidates))
+    return (key, partial(survey_scan, source, annotations, study.candidates))
 
 
 def scan_folds(study: Study, scans: Sequence[Surveyed], left_out: Sequence[LeftOut]) -> np.ndarray:
@@ -237,7 +236,7 @@ def _implant_step(study: Study, scan: Surveyed, pool: Sequence[Row]) -> Step:
     recipe = settings.nodules, settings.masses, study.seed, list(map(row_stamp, rows))
     method = study.candidates, STAGES, FEATURE_NAMES
     key = digest("implants", source.uid, source.stamp, findings, recipe, method)
-    return Step(
+    return (
         key,
         partial(survey_implants, source, findings, rows, settings, study.candidates, study.seed),
     )

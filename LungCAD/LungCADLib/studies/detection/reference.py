@@ -11,6 +11,7 @@ import numpy as np
 from LungCADLib.cohorts.lidc_readings import find_readings, sole_reading
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import group_contours
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.contours.lidc_xml import lidc_contours
@@ -48,7 +49,7 @@ class XmlReading:
         reference = Reference()
         for nodule in group_contours(lidc_contours(path, volume, self.uid)):
             center = np.mean([mask.center_lps_mm for mask in nodule.masks], axis=0)
-            diameter_mm = np.mean([np.cbrt(6 / np.pi * mask.volume_mm3) for mask in nodule.masks])
+            diameter_mm = np.mean([ball_diameter_mm(mask.volume_mm3) for mask in nodule.masks])
             kind = reference.nodules if len(nodule.readers) >= self.readers else reference.excluded
             kind.append(Annotation(self.uid, center, float(diameter_mm)))
         points = _points_lps_mm(path, volume.reoriented().grid)

@@ -9,11 +9,11 @@ from LungCADLib import __version__
 from LungCADLib.detection.paper.features import FEATURE_NAMES
 from LungCADLib.errors import InputError
 from LungCADLib.models.card import ModelCard
+from LungCADLib.studies.cache import Cache
 from LungCADLib.studies.detection.cohort import Cohort, searched_again
 from LungCADLib.studies.detection.forest import ForestRecipe
 from LungCADLib.studies.detection.marks import PerScan, per_scan
 from LungCADLib.studies.detection.settings import Method, Study
-from LungCADLib.studies.detection.steps import StepRunner
 from LungCADLib.studies.detection.validation import ForestScores, ForestValidator, balanced_figures
 from LungCADLib.studies.learning.export import write_model
 
@@ -84,17 +84,17 @@ def validation_curves(study: Study, cohort: Cohort, validator: ForestValidator) 
     ]
 
 
-def ablations(results: DetectionResults, runner: StepRunner) -> dict[str, tuple[Cohort, PerScan]]:
+def ablations(results: DetectionResults, cache: Cache) -> dict[str, tuple[Cohort, PerScan]]:
     """The candidates and the saved kind of forest's figures, with each named stage left out."""
     study, found = results.study, {}
     for stage in dict.fromkeys(study.without):
         candidates = study.candidates.model_copy(update={stage: False})
         changed = study.model_copy(update={"candidates": candidates})
-        cohort = searched_again(changed, results.cohort, runner)
+        cohort = searched_again(changed, results.cohort, cache)
         rows = cohort.rows
         if len(set(rows.fold[rows.is_nodule | rows.is_implant])) < 2:
             raise InputError(f"Without {stage}, too few nodules are candidates to train a forest")
-        validator = ForestValidator(rows, runner, study.seed)
+        validator = ForestValidator(rows, cache, study.seed)
         (forest,) = validator.cross_validate([_recipe(study, results.chosen)], f"Without {stage}")
         found[str(stage)] = cohort, per_scan(cohort, forest.scores, study.seed)
     return found

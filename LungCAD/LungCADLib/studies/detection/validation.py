@@ -8,11 +8,10 @@ from itertools import islice
 import numpy as np
 import sklearn
 
-from LungCADLib.studies.cache import Arrays, digest
+from LungCADLib.studies.cache import Arrays, Cache, digest
 from LungCADLib.studies.classification.metrics import by_fold
 from LungCADLib.studies.detection.cohort import Rows
 from LungCADLib.studies.detection.forest import ForestRecipe, forest_to_onnx, grow_forest
-from LungCADLib.studies.detection.steps import Step, StepRunner
 
 # The trees draw their negatives from this many at most, and an export is checked on as many.
 MOST_ROWS = 50_000
@@ -27,8 +26,8 @@ class ForestScores:
 
 
 class ForestValidator:
-    def __init__(self, rows: Rows, runner: StepRunner, seed: int) -> None:
-        self._rows, self._runner, self._seed = rows, runner, seed
+    def __init__(self, rows: Rows, cache: Cache, seed: int) -> None:
+        self._rows, self._cache, self._seed = rows, cache, seed
         self._tested = [rows.fold == fold for fold in np.unique(rows.fold)]
         self._splits = [(*self._training(~own), rows.features[own]) for own in self._tested]
         self._keys = [digest(*split, sklearn.__version__) for split in self._splits]
@@ -36,11 +35,11 @@ class ForestValidator:
     def cross_validate(self, recipes: Sequence[ForestRecipe], title: str) -> Iterator[ForestScores]:
         """Each recipe's out-of-fold scores. Searches and trees see the training folds alone."""
         steps = [
-            Step(digest("fold", recipe, key), partial(_fit_and_score, recipe, *split))
+            (digest("fold", recipe, key), partial(_fit_and_score, recipe, *split))
             for recipe in recipes
             for key, split in zip(self._keys, self._splits, strict=True)
         ]
-        results = self._runner.require(steps, title)
+        results = self._cache.require(steps, title)
         for _ in recipes:
             fits = list(islice(results, len(self._tested)))
             scores = np.empty(len(self._rows.fold), dtype=np.float32)
@@ -52,7 +51,7 @@ class ForestValidator:
         """The ONNX model of a forest that learnt from every fold."""
         training = self._training(np.ones(len(self._rows.fold), dtype=bool))
         key = digest("refit", recipe, *training, sklearn.__version__)
-        (fit,) = self._runner.require([Step(key, partial(_export, recipe, *training))], "Saving")
+        (fit,) = self._cache.require([(key, partial(_export, recipe, *training))], "Saving")
         return fit["onnx"].tobytes()
 
     def _training(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.studies.learning.implants import Graft
@@ -48,7 +49,7 @@ def draw_distractor(rng: np.random.Generator) -> Graft:
 
     direction = Rotation.from_quat(rng.normal(size=4)).as_matrix()
     grid = Grid(tuple(shape), 2 * reach_mm / (shape - 1), -direction @ reach_mm, direction)
-    diameter_mm = float(np.cbrt(6 / np.pi * body.sum() * grid.voxel_mm3))
+    diameter_mm = float(ball_diameter_mm(body.sum() * grid.voxel_mm3))
     return Graft(
         "none", Volume(body * rng.uniform(*contrast), grid), Volume(body, grid), diameter_mm
     )

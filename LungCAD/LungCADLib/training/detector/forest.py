@@ -4,13 +4,12 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.paper.features import FEATURE_NAMES, region_features
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.studies.detection.forest import forest_to_onnx
+from LungCADLib.studies.detection.forest import ForestRecipe, forest_to_onnx, grow_forest
 from LungCADLib.studies.detection.settings import Hyperparameters
 from LungCADLib.studies.learning.examples import NEGATIVE, Target, label_candidates
 from LungCADLib.studies.learning.implants import Donors
@@ -19,7 +18,7 @@ from LungCADLib.training.recipes import DetectorRecipe
 from LungCADLib.training.training_data import AnnotatedScan
 
 # The forest's file grows with its examples.
-MOST_POSITIVES, MOST_NEGATIVES = 3000, 9000
+MOST_POSITIVES = 3000
 
 
 def forest_examples(
@@ -41,18 +40,9 @@ def train_forest(examples: Sequence[bytes], rng: np.random.Generator) -> bytes:
     positives, negatives = rows[rows[:, 0] >= 0], rows[rows[:, 0] == NEGATIVE]
     if not len(positives):
         raise InputError("No candidate lies on a nodule, so there is nothing to learn from")
-    rows = np.concatenate([positives[:MOST_POSITIVES], negatives[:MOST_NEGATIVES]])
-    paper = Hyperparameters()
-    forest = RandomForestClassifier(
-        paper.trees,
-        max_features=paper.features,
-        max_depth=paper.depth,
-        min_samples_split=paper.min_split,
-        min_samples_leaf=paper.min_leaf,
-        random_state=rng.integers(2**31),
-        n_jobs=-1,
-    )
-    return forest_to_onnx(forest.fit(rows[:, 1:], rows[:, 0] >= 0), rows[:2000, 1:])
+    nodules, others = positives[:MOST_POSITIVES, 1:], negatives[:, 1:]
+    recipe = ForestRecipe("plain", Hyperparameters(), None, int(rng.integers(2**31)))
+    return forest_to_onnx(grow_forest(nodules, others, recipe)[0], rows[:2000, 1:])
 
 
 def _rows(volume: Volume, nodules: Sequence[Target], others: Sequence[Target]) -> np.ndarray:

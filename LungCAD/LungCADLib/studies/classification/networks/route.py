@@ -50,5 +50,5 @@ class NetworkRoute:
         network = NoduleNetwork(self.settings)
         facts = train(network, training, self.recipe)
         scores, activations = infer(network, test, self.recipe.batch_size)
-        onnx_model = export_network(network, training.values[:_CHECKED_EXAMPLES]) if export else b""
-        return Fit(scores[None], facts, activations, onnx_model)
+        examples = training.values[:_CHECKED_EXAMPLES]
+        return Fit(scores[None], facts, activations, lambda _: export_network(network, examples))

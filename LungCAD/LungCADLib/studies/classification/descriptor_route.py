@@ -1,4 +1,7 @@
-"""The shipped model's route: a nodule's plain traits, under a linear model and boosted trees."""
+"""The shipped model's route: a nodule's descriptors, under a linear model and boosted trees.
+
+A study file calls it [traits].
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +12,9 @@ import onnx.parser
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from LungCADLib.malignancy.descriptors import DESCRIPTORS, SIZE
 from LungCADLib.malignancy.explanations import shapley_values
-from LungCADLib.malignancy.inputs import Scaling, TraitsInput
-from LungCADLib.malignancy.traits import SIZE, TRAITS
+from LungCADLib.malignancy.inputs import DescriptorInput, Scaling
 from LungCADLib.studies.classification.cases import UNLABELLED, inner_splits
 from LungCADLib.studies.classification.classifiers import (
     export_classifier,
@@ -24,8 +27,12 @@ from LungCADLib.studies.learning.export import check_export
 
 # The linear model's share of each model's logit. The trees have the rest.
 _LINEAR_SHARE = {"traits-ensemble": 0.5, "traits-linear": 1.0, "traits-trees": 0.0}
-_IS_SIZE = np.array([trait.group == SIZE for trait in TRAITS.values()])
-_SKEWED = [at for at, trait in enumerate(TRAITS.values()) if trait.unit in ("mm", "%", "HU/mm")]
+_IS_SIZE = np.array([descriptor.group == SIZE for descriptor in DESCRIPTORS.values()])
+_SKEWED = [
+    at
+    for at, descriptor in enumerate(DESCRIPTORS.values())
+    if descriptor.unit in ("mm", "%", "HU/mm")
+]
 _SUREST = 1e-4
 _MOST_EXPLAINED = 30
 
@@ -59,12 +66,12 @@ class _Pair:
 
 
 @dataclass(frozen=True)
-class TraitsRoute:
+class DescriptorRoute:
     models: tuple[str, ...]
     title: str = "Traits"
 
-    def input(self, spacing_mm: float) -> TraitsInput:
-        return TraitsInput()
+    def input(self, spacing_mm: float) -> DescriptorInput:
+        return DescriptorInput()
 
     def only(self, models: Sequence[str]) -> Self:
         return replace(self, models=tuple(name for name in self.models if name in models))
@@ -90,17 +97,19 @@ class TraitsRoute:
             return expit(pair.logits(scaled) @ lines[name][:2] + lines[name][2])
 
         scores = np.array([score(name, scaling.apply(test)) for name in self.models])
-        # Importance is the mean size of a trait's part in the scores, as `predict` gives it.
+        # Importance is the mean size of a descriptor's part in the scores, as `predict` gives it.
         shown = values[labelled[:: -(-len(labelled) // _MOST_EXPLAINED)]]
         shifts = np.abs(
             [shapley_values(lambda rows: score(export or self.models[0], rows), v) for v in shown]
         ).mean(axis=0)
-        shares = dict(zip(TRAITS, (shifts / (shifts.sum() or 1)).tolist(), strict=True))
-        onnx_model = b""
-        if export:
-            onnx_model = _exported(pair, lines[export], values)
-            check_export(onnx_model, values, score(export, values))
-        return Fit(scores, Facts(selected=shares, scaling=scaling), onnx_model=onnx_model)
+        shares = dict(zip(DESCRIPTORS, (shifts / (shifts.sum() or 1)).tolist(), strict=True))
+
+        def to_onnx(name: str) -> bytes:
+            onnx_model = _exported(pair, lines[name], values)
+            check_export(onnx_model, values, score(name, values))
+            return onnx_model
+
+        return Fit(scores, Facts(selected=shares, scaling=scaling), to_onnx=to_onnx)
 
 
 def _targets(training: Training) -> np.ndarray:
@@ -133,8 +142,8 @@ def _exported(pair: _Pair, line: np.ndarray, examples: np.ndarray) -> bytes:
         return linear_graph(slopes, shift).SerializeToString()
     model = onnx.load_from_string(export_classifier("lightgbm", pair.trees, examples))
     head = onnx.parser.parse_graph(f"""
-        head (float[N, {len(TRAITS)}] features, float[N] suspicion) => (float[N] calibrated)
-        <float[{len(TRAITS)}] slopes = {{{", ".join(f"{slope:.9e}" for slope in slopes)}}},
+        head (float[N, {len(DESCRIPTORS)}] features, float[N] suspicion) => (float[N] calibrated)
+        <float[{len(DESCRIPTORS)}] slopes = {{{", ".join(f"{slope:.9e}" for slope in slopes)}}},
          float weight = {{{line[1]:.9e}}}, float shift = {{{shift:.9e}}},
          float whole = {{1.0}}, float least = {{{_SUREST}}}>
         {{

@@ -1,23 +1,23 @@
 """What a radiologist would say of a nodule, as numbers: size, shape, density, margin, contacts.
 
 Every filter works within axial slices, and reaches no farther than `MARGIN_MM` from the outline.
-So a nodule has the same traits on a whole scan as on a crop that ends with its last slice.
+So a nodule has the same descriptors on a whole scan as on a crop that ends with its last slice.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.malignancy.slice_shapes import depths_mm, notched_shares, outline_measures
 
 MARGIN_MM = 5.0
 
 
-class Trait(NamedTuple):
-    """How a trait is named to users. Those of one `group` explain a score together."""
+class Descriptor(NamedTuple):
+    """How a descriptor is named to users. Those of one `group` explain a score together."""
 
     group: str
     words: str
@@ -25,30 +25,30 @@ class Trait(NamedTuple):
 
 
 SIZE = "Size"
-TRAITS = {
-    "diameter_mm": Trait(SIZE, "volume-equivalent diameter", "mm"),
-    "length_mm": Trait(SIZE, "length on the largest slices", "mm"),
-    "width_mm": Trait(SIZE, "width on the largest slices", "mm"),
-    "height_mm": Trait(SIZE, "craniocaudal extent", "mm"),
-    "solid_diameter_mm": Trait(SIZE, "volume-equivalent diameter of the solid part", "mm"),
-    "thickness_mm": Trait(SIZE, "largest circle that fits inside", "mm"),
-    "elongation": Trait("Shape", "length over width"),
-    "flatness": Trait("Shape", "width over height"),
-    "indented_percent": Trait("Shape", "lobulation of the outline, by area", "%"),
-    "lobulation_percent": Trait("Shape", "lobulation of the visible edge, by area", "%"),
-    "core_lobulation_percent": Trait("Shape", "lobulation of the dense part, by area", "%"),
-    "mean_hu": Trait("Density", "mean", "HU"),
-    "core_hu": Trait("Density", "median of the core", "HU"),
-    "peak_hu": Trait("Density", "peak", "HU"),
-    "calcified_percent": Trait("Density", "calcium, as the share over 200 HU", "%"),
-    "hazy_percent": Trait("Density", "ground glass or air, as a share of the core", "%"),
-    "edge_hu_per_mm": Trait("Margin", "sharpness", "HU/mm"),
-    "edge_blur_mm": Trait("Margin", "width of the blur", "mm"),
-    "spokes_hu_per_mm": Trait("Margin", "contrast of spicules and vessels around it", "HU/mm"),
-    "halo_hu": Trait("Surroundings", "haze over the nearby lung", "HU"),
-    "contact_percent": Trait("Surroundings", "margin in contact with pleura or vessels", "%"),
-    "wall_percent": Trait("Surroundings", "soft tissue 3 to 5 mm away", "%"),
-    "lung_hu": Trait("Surroundings", "density of the nearby lung", "HU"),
+DESCRIPTORS = {
+    "diameter_mm": Descriptor(SIZE, "volume-equivalent diameter", "mm"),
+    "length_mm": Descriptor(SIZE, "length on the largest slices", "mm"),
+    "width_mm": Descriptor(SIZE, "width on the largest slices", "mm"),
+    "height_mm": Descriptor(SIZE, "craniocaudal extent", "mm"),
+    "solid_diameter_mm": Descriptor(SIZE, "volume-equivalent diameter of the solid part", "mm"),
+    "thickness_mm": Descriptor(SIZE, "largest circle that fits inside", "mm"),
+    "elongation": Descriptor("Shape", "length over width"),
+    "flatness": Descriptor("Shape", "width over height"),
+    "indented_percent": Descriptor("Shape", "lobulation of the outline, by area", "%"),
+    "lobulation_percent": Descriptor("Shape", "lobulation of the visible edge, by area", "%"),
+    "core_lobulation_percent": Descriptor("Shape", "lobulation of the dense part, by area", "%"),
+    "mean_hu": Descriptor("Density", "mean", "HU"),
+    "core_hu": Descriptor("Density", "median of the core", "HU"),
+    "peak_hu": Descriptor("Density", "peak", "HU"),
+    "calcified_percent": Descriptor("Density", "calcium, as the share over 200 HU", "%"),
+    "hazy_percent": Descriptor("Density", "ground glass or air, as a share of the core", "%"),
+    "edge_hu_per_mm": Descriptor("Margin", "sharpness", "HU/mm"),
+    "edge_blur_mm": Descriptor("Margin", "width of the blur", "mm"),
+    "spokes_hu_per_mm": Descriptor("Margin", "contrast of spicules and vessels around it", "HU/mm"),
+    "halo_hu": Descriptor("Surroundings", "haze over the nearby lung", "HU"),
+    "contact_percent": Descriptor("Surroundings", "margin in contact with pleura or vessels", "%"),
+    "wall_percent": Descriptor("Surroundings", "soft tissue 3 to 5 mm away", "%"),
+    "lung_hu": Descriptor("Surroundings", "density of the nearby lung", "HU"),
 }
 
 # Evens out the noise of sharp kernels and low doses.
@@ -59,8 +59,8 @@ _LUNG_HU = -850.0
 _HU_RANGE = (-1024.0, 1500.0)
 
 
-def nodule_traits(crop: Volume, mask: Mask) -> dict[str, float]:
-    """Each of `TRAITS`, finite for any mask that is not empty. The two share an axial grid."""
+def nodule_descriptors(crop: Volume, mask: Mask) -> dict[str, float]:
+    """Each of `DESCRIPTORS`, finite for any mask that is not empty. The two share an axial grid."""
     spacing_mm, inside = crop.grid.spacing_mm, mask.voxels
     hu = crop.voxels.astype(np.float32)
     hu = _blurred(np.where(np.isnan(hu), _LUNG_HU, hu).clip(*_HU_RANGE), _BLUR_MM, spacing_mm[1:])
@@ -72,44 +72,35 @@ def nodule_traits(crop: Volume, mask: Mask) -> dict[str, float]:
         main = main[np.linspace(0, len(main) - 1, _MOST_SLICES).round().astype(int)]
     hu, inside, weights = hu[main], inside[main], areas[main] ** 2.0 / (areas[main] ** 2.0).sum()
     depth_mm = depths_mm(inside, spacing_mm[1:])
-    core = hu[depth_mm >= _quantile(depth_mm[inside], 0.5)]
-    core_hu = _quantile(core, 0.5)
+    core = hu[depth_mm >= np.median(depth_mm[inside])]
+    core_hu = float(np.median(core))
     length_mm, width_mm, indented = weights @ outline_measures(inside, spacing_mm[1:])
     height_mm = 1.5 * areas.sum() / areas.max() * spacing_mm[0]  # As of an ellipsoid.
-    traits = {
-        "diameter_mm": _ball_mm(mask.volume_mm3),
+    descriptors = {
+        "diameter_mm": ball_diameter_mm(mask.volume_mm3),
         "length_mm": length_mm,
         "width_mm": width_mm,
         "height_mm": height_mm,
-        "solid_diameter_mm": _ball_mm(np.count_nonzero(own > _SOLID_HU) * crop.grid.voxel_mm3),
+        "solid_diameter_mm": ball_diameter_mm(
+            np.count_nonzero(own > _SOLID_HU) * crop.grid.voxel_mm3
+        ),
         "thickness_mm": 2 * depth_mm.max(),
         "elongation": length_mm / width_mm,
         "flatness": width_mm / height_mm,
         "indented_percent": 100 * indented,
         "mean_hu": own.mean(),
         "core_hu": core_hu,
-        "peak_hu": _quantile(own, 0.98),
+        "peak_hu": np.quantile(own, 0.98),
         "calcified_percent": 100 * np.count_nonzero(own > _CALCIUM_HU) / own.size,
         "hazy_percent": 100 * np.count_nonzero(core < _SOLID_HU) / core.size,
     } | _margin(hu, depth_mm, weights, spacing_mm[1:], core_hu)
-    return {name: float(traits[name]) for name in TRAITS}
-
-
-def _ball_mm(volume_mm3: float) -> float:
-    return float(np.cbrt(6 / np.pi * volume_mm3))
-
-
-def _quantile(values: np.ndarray, share: float) -> float:
-    """`np.quantile` without its slow start."""
-    ordered, (index, part) = np.sort(values), divmod((len(values) - 1) * share, 1)
-    low, high = float(ordered[int(index)]), float(ordered[int(index) + (part > 0)])
-    return low + (high - low) * part
+    return {name: float(descriptors[name]) for name in DESCRIPTORS}
 
 
 def _margin(
     hu: np.ndarray, depth_mm: np.ndarray, weights: np.ndarray, pixel_mm: np.ndarray, core_hu: float
 ) -> dict[str, float]:
-    """The traits of the margin and the surroundings. `weights` say how much each slice counts."""
+    """Describe the margin and the surroundings. `weights` say how much each slice counts."""
 
     def ring(near_mm: float, far_mm: float) -> np.ndarray:
         return (depth_mm < -near_mm) & (depth_mm >= -far_mm)
@@ -119,7 +110,7 @@ def _margin(
 
     outside, is_dense, soft_hu = ring(1.5, MARGIN_MM), hu > _SOLID_HU, np.minimum(hu, 100)
     around = hu[outside & (hu < -500)]
-    lung_hu = _quantile(around, 0.3) if around.size else _LUNG_HU
+    lung_hu = float(np.quantile(around, 0.3)) if around.size else _LUNG_HU
     contrast_hu = max(min(core_hu, 100) - lung_hu, 100)
     # What is still dense this far out is a wall or a vessel, and says nothing of the margin.
     near_walls = outside & is_dense
@@ -158,16 +149,7 @@ def _margin(
 
 def _blurred(values: np.ndarray, sigma_mm: float, pixel_mm: np.ndarray) -> np.ndarray:
     """A Gaussian blur within each slice."""
-    for axis, sigma in enumerate((sigma_mm / pixel_mm).tolist(), 1):
-        values = ndimage.correlate1d(values, _gaussian(sigma), axis, mode="nearest")
-    return values
-
-
-@lru_cache(maxsize=64)
-def _gaussian(sigma: float) -> np.ndarray:
-    """The weights of SciPy's Gaussian filter, which would work them out for every call."""
-    impulse = np.pad([1.0], int(4 * sigma + 0.5))
-    return ndimage.gaussian_filter1d(impulse, sigma, mode="constant")
+    return ndimage.gaussian_filter(values, sigma_mm / pixel_mm, mode="nearest", axes=(1, 2))
 
 
 def _slope(values: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
