@@ -102,13 +102,13 @@ def recover_folders(parent: Path) -> None:
 
 
 @contextmanager
-def locked(lock: Path, target: Path) -> Iterator[None]:
+def locked(lock: Path, target: Path, wait_seconds: float | None = None) -> Iterator[None]:
     """Keep other runs from `target`. The system frees the lock however its holder ends."""
     from filelock import FileLock, Timeout
 
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(lock, LOCK_WAIT_SECONDS))
+            stack.enter_context(FileLock(lock, wait_seconds or LOCK_WAIT_SECONDS))
         except Timeout:
             raise InputError(f"Another run is writing to {target}") from None
         except OSError:

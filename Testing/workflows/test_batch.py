@@ -10,10 +10,12 @@ from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
 from LungCADLib.errors import explain
+from LungCADLib.findings.types import Prior
 from LungCADLib.imaging.dicom.sources import read_file_list
 from LungCADLib.jobs import runner
 from LungCADLib.jobs.process import Failure
 from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.results.folder import read_findings
 from LungCADLib.results.manifest import result_folder
 from LungCADLib.tables import read_table
 from LungCADLib.workflows.batch import running
@@ -26,7 +28,7 @@ class Bench:
 
     def __init__(self, folder, findings):
         self.tree, self.out, self.findings = folder / "in", folder / "out", findings
-        self.calls, self.fault = [], lambda name, request: None
+        self.calls, self.priors, self.fault = [], {}, lambda name, request: None
 
     def add(self, name, day="20240305", **attributes):
         save(ct_slices(small_ct(), StudyDate=day, **attributes), self.tree / name)
@@ -47,6 +49,15 @@ class Bench:
         (row,) = [row for row in self.table() if row["scan"] == scan]
         return row
 
+    def review(self, scan):
+        findings = read_findings(self.folder(scan))
+        reviewed = findings.model_copy(update={"reviewed": True, "nodules": ()})
+        with result_folder(self.out / "saved") as folder:
+            shutil.copytree(self.folder(scan), folder, dirs_exist_ok=True)
+            (folder / "findings.json").write_text(reviewed.model_dump_json(), encoding="utf-8")
+        shutil.rmtree(self.folder(scan))
+        (self.out / "saved").rename(self.folder(scan))
+
     def folder(self, scan):
         return self.out / self.row(scan)["folder"]
 
@@ -65,14 +76,20 @@ class Bench:
         name = read_file_list(request.scan)[0].path.parent.name
         self.calls.append((name, request))
         changes = {"nodules": (), "warnings": ("One.", "=Two.")} if name == "clear" else {}
-        text = self.findings.model_copy(update=changes).model_dump_json()
+        facts = {**self.task.known.facts, "slice_thickness_mm": 5 if "thick" in name else 1}
+        changes["scan"] = self.findings.scan.model_copy(update=facts)
+        self.priors[name] = exams = [exam for exam in self.task.known.exams if not exam.problem]
+        if exams:
+            changes["prior"] = Prior(scan=exams[0].scan, interval_days=1, nodules=())
+        findings = self.findings.model_copy(update=changes)
         try:
             if failure := self.fault(name, request):
                 return failure
             with result_folder(request.out, request.overwrite) as folder:
-                for file, content in {"findings.json": text, "page": ""}.items():
+                texts = {"findings.json": findings.model_dump_json(), "page": "As written"}
+                for file, content in texts.items():
                     (folder / file).write_text(content, encoding="utf-8")
-                self.task.write_receipt(folder)
+                self.task.finish(folder, findings)
         except ValueError as error:
             return Failure(*explain(error))
         return None
@@ -123,10 +140,12 @@ def test_each_scan_is_compared_with_its_patients_latest_earlier_one(history):
     priors = {row["scan"]: row["prior"] for row in history.table()}
     expected = {"a": "b", "b": "c", "b thick": "c", "c": None, "other": None}
     assert priors == {scan: folders.get(prior, "") for scan, prior in expected.items()}
-    name, request = history.calls[-1]
-    assert (name, request.prior, request.interval_days) == ("a", history.folder("b"), 365)
+    offered = [exam.folder for exam in history.priors["a"]]
+    assert offered == [history.folder(scan) for scan in ("b", "b thick", "c")]
 
     assert history.run("--no-priors") == 0
+    assert priors == {row["scan"]: row["prior"] for row in history.table()}
+    assert history.run("--no-priors", "--overwrite") == 0
     assert history.done == ["a", "b", "b thick"]
     assert not any(row["prior"] for row in history.table())
 
@@ -135,22 +154,24 @@ def test_a_failed_prior_gives_way_to_an_older_one_until_it_is_mended(history):
     history.fault = lambda name, _: Failure("crash", "Broke") if name == "b" else None
     assert history.run() == 1
     assert history.row("a")["prior"] == history.row("c")["folder"]
-    assert "latest earlier scan, which failed" in history.row("a")["message"]
     history.fault = lambda *_: None
     assert history.run() == 0
     assert history.done == ["a", "b"]
     assert history.row("a")["prior"] == history.row("b")["folder"]
 
 
-@pytest.mark.parametrize(("cause", "again"), [("bad input", []), ("crash", ["a", "b"])])
-def test_a_prior_that_cannot_be_used_does_not_lose_the_scan(history, cause, again):
-    history.fault = lambda _, request: Failure(cause, "No match") if request.prior else None
+def test_a_comparison_that_crashes_loses_neither_the_scan_nor_an_earlier_comparison(history):
+    def crash(name, _):
+        return Failure("crash", "No match") if history.priors[name] else None
+
+    history.fault = crash
     assert history.run() == 0
     assert history.row("a")["prior"] == ""
-    assert "not compared with the earlier scan" in history.row("a")["message"]
     history.fault = lambda *_: None
-    assert history.run() == 0
-    assert history.done == again
+    assert (history.run(), history.done) == (0, ["a", "b"])
+    history.fault, compared = crash, history.folder("a")
+    assert history.run("--threshold", "0.5") == 1
+    assert read_findings(compared).prior
 
 
 def test_a_worker_that_is_killed_from_outside_is_tried_once_more(history):
@@ -175,7 +196,7 @@ def test_a_rerun_does_only_what_is_missing_or_outdated(history, monkeypatch):
     (history.folder("other") / "page").unlink()
     assert rerun() == ["c", "other"]
     os.utime(history.tree / "b" / "000.dcm", (1, 1))
-    assert rerun() == ["a", "b"]
+    assert rerun() == ["b"]
     assert (history.table(), history.table("nodules.csv")) == tables
     assert len(rerun("--threshold", "0.5")) == 4
     monkeypatch.setattr(running, "model_versions", lambda request: {"detector": "newer"})
@@ -194,34 +215,30 @@ def test_a_result_whose_scan_has_gone_is_kept_and_listed(history):
 def test_somebodys_work_in_a_result_or_a_table_is_never_lost(history):
     history.run()
     notes, edited = history.folder("other") / "review.txt", history.folder("a") / "page"
-    for file in (notes, edited):
-        file.write_text("mine")
+    notes.write_text("mine")
     with (history.out / "summary.csv").open("a") as table:
         table.write("checked by me\n")
     assert (history.run(), history.done) == (0, [])
     assert "checked by me" in (history.out / "summary.edited-1.csv").read_text(encoding="utf-8")
 
+    edited.write_text("mine")
     assert history.run("--threshold", "0.5") == 1
     assert "review.txt" in history.row("other")["message"]
     assert "--overwrite" in history.row("a")["message"]
     assert {row["scan"] for row in history.table("nodules.csv")} == {"b", "c"}
     assert notes.read_text() == edited.read_text() == "mine"
     assert history.run("--threshold", "0.5", "--overwrite") == 1
-    assert (notes.read_text(), edited.read_text()) == ("mine", "")
+    assert (notes.read_text(), edited.read_text()) == ("mine", "As written")
 
 
 def test_a_review_reaches_the_tables_and_the_next_scans_comparison(history):
-    def review(scan):
-        findings = history.findings.model_copy(update={"reviewed": True, "nodules": ()})
-        (history.folder(scan) / "findings.json").write_text(findings.model_dump_json())
-
     history.run()
-    review("c")
-    assert (history.run(), history.done) == (0, ["b"])
+    history.review("c")
+    assert (history.run(), history.done) == (0, ["a", "b"])
     assert history.row("c")["message"].startswith("no marks, reviewed")
     assert "c" not in {row["scan"] for row in history.table("nodules.csv")}
-    review("b")
-    review("a")
+    history.review("b")
+    history.review("a")
     assert (history.run(), history.done) == (0, [])
 
 
@@ -291,7 +308,6 @@ def test_the_summary_says_why_a_scan_had_no_prior(history):
     history.fault = lambda name, _: Failure("crash", "Broke") if name == "c" else None
     history.run()
     for scan, words in {
-        "b": "earlier scan of its patient failed",
         "nobody": "whose scan",
         "undated": "has no date",
         "other": "Another scan of its patient has no date",
@@ -324,8 +340,7 @@ def test_one_table_has_every_scans_marks_under_a_name_of_its_own(bench):
 
 def test_a_saved_review_reaches_the_tables_without_a_run(history):
     history.run()
-    findings = history.findings.model_copy(update={"reviewed": True, "nodules": ()})
-    (history.folder("c") / "findings.json").write_text(findings.model_dump_json())
+    history.review("c")
     refresh_tables(history.folder("c"))
     assert [row["reviewed"] for row in history.table()] == ["no", "no", "yes", "no"]
     assert "c" not in {row["scan"] for row in history.table("nodules.csv")}

@@ -225,7 +225,7 @@ def test_a_list_gives_patients_dates_and_facts(search, tree, dates):
         listing(tree, "Scan;Patient;Date;Age;Sex;Family history;Risk;Exam", *rows)
     ).items
     assert [entry.study_date for entry in entries] == [date(2024, 3, 5), date(2024, 12, 31)]
-    assert entries[0].patient == "007"
+    assert entries[0].listed_patient == "007"
     assert entries[0].settings == {
         "patient": {"age_years": 61.5, "sex": "female", "family_history": True},
         "exam": {"purpose": "incidental"},

@@ -82,7 +82,6 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
     return replace(
         history,
         earlier=None if said else size,
-        crept_mm=max((rises_mm[past.days_ago] for past in visits[:-1]), default=0),
         course=course,
         stable_days=0 if growing else max((past.days_ago for past in steady), default=0),
         doubling_days=min(filter(None, doubling_days.values()), default=None),

@@ -7,6 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Protocol
 
+from LungCADLib.imaging.patients import PatientKeys
+
 
 def digest(*facts: object) -> str:
     text = json.dumps(facts, default=str, sort_keys=True)
@@ -37,7 +39,7 @@ class Entry:
     series: str = ""
     series_names: tuple[str, ...] = ()
     description: str = ""
-    patient: str = ""
+    patient: PatientKeys = field(default_factory=PatientKeys)
     study_date: date | None = None
     thickness_mm: float = 0.0
     beside_chest: bool = False

@@ -21,12 +21,14 @@ from LungCADLib.imaging.catalogue.survey import (
 from LungCADLib.imaging.catalogue.walking import Folder, walk
 from LungCADLib.imaging.dicom.headers import read_header
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
+from LungCADLib.imaging.patients import PatientKeys
 
 # Like `map`, with a third argument that gives the result for a job that kills its worker.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any], Callable[[Any], Any]], Iterable[Any]]
 
 # Two folders that share more of a series' images than this hold copies of it, not parts.
 _MAX_SHARED = 0.1
+_SURVEY_FORMAT = 2
 _DIED = "Reading the headers of its files killed a worker, perhaps for lack of memory"
 
 
@@ -82,6 +84,14 @@ def files_of(keys: Iterable[str], store: Store) -> list[SourceFile]:
     return [SourceFile(Path(path), member) for files in lists for path, member in files]
 
 
+def are_unchanged(keys: Iterable[str], store: Store) -> bool:
+    """Whether the files under these keys are still as they were when their headers were read."""
+    return all(
+        files_stamp(file.path for file in files_of([key], store)) == store.get(key)["stamp"]
+        for key in keys
+    )
+
+
 def _is_settled(survey: Survey | None) -> bool:
     """Whether a stored survey can be kept. Not with damage, which the network may have caused."""
     return (
@@ -105,7 +115,7 @@ def _walk_tree(tree: _Tree) -> Iterator[tuple[str, list[Path]]]:
         for path, reason in folder.skipped.items():
             tree.pass_over(path, reason)
         for paths in folder.groups:
-            key = digest(__version__, paths[0].parent, files_stamp(paths))
+            key = digest(__version__, _SURVEY_FORMAT, paths[0].parent, files_stamp(paths))
             tree.surveys[key] = paths[0] if len(paths) == 1 else paths[0].parent
             yield key, paths
 
@@ -125,7 +135,7 @@ def _folders(tree: _Tree) -> Iterable[Folder]:
 
 
 def _gather(tree: _Tree, store: Store) -> None:
-    by_series: dict[tuple[str, str], dict[str, list[Piece]]] = defaultdict(dict)
+    by_series: dict[tuple[str, PatientKeys], dict[str, list[Piece]]] = defaultdict(dict)
     for key, path in tree.surveys.items():
         survey: Survey | None = store.get(key)
         if survey is None:
@@ -135,7 +145,7 @@ def _gather(tree: _Tree, store: Store) -> None:
             tree.pass_over(path, "an empty archive")
         for piece in survey["pieces"]:
             if tree.uid in (None, piece["uid"]):
-                folders = by_series[piece["uid"], piece["patient"]]
+                folders = by_series[piece["uid"], PatientKeys(*piece["patient"])]
                 folders.setdefault(piece["folder"], []).append(piece)
         for rest in survey["remainders"]:
             tree.remainders[rest["folder"]].append(rest)
@@ -200,7 +210,7 @@ def _add_stacks(found: Found, name: str, piece: Piece, strays: list[Remainder]) 
             series=stack["key"],
             series_names=tuple(stack["names"]),
             description=stack["description"],
-            patient=piece["patient"],
+            patient=PatientKeys(*piece["patient"]),
             study_date=date.fromisoformat(stack["study_date"]) if stack["study_date"] else None,
             thickness_mm=stack["thickness_mm"],
             beside_chest=stack["beside_chest"],

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import TypedDict
 
@@ -9,6 +10,7 @@ from LungCADLib.imaging.catalogue.entries import digest
 from LungCADLib.imaging.dicom.headers import FileHeader, read_header
 from LungCADLib.imaging.dicom.series import Series, series_of
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile, list_files
+from LungCADLib.imaging.patients import PatientKeys
 
 # Their scans show part of the lungs, so they make poor priors.
 _BESIDE_CHEST = ("ABDOM", "LIVER", "KIDNEY", "NECK", "CSPINE", "LSPINE", "HEART", "SHOULDER")
@@ -29,10 +31,13 @@ class Stack(TypedDict):
 
 
 class Piece(TypedDict):
-    """The files of one series that lie in one folder. `key` finds their `FileList`."""
+    """The files of one series that lie in one folder. `key` finds their `FileList`.
+
+    `patient` has the fields of `PatientKeys`.
+    """
 
     uid: str
-    patient: str
+    patient: list[str]
     folder: str
     key: str
     stamp: str
@@ -44,6 +49,7 @@ class FileList(TypedDict):
 
     files: list[list[str]]
     images: list[str]
+    stamp: str
 
 
 class Remainder(TypedDict):
@@ -91,7 +97,9 @@ def files_stamp(paths: Iterable[Path]) -> str:
 
 
 def _survey(key: str, files: Sequence[SourceFile], by_folder: bool) -> Surveyed:
-    series: dict[tuple[Path, str, str], list[tuple[SourceFile, FileHeader]]] = defaultdict(list)
+    series: dict[tuple[Path, str, PatientKeys], list[tuple[SourceFile, FileHeader]]] = defaultdict(
+        list
+    )
     rest: dict[Path, list[tuple[SourceFile, FileHeader | None]]] = defaultdict(list)
     with FileOpener() as opener:
         for file in files:
@@ -99,7 +107,7 @@ def _survey(key: str, files: Sequence[SourceFile], by_folder: bool) -> Surveyed:
             is_damaged_zip = not file.member and file.path.suffix.lower() == ".zip"
             folder = file.path if is_damaged_zip else file.location.parent
             if header and header.series:
-                patient = header.series.patient_key
+                patient = header.series.patient_keys
                 group = (folder if by_folder else Path(), header.series.uid, patient)
                 series[group].append((file, header))
             else:
@@ -110,9 +118,11 @@ def _survey(key: str, files: Sequence[SourceFile], by_folder: bool) -> Surveyed:
     def listed(some: Sequence[SourceFile], images: Iterable[str] = ()) -> tuple[str, str]:
         name = f"{key}/{len(lists)}"
         lists[name] = FileList(
-            files=[[str(file.path), file.member] for file in some], images=sorted(images)
+            files=[[str(file.path), file.member] for file in some],
+            images=sorted(images),
+            stamp=files_stamp(file.path for file in some),
         )
-        return name, files_stamp(file.path for file in some)
+        return name, lists[name]["stamp"]
 
     survey = Survey(pieces=[], remainders=[])
     for (folder, uid, patient), headers in series.items():
@@ -125,7 +135,12 @@ def _survey(key: str, files: Sequence[SourceFile], by_folder: bool) -> Surveyed:
         stacks = [_stack(part) for part in series_of(headers).series]
         survey["pieces"].append(
             Piece(
-                uid=uid, patient=patient, folder=str(folder), key=name, stamp=stamp, stacks=stacks
+                uid=uid,
+                patient=list(astuple(patient)),
+                folder=str(folder),
+                key=name,
+                stamp=stamp,
+                stacks=stacks,
             )
         )
     for folder, loose in rest.items():

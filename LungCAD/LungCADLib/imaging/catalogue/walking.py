@@ -58,11 +58,12 @@ def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Folder]:
             yield from walk(path / name, (*above, real))
 
 
-def _data_file(image: Path) -> list[Path]:
+def image_files(image: Path) -> list[Path]:
+    """An image's file and, if that is only a header, its data file."""
     with suppress(InputError, OSError):  # Its worker will say what is wrong.
         if image_suffix(image) in (".mhd", ".nhdr") and (data := TextHeader.read(image).data_path):
-            return [data]
-    return []
+            return [image, data]
+    return [image]
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -80,7 +81,7 @@ def _sorted_out(files: list[Path]) -> Folder:
         elif path.name.lower().endswith(".seg.nrrd"):
             folder.skipped[path] = "a segmentation"
         elif image_suffix(path):
-            folder.images[path] = [path, *_data_file(path)]
+            folder.images[path] = image_files(path)
         elif path.suffix.lower() == ".zip":
             folder.groups.append([path])
         else:

@@ -18,7 +18,7 @@ from LungCADLib.guidelines.facts import Exam, Patient
 from LungCADLib.imaging.catalogue.entries import Entry, Found
 from LungCADLib.tables import Row, read_lines, read_table
 from LungCADLib.workflows.batch.dates import read_dates
-from LungCADLib.workflows.batch.entries import BatchInput, Item
+from LungCADLib.workflows.batch.entries import BatchInput, Item, folder_name
 
 # What each of some paths holds, with names that start from a base folder.
 Finder = Callable[[Sequence[Path], Path], list[Found]]
@@ -49,6 +49,18 @@ def read_input(source: Path) -> Callable[[Finder], BatchInput]:
     if kind_of(source) not in (None, "a folder", "an image", "DICOM", "an archive"):
         raise wrong_kind(source, "a folder of scans, a scan or a CSV list")
     return partial(_find_in_tree, source)
+
+
+def find_one(
+    path: Path, root: Path, series: str | None, name: str | None, find: Finder
+) -> BatchInput:
+    """The scans at `path`, named from `root`, or only one `series`. `name` decides their folder."""
+    (found,) = find([path], root)
+    entries = _chosen(path.name, series or "", found)
+    if name and len(entries) > 1:
+        raise InputError(f"There are {len(entries)} scans; choose one series")
+    place = folder_name(name) if name else ""
+    return BatchInput(_told_apart([Item.of(entry, place=place) for entry in entries]), [])
 
 
 def _find_in_tree(root: Path, find: Finder) -> BatchInput:
@@ -118,13 +130,14 @@ def _find_listed(rows: list[_Listed], base: Path, find: Finder) -> BatchInput:
         Item.of(
             entry,
             id=listed.row.get("id"),
-            patient=listed.row.get("patient") or entry.patient,
+            listed_patient=listed.row.get("patient"),
+            patient=entry.patient.listed_as(listed.row.get("patient")),
             study_date=listed.study_date or entry.study_date,
             settings=listed.settings,
         )
         for listed in rows
         for entry in (
-            _chosen(listed, found_in[listed.path])
+            _chosen(listed.text, listed.row.get("series"), found_in[listed.path])
             if listed.path
             else [Entry(listed.text, problem=listed.problem)]
         )
@@ -139,13 +152,12 @@ def _find_listed(rows: list[_Listed], base: Path, find: Finder) -> BatchInput:
     return BatchInput(_told_apart(items), passed_over)
 
 
-def _chosen(listed: _Listed, found: Found) -> list[Entry]:
-    """The scans that a row stands for. It always gives at least one, if only a failure."""
-    wanted = listed.row.get("series")
+def _chosen(name: str, wanted: str, found: Found) -> list[Entry]:
+    """The scans of one path, or its `wanted` series. There is at least one, if only a failure."""
     if not wanted:
         reasons = "; ".join(dict.fromkeys(other.reason for other in found.passed_over))
         problem = f"It holds no chest CT, only: {reasons}" if reasons else "It is empty"
-        return found.entries or [Entry(listed.text, problem=problem)]
+        return found.entries or [Entry(name, problem=problem)]
     others = [other.entry for other in found.passed_over if other.entry]
     # A spreadsheet may have turned the number 2 into 2.0.
     spellings = {wanted, wanted.removesuffix(".0").removesuffix(",0")}
@@ -154,7 +166,7 @@ def _chosen(listed: _Listed, found: Found) -> list[Entry]:
             return matches
     held = ", ".join(entry.series_names[0] for entry in found.entries[:30] if entry.series)
     problem = f"It has no CT series {wanted}" + (f", only {held}" if held else "")
-    return [Entry(listed.text, problem=problem)]
+    return [Entry(name, problem=problem)]
 
 
 def _told_apart(items: list[Item]) -> list[Item]:

@@ -1,4 +1,4 @@
-"""The hidden folder in which a batch remembers headers and tables between runs."""
+"""The hidden folder in which a batch remembers headers, scans and tables between runs."""
 
 import json
 import os
@@ -14,8 +14,10 @@ from LungCADLib.files import locked, recover_folders, remove_folder
 from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
 from LungCADLib.results.manifest import folder_entries
 
-# It only saves work, so another format starts a new file.
+# No result depends on it, so another format starts a new file.
 _DATABASE = "ledger-1.sqlite"
+# The summary's rows, as far as they are known without opening the results.
+SCANS_KEY = "scans"
 
 
 def scratch_of(out: Path) -> Path:
@@ -37,6 +39,11 @@ class Ledger:
         row = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
         return json.loads(row[0]) if row else None
 
+    def starting_with(self, start: str) -> list[Any]:
+        """The values of all keys that start so, in the order of the keys."""
+        query = "SELECT value FROM facts WHERE key >= ? AND key < ? ORDER BY key"
+        return [json.loads(row[0]) for row in self._database.execute(query, (start, f"{start}~"))]
+
     def update(self, values: Mapping[str, object]) -> None:
         """Store all of them or none."""
         rows = [(key, json.dumps(value, default=str)) for key, value in values.items()]
@@ -45,7 +52,9 @@ class Ledger:
 
 
 @contextmanager
-def open_ledger(out: Path, clear: bool = True) -> Iterator[Ledger]:
+def open_ledger(
+    out: Path, clear: bool = True, wait_seconds: float | None = None
+) -> Iterator[Ledger]:
     """Claim `out` for this run, and with `clear` remove what a killed one has left."""
     folder = out / BATCH_FOLDER
     if out.exists() and not out.is_dir():
@@ -58,7 +67,10 @@ def open_ledger(out: Path, clear: bool = True) -> Iterator[Ledger]:
     # SQLite's own locks fail on some cluster file systems, and ours is enough.
     address = f"file:{quote(os.fsencode(folder / _DATABASE))}?nolock=1"
     try:
-        with locked(folder / "lock", out), closing(sqlite3.connect(address, uri=True)) as database:
+        with (
+            locked(folder / "lock", out, wait_seconds),
+            closing(sqlite3.connect(address, uri=True)) as database,
+        ):
             ledger = Ledger(out, database)
             if clear:
                 remove_folder(ledger.scratch)

@@ -2,28 +2,38 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from LungCADLib.errors import InputError
+from LungCADLib.findings.doubt import listed
 from LungCADLib.imaging.catalogue.entries import digest
-from LungCADLib.imaging.catalogue.finding import files_of
+from LungCADLib.imaging.catalogue.finding import are_unchanged, files_of
 from LungCADLib.imaging.catalogue.survey import files_stamp
-from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, write_file_list
-from LungCADLib.results.folder import read_findings
-from LungCADLib.results.manifest import folder_entries, is_reviewed, is_whole, revision
+from LungCADLib.imaging.catalogue.walking import image_files
+from LungCADLib.imaging.dicom.sources import FILE_LIST_ENDING, read_file_list, write_file_list
+from LungCADLib.imaging.patients import are_different_patients
+from LungCADLib.jobs.process import Failure
+from LungCADLib.results.folder import CT_FILE, NODULES_FILE, read_analysis
+from LungCADLib.results.history import StoredExam, best_first
+from LungCADLib.results.manifest import changed_files, file_digest, folder_entries
 from LungCADLib.workflows.batch.entries import Item, Outcome
-from LungCADLib.workflows.batch.history import Histories
 from LungCADLib.workflows.batch.ledger import Ledger
-from LungCADLib.workflows.batch.task import Receipt, Task, read_receipt
-from LungCADLib.workflows.job import Request
+from LungCADLib.workflows.batch.memory import Memory
+from LungCADLib.workflows.batch.task import RECEIPT_FILE, NoChest, Receipt, Task, read_receipt
+from LungCADLib.workflows.batch.turns import Turns
+from LungCADLib.workflows.job import Known, Request
 
-_EARLIER_FAILED = "It was not compared with the patient's latest earlier scan, which failed."
+# No patient has more earlier exams that matter, and an anonymiser may have given all one ID.
+_MOST_EXAMS = 20
 
 
 class Plan:
-    """The state of a batch. `start` and `settle` give the tasks that can now run.
+    """The state of a run. `start` and `settle` give the tasks that can now run.
 
-    `outcomes` are by result folder.
+    `outcomes` are by result folder. `departed` are other exams of these patients whose scans are
+    not in this input: a new earlier exam may change their comparison.
     """
 
     def __init__(
@@ -32,30 +42,49 @@ class Plan:
         request: Request,
         versions: dict[str, str],
         ledger: Ledger,
+        memory: Memory,
         priors: bool,
         on_cluster: bool,
     ) -> None:
-        self.total = len(items)
+        self._request, self._versions, self._on_cluster = request, versions, on_cluster
+        self._ledger, self._memory, self._priors = ledger, memory, priors
+        memory.remember(item for item in items if memory.exam(item.folder))
+        self.departed = self._other_exams(items) if priors else {}
+        self._items = [*items, *self.departed.values()]
+        self.total = len(self._items)
         self.outcomes: dict[str, Outcome] = {}
-        self._items, self._request, self._on_cluster = items, request, on_cluster
-        self._versions, self._ledger = versions, ledger
-        self._histories = Histories(items if priors else (), self.outcomes)
-        self._priors = priors
-        self._stamps: dict[str, str] = {}
+        self._turns = Turns(self._items if priors else (), self.outcomes)
+
+    @property
+    def revisited(self) -> list[Item]:
+        """The departed scans that there is something to say about."""
+        outcomes = ((item, self.outcomes.get(folder)) for folder, item in self.departed.items())
+        return [item for item, said in outcomes if said and (said.state != "kept" or said.message)]
 
     def start(self) -> list[tuple[Item, Task]]:
-        return self._tasks(item for item in self._items if not self._histories.waits(item))
+        return self._tasks(item for item in self._items if not self._turns.waits(item))
 
-    def settle(self, item: Item, outcome: Outcome) -> list[tuple[Item, Task]]:
+    def settle(self, item: Item, failure: Failure | None) -> list[tuple[Item, Task]]:
+        if isinstance(failure, NoChest):
+            item = replace(item, beside_chest=True)
+        outcome = Outcome("failed", failure.message) if failure else Outcome("analysed")
         return self._tasks(self._record(item, outcome))
 
+    def _other_exams(self, items: Sequence[Item]) -> dict[str, Item]:
+        known, here = self._memory.items, {item.folder for item in items}
+        return {
+            name: known[name]
+            for patient in {item.patient for item in items}
+            for exam in self._memory.history.of(patient)
+            if (name := exam.folder.name) not in here and name in known and not exam.problem
+        }
+
     def _record(self, item: Item, outcome: Outcome) -> list[Item]:
-        if outcome.state != "failed":
-            prior, latest_failed = self._histories.prior(item)
-            why = self._histories.why_no_prior(item) if self._priors else "Priors were switched off"
-            outcome = Outcome(outcome.state, _EARLIER_FAILED * latest_failed, "" if prior else why)
-        self.outcomes[item.folder] = outcome
-        return self._histories.released_by(item)
+        if outcome.state != "kept":
+            self._memory.remember([item], failed=outcome.state == "failed")
+        why = self._turns.why_no_prior(item) if self._priors else "Priors were switched off"
+        self.outcomes[item.folder] = replace(outcome, no_prior=why)
+        return self._turns.released_by(item)
 
     def _tasks(self, items: Iterable[Item]) -> list[tuple[Item, Task]]:
         tasks, ready = [], deque(items)
@@ -69,35 +98,60 @@ class Plan:
         return tasks
 
     def _step(self, item: Item) -> Task | Outcome:
-        if item.problem:
+        request, exam = self._request_for(item), self._memory.exam(item.folder)
+        if item.problem and not (exam and exam.signed):
             return Outcome("failed", item.problem)
-        prior, _ = self._histories.prior(item)
-        request = self._request_for(item, prior)
-        # Where the files lie does not matter: models count by their versions.
-        settings = {name: value for name, value in request if not isinstance(value, Path)}
-        del settings["overwrite"]
-        given = filter(None, (request.marks, request.lobes))  # Either may be a folder.
-        settings["files"] = files_stamp(file for path in given for file in (path, *path.glob("*")))
-        stamp = digest(item.stamp, settings, self._versions, prior and self._stamps[prior.folder])
-        self._stamps[item.folder] = stamp
+        earlier = self._memory.history.before(item.facts)[:_MOST_EXAMS] if self._priors else []
+        receipt, wanted = read_receipt(request.out), self._receipt_for(item, request, earlier)
+        is_departed = item.folder in self.departed
+        if item.file_keys and not (is_departed or item.problem):
+            self._list_files(item, request.scan)
 
-        wanted = Receipt(stamp=stamp)
-        if request.prior:
-            review = revision(request.prior) if is_reviewed(request.prior) else ""
-            wanted = Receipt(stamp=stamp, prior=request.prior.name, prior_review=review)
-        if item.file_keys:  # Also for a result that stands, whose scan may have been moved.
-            write_file_list(request.scan, files_of(item.file_keys, self._ledger))
-
-        receipt = read_receipt(request.out)
-        if receipt and _stands(request.out, receipt, wanted):
-            return Outcome("kept")
-        is_foreign = not receipt and request.out.is_dir() and folder_entries(request.out)
-        if is_foreign and not request.overwrite:
+        if exam and (receipt or exam.signed):
+            has_news = not receipt or receipt.history != wanted.history or receipt.try_again
+            missed = _missed_exam(exam, earlier) if has_news else ""
+            if is_departed:
+                if exam.reviewed or not (has_news and self._is_at_hand(item)):
+                    return Outcome("kept", missed)
+            elif kept := self._kept(exam, has_news or not receipt or receipt.stamp != wanted.stamp):
+                return Outcome("kept", " ".join(filter(None, (kept.message, missed, item.problem))))
+        elif _is_foreign(request.out) and not request.overwrite:
             message = f"{item.folder} was not written by a batch; move it, or give --overwrite"
             return Outcome("failed", message)
-        return Task(request, wanted, self._versions if self._on_cluster else None)
 
-    def _request_for(self, item: Item, prior: Item | None) -> Request:
+        if own := self._kept_prior(exam, item):
+            earlier = best_first([*earlier, own], item.facts)
+            wanted = wanted.model_copy(update={"prior": receipt.prior if receipt else ""})
+        known = Known(earlier, item.known_facts)
+        return Task(request, known, wanted, self._versions if self._on_cluster else None)
+
+    def _kept(self, exam: StoredExam, is_outdated: bool) -> Outcome | None:
+        """The outcome of a result that stands. A signed one always does."""
+        changed, overwrite = changed_files(exam.folder), self._request.overwrite
+        note = f"Changed or damaged since: {listed(sorted(changed))}." if changed else ""
+        if exam.signed:
+            return Outcome("kept", note)
+        is_edited = changed == {NODULES_FILE} and _opens(exam.folder)
+        if is_outdated and (exam.reviewed or is_edited) and not overwrite:
+            reason = "It holds a reader's work, so it is kept as it was made."
+            return Outcome("kept", f"{reason} {note}".strip())
+        drops_prior = overwrite and not self._priors and exam.prior
+        is_sound = not changed or is_edited or (exam.reviewed and not overwrite)
+        return Outcome("kept", note) if is_sound and not (is_outdated or drops_prior) else None
+
+    def _kept_prior(self, exam: StoredExam | None, item: Item) -> StoredExam | None:
+        """The prior of the result that is to be replaced, so that no comparison is ever lost.
+
+        It is given up only on request, or once a list says that it is another patient's.
+        """
+        own = exam and exam.kept_prior
+        if not own or (self._request.overwrite and not self._priors):
+            return None
+        receipt = read_receipt(own.folder)
+        source = self._memory.exam(receipt.prior) if receipt and receipt.prior else None
+        return None if are_different_patients((source or own).patient, item.patient) else own
+
+    def _request_for(self, item: Item) -> Request:
         # Given its folder, a worker would read the headers of every series there.
         file_list = self._ledger.folder / "series" / f"{item.folder}{FILE_LIST_ENDING}"
         fields: dict[str, object] = {
@@ -108,21 +162,63 @@ class Plan:
         for name, value in item.settings.items():
             is_facts = isinstance(value, dict)
             fields[name] = (
-                getattr(self._request, name).model_copy(update=value) if is_facts else value
+                getattr(self._request, name).model_copy(update=value) if is_facts else Path(value)
             )
-        if prior and prior.study_date and item.study_date:
-            interval_days = (item.study_date - prior.study_date).days
-            fields |= {"prior": self._ledger.out / prior.folder, "interval_days": interval_days}
         return self._request.model_copy(update=fields)
 
+    def _receipt_for(self, item: Item, request: Request, earlier: Sequence[StoredExam]) -> Receipt:
+        # Where the files lie does not matter: models count by their versions.
+        settings = {name: value for name, value in request if not isinstance(value, Path)}
+        del settings["overwrite"]
+        given = filter(None, (request.marks, request.lobes))  # Either may be a folder.
+        settings["files"] = files_stamp(file for path in given for file in (path, *path.glob("*")))
+        return Receipt(
+            stamp=digest(item.stamp, item.known_facts, settings, self._versions),
+            files=item.stamp,
+            file_count=len(files_of(item.file_keys, self._ledger)),
+            history=digest(*map(_state_of, earlier)) if earlier else "",
+        )
 
-def _stands(folder: Path, receipt: Receipt, wanted: Receipt) -> bool:
-    if receipt.stamp != wanted.stamp or not is_whole(folder):
-        return False
-    try:
-        findings = read_findings(folder)
-    except (InputError, OSError):
-        return False
-    # A better comparison is not worth a clinician's review.
-    comparison_stands = not receipt.try_again and receipt.prior_review == wanted.prior_review
-    return comparison_stands or findings.reviewed
+    def _is_at_hand(self, item: Item) -> bool:
+        """Whether a scan that is not in this input still lies where it did, unchanged."""
+        if item.path:
+            return files_stamp(image_files(item.path)) == item.stamp
+        return bool(item.file_keys) and are_unchanged(item.file_keys, self._ledger)
+
+    def _list_files(self, item: Item, path: Path) -> None:
+        """Note where a series' files are, also for a result that stands: they may have moved."""
+        files = files_of(item.file_keys, self._ledger)
+        with suppress(InputError, OSError):
+            if read_file_list(path) == files:
+                return
+        write_file_list(path, files)
+
+
+def _state_of(exam: StoredExam) -> list[object]:
+    """All of an earlier exam that a comparison depends on. Its outlines may be edited in place."""
+    state: list[object] = [exam.content, exam.scan.study_date]
+    with suppress(OSError):
+        state += [file_digest(exam.folder / NODULES_FILE), (exam.folder / CT_FILE).stat().st_size]
+    return state
+
+
+def _missed_exam(exam: StoredExam, earlier: Sequence[StoredExam]) -> str:
+    """A note if a result that stands was made without the patient's latest earlier exam."""
+    latest = earlier[0].scan.study_date if earlier else None
+    used = exam.prior and exam.prior.study_date
+    if not latest or (exam.prior and (used or latest) >= latest):
+        return ""
+    remedy = "Compare them in Slicer" if exam.reviewed else "Give its scan to the batch again"
+    return f"It is not compared with the exam of {latest}, which came later. {remedy}."
+
+
+def _is_foreign(folder: Path) -> bool:
+    """Whether a folder holds something that no batch wrote. Emptied files hold nothing."""
+    has_content = folder.is_dir() and any(path.stat().st_size for path in folder_entries(folder))
+    return has_content and not (folder / RECEIPT_FILE).exists()
+
+
+def _opens(folder: Path) -> bool:
+    with suppress(InputError, OSError):
+        return bool(read_analysis(folder))
+    return False

@@ -1,37 +1,28 @@
 """A folder of results as cases to read. A case's state is what its own folder holds."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
-from LungCADLib.guidelines.facts import Category
 from LungCADLib.guidelines.lung_rads import rank, rate_nodule
-from LungCADLib.imaging.dicom.sources import (
-    FILE_LIST_ENDING,
-    SourceFile,
-    list_files,
-    read_file_list,
-)
+from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.results.folder import SR_FILE, read_analysis, read_findings, read_source
+from LungCADLib.results.folder import read_analysis, read_findings, read_source
+from LungCADLib.results.history import result_folders, stored_identity
 from LungCADLib.results.manifest import FINDINGS_FILE, revision
-from LungCADLib.review.identity import Identity, read_identity
+from LungCADLib.review.identity import Identity
 from LungCADLib.review.listing import left_to_do
 from LungCADLib.tables import Row, read_table
-from LungCADLib.workflows.batch.summary import SUMMARY_FILE
+from LungCADLib.workflows.batch.summary import SUMMARY_FILE, rated_today
 
 ReviewState = Literal["unread", "started", "done", "signed", "damaged", "failed"]
-MAX_FOLDERS = 50_000
-_FILES_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -79,14 +70,10 @@ def read_worklist(root: Path) -> list[Case]:
     """
     cases, summary = [], _batch_summary(root)
     names = {".": root.name} | {row.get("folder"): row.get("scan") for row in summary}
-    for count, (parent, folders, files) in enumerate(os.walk(root)):
-        if count > MAX_FOLDERS:
-            raise InputError(f"{root} has over {MAX_FOLDERS:,} folders; choose that of the results")
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        if FINDINGS_FILE in files:
-            name = Path(parent).relative_to(root).as_posix()
-            cases.append(read_case(Path(parent), names.get(name, name)))
-    if not cases:
+    for folder in result_folders(root):
+        name = folder.relative_to(root).as_posix()
+        cases.append(read_case(folder, names.get(name, name)))
+    if not cases and not (root / BATCH_FOLDER).is_dir():
         raise InputError(f"{root} holds no result of LungCAD: there is no {FINDINGS_FILE} under it")
     found = {case.folder for case in cases}
     for row in summary:
@@ -106,7 +93,7 @@ def read_case(folder: Path, name: str) -> Case:
     if findings.reviewed and not left_to_do(findings):
         state = "signed" if findings.signed else "done"
     count, category = len(findings.nodules), findings.conclusion.lung_rads
-    identity = _identity(folder, findings)
+    identity = stored_identity(folder, findings.scan)
     return Case(folder, name, state, count, category, "", identity, _urgency(findings))
 
 
@@ -127,35 +114,19 @@ def next_case(cases: Sequence[Case], current: Path | None) -> Case | None:
 
 
 def _urgency(findings: Findings) -> tuple[float, ...]:
-    """The likely category, and then the highest, growth and size. Dense lung counts as a 4B."""
-    nodules, conclusion = findings.nodules, findings.conclusion
-    by_size = [rate_nodule(nodule.size).category for nodule in nodules]  # Under any guideline.
-    highest = max(
-        (rank(nodule.lung_rads or own) for nodule, own in zip(nodules, by_size, strict=True)),
-        default=0,
-    )
-    likely = (conclusion.likely_lung_rads or "").removesuffix("S")
-    first = rank(cast(Category, likely)) if likely else highest
+    """How soon the exam's next step is due, then its highest category, growth and size.
+
+    The first counts what is still open, such as a lost nodule or an incomplete exam.
+    """
+    nodules = findings.nodules
+    # A nodule has a category by its size under any guideline.
+    categories = (nodule.lung_rads or rate_nodule(nodule.size).category for nodule in nodules)
     return (
-        max(first, rank("4B")) if findings.opacities else first,
-        highest,
+        rated_today(findings).urgency,
+        max(map(rank, categories), default=0),
         any(nodule.change in ("new", "growing") for nodule in nodules),
         max((nodule.size.mean_mm for nodule in nodules), default=0),
     )
-
-
-def _identity(folder: Path, findings: Findings) -> Identity:
-    """From the result's own SR or, without one, from the first files of its CT."""
-    scan = findings.scan
-    if (folder / SR_FILE).exists() and (identity := read_identity(SourceFile(folder / SR_FILE))):
-        return identity
-    with suppress(InputError, OSError):
-        path = read_source(folder)[0]
-        files = read_file_list(path) if path.name.endswith(FILE_LIST_ENDING) else list_files(path)
-        for file in islice(files, _FILES_TRIED if scan.series_uid else 0):
-            if (identity := read_identity(file)) and identity.series_uid == scan.series_uid:
-                return identity
-    return Identity(study_date=scan.study_date)
 
 
 def _batch_summary(root: Path) -> list[Row]:
