@@ -70,7 +70,7 @@ def test_a_dominant_mass_among_patches_stays_4b(marks):
 
 
 def test_consolidations_of_like_size_are_listed_first_and_ask_for_a_look():
-    findings = exam(*patches(12), streak(50, 40), streak(51, 34))
+    findings = exam(*patches(12), ball(50, 45, solid_mm=40), streak(51, 34))
     conclusion = findings.conclusion
     assert (conclusion.lung_rads, conclusion.likely_lung_rads) == ("4B", "0")
     assert conclusion.look_at[:3] == ("infection", "N50", "N51")

@@ -12,7 +12,6 @@ from LungCADLib.findings.proposals import with_proposals
 from LungCADLib.findings.timeline import earlier_visits
 from LungCADLib.findings.types import Findings, Nodule
 from LungCADLib.guidelines.advice import THREE_MONTHS_DAYS
-from LungCADLib.guidelines.size import LARGEST_NODULE_MM
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.metastases import Metastases
 from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
@@ -58,23 +57,20 @@ def _could_be_patch(nodule: Nodule, findings: Findings) -> bool:
 
 
 def _like_tumours(marks: Sequence[Nodule], findings: Findings) -> set[str]:
-    """The sure marks that look more like a cancer than like a patch.
+    """The sure, solid marks that look more like a cancer than like a patch.
 
-    Those are a round solid mass, and a large solid nodule that dominates all the other marks.
+    Those are a large round one, and one that dominates all the other marks. A part-solid mark never
+    is, however large: consolidation with ground glass around it is what a pneumonia looks like.
     """
-    round_masses = {
-        mark.id for mark in marks if mark.size.solid_mm >= _ROUND_MASS_MM and _is_round(mark)
-    }
+    solid = [mark for mark in marks if mark.density == "solid" and not is_doubtful(mark, findings)]
+    ids = {mark.id for mark in solid if mark.size.mean_mm >= _ROUND_MASS_MM and _is_round(mark)}
     # A rejected mark still counts here, so that rejecting one does not promote the next.
-    others = [mark for mark in (*marks, *findings.rejected) if mark.id not in round_masses]
-    dominant = set()
-    if others:
-        largest, *rest = sorted(others, key=lambda mark: -mark.size.solid_mm)
-        least_mm = _DOMINANT_SOLID_MM if largest.density == "solid" else LARGEST_NODULE_MM
-        next_mm = rest[0].size.solid_mm if rest else 0
-        if largest.size.solid_mm >= max(least_mm, _DOMINANCE * next_mm):
-            dominant.add(largest.id)
-    return (round_masses | dominant) & {m.id for m in marks if not is_doubtful(m, findings)}
+    others = [mark for mark in (*marks, *findings.rejected) if mark.id not in ids]
+    for mark in solid:
+        next_mm = max((other.size.solid_mm for other in others if other is not mark), default=0)
+        if mark.size.mean_mm >= max(_DOMINANT_SOLID_MM, _DOMINANCE * next_mm):
+            ids.add(mark.id)
+    return ids
 
 
 def _infection(patchy: Sequence[Nodule], findings: Findings) -> Infection | None:
