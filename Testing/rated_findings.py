@@ -1,6 +1,5 @@
 """Findings made of numbers alone, for tests of the rules."""
 
-import math
 from datetime import datetime
 
 from LungCADLib.findings.decisions import Decision
@@ -8,6 +7,7 @@ from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Calipers
 from LungCADLib.findings.types import Findings, Nodule, Place, PriorImages, ScanFacts
 from LungCADLib.followup.comparison import as_earlier
+from LungCADLib.geometry.ball import ball_volume_mm3
 from LungCADLib.guidelines.facts import Exam, Patient
 from LungCADLib.other_findings.dense_lung import Opacity
 
@@ -40,12 +40,12 @@ def ball(number, mm, confidence=0.9, solid_mm=None, proposed=(), **decision):
         in_prior=Place(center_lps_mm=center, covered=True, sure=True),
         long_axis_mm=mm,
         short_axis_mm=mm,
-        volume_mm3=math.pi / 6 * mm**3,
+        volume_mm3=ball_volume_mm3(mm),
         equivalent_diameter_mm=mm,
         mean_hu=0,
         density="solid" if solid_mm is None else "part-solid" if solid_mm else "non-solid",
-        solid_volume_mm3=math.pi / 6 * core_mm**3,
-        dense_volume_mm3=math.pi / 6 * core_mm**3,
+        solid_volume_mm3=ball_volume_mm3(core_mm),
+        dense_volume_mm3=ball_volume_mm3(core_mm),
         solid_part=calipers(core_mm) if core_mm else None,
         axial=calipers(mm),
         largest=None,

@@ -5,6 +5,7 @@ from LungCADLib.analysis.pipeline import Settings, analyze
 from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks
 from LungCADLib.findings.caveats import NO_MARKS
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.imaging.phantom import WALL_MASS, NoduleSpec, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
@@ -32,7 +33,7 @@ def test_each_kind_of_nodule_is_found_and_measured(phantom, phantom_analysis):
     findings = phantom_analysis.findings
     for truth in phantom.nodules:
         nodule = found_at(findings, truth.center_lps_mm, truth.diameter_mm)
-        diameter_mm = np.cbrt(6 / np.pi * truth.mask.volume_mm3)
+        diameter_mm = ball_diameter_mm(truth.mask.volume_mm3)
         assert nodule.equivalent_diameter_mm == pytest.approx(diameter_mm, abs=1.2)
         assert nodule.density == truth.density
         assert nodule.side == ("left" if truth.center_lps_mm[0] > 0 else "right")
@@ -61,6 +62,15 @@ def test_no_marks_is_never_said_without_a_warning(phantom_scan):
     assert not findings.nodules
     assert NO_MARKS in findings.warnings
     assert findings.weak_marks
+
+
+def test_lungs_that_a_narrow_field_cuts_at_the_sides_get_no_routine_advice():
+    volume = chest_phantom(seed=1, nodules=[], spacing_mm=(2, 1, 1)).volume
+    middle = volume.grid.shape[2] // 2
+    narrow = volume.cropped((slice(None), slice(None), slice(middle - 90, middle + 90)))
+    findings = analyze(Scan(narrow, "narrow", 2), Settings(threshold=1)).findings
+    assert (findings.scan.whole_lungs, findings.conclusion.likely_lung_rads) == (False, "0")
+    assert "cut off at the side" in findings.warnings[0]
 
 
 def test_two_marks_on_one_nodule_give_one_outline(phantom):

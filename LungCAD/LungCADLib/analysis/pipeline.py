@@ -203,12 +203,10 @@ def _finished(scan: Scan, analysis: Analysis, chest: Chest | None) -> Analysis:
             for nodule in analysis.findings.nodules
             if nodule.density == "solid" or nodule.kind != "mass"
         ]
-        organs = getattr(chest, "organs", {})
-        analysis = replace(
-            analysis, organs={name: organs[name] for name in ORGANS if name in organs}
-        )
+        kept = {name: mask for name, mask in chest.organs.items() if name in ORGANS}
+        analysis = replace(analysis, organs=kept)
         images = ChestImages(
-            scan, chest.hu, chest.lungs.by_side, analysis.lobes, organs, chest.opaque, nodules
+            scan, chest.hu, chest.lungs.by_side, analysis.lobes, chest.organs, chest.opaque, nodules
         )
         for kind in OTHER_KINDS:
             for other, mask in kind.find(images):

@@ -132,10 +132,5 @@ def _is_more_solid(earlier: Measured, now: Measured) -> bool:
     return denser or now.size.solid_mm > earlier.size.solid_mm
 
 
-def ball_mm(volume_mm3: float) -> float:
-    """The diameter of a ball of this volume."""
-    return math.cbrt(6 / math.pi * volume_mm3)
-
-
 def _sign(difference: float, noise: float) -> int:
     return (difference >= noise) - (difference <= -noise)
