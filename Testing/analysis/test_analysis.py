@@ -66,8 +66,8 @@ def test_no_marks_is_never_said_without_a_warning(phantom_scan):
 
 def test_lungs_that_a_narrow_field_cuts_at_the_sides_get_no_routine_advice():
     volume = chest_phantom(seed=1, nodules=[], spacing_mm=(2, 1, 1)).volume
-    middle = volume.grid.shape[2] // 2
-    narrow = volume.cropped((slice(None), slice(None), slice(middle - 90, middle + 90)))
+    depth, height, width = volume.grid.shape
+    narrow = volume.cropped(np.s_[0:depth, 0:height, width // 2 - 90 : width // 2 + 90])
     findings = analyze(Scan(narrow, "narrow", 2), Settings(threshold=1)).findings
     assert (findings.scan.whole_lungs, findings.conclusion.likely_lung_rads) == (False, "0")
     assert "cut off at the side" in findings.warnings[0]

@@ -61,7 +61,7 @@ def analyze(
             Setting("marks"), " joins a search, so it can't be given with ", Setting("at")
         )
     analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
-    assessor = Assessor(scan, Anatomy.of(analysis), models)
+    assessor = Assessor(scan, Anatomy.of(analysis), models, analysis.findings.known_patient)
     if chest and models.detector:
         analysis = _with_marks(analysis, chest, imported, assessor, stages)
     else:
