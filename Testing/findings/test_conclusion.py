@@ -211,7 +211,7 @@ def test_an_incomplete_exam_does_not_put_off_a_suspicious_nodule():
 
 def test_an_incomplete_exam_applies_no_proposal():
     conclusion = exam(ball(1, 16, proposed=("calcified",)), incomplete="infection").conclusion
-    assert ("the nodules are 4B" in conclusion.rule, conclusion.look_at) == (True, ("N1",))
+    assert ("would be Lung-RADS 4B" in conclusion.rule, conclusion.look_at) == (True, ("N1",))
     assert "biopsy" in conclusion.advice
 
 

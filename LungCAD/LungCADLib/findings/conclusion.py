@@ -51,10 +51,17 @@ def conclude(findings: Findings, ratings: Ratings) -> Conclusion:
         conclusion = _plain(findings, expected)
 
     # What is doubtful comes before a routine exam, and after any that is sure to need follow-up.
-    urgencies = (min(highest.urgency, Urgency.WITHIN_A_YEAR), *(gap.urgency for gap in left_open))
+    urgencies = [min(highest.urgency, Urgency.WITHIN_A_YEAR), *(gap.urgency for gap in left_open)]
+    advice = [conclusion.advice]
+    if findings.metastases in findings.reported_other_findings:
+        work_up = ": consider a work-up" * (conclusion.urgency < Urgency.WORK_UP)
+        advice.append(f"The nodules look like metastases{work_up}.")
+        urgencies.append(Urgency.WORK_UP)
+    if findings.exam.other_finding:
+        advice.append("Manage the other finding as it requires.")
     return conclusion.model_copy(
         update={
-            "advice": " ".join(filter(None, (conclusion.advice, *_further_advice(findings)))),
+            "advice": " ".join(advice).strip(),
             "deciding_id": _deciding_id(advised),
             "due_date": _months_after(findings.scan.study_date, conclusion.due_months),
             "urgency": max(conclusion.urgency, *urgencies),
@@ -203,8 +210,8 @@ def _leads(findings: Findings, sure: Advised) -> bool:
 def _category_zero(findings: Findings, why: Advice, nodules: Advice) -> Advice:
     """The advice for what makes the exam incomplete, with that for its suspicious nodules."""
     text, rule = why.text, why.rule
-    if nodules.category:
-        rule += f" By themselves, the nodules are {nodules.category}."
+    if nodules.category not in (None, "1"):
+        rule += f" The nodules alone would be Lung-RADS {nodules.category}."
     urgent = nodules.urgency >= Urgency.WITHIN_THREE_MONTHS
     # A CT in 1 to 3 months is also the follow-up of a 4A.
     if urgent and not (nodules.category == "4A" and why.months):
@@ -257,14 +264,6 @@ def _open(
         due_months=due_months,
         urgency=expected.urgency,
     )
-
-
-def _further_advice(findings: Findings) -> list[str]:
-    like_metastases = findings.metastases in findings.reported_other_findings
-    return [
-        "The nodules look like metastases: consider a work-up for them." * like_metastases,
-        "Manage the other finding as it requires." * findings.exam.other_finding,
-    ]
 
 
 def _suggesting_s(findings: Findings) -> tuple[str, ...]:

@@ -339,9 +339,9 @@ class Findings(Frozen):
     lobe_sources: dict[Side, Literal["fissures", "position", "segmentation"]] = Field(default={})
     opacities: tuple[Opacity, ...] = ()
     infection: Infection | None = None
+    metastases: Metastases | None = None
     emphysema: Emphysema | None = None
     coronary_calcium: CoronaryCalcium | None = None
-    metastases: Metastases | None = None
     weak_marks: tuple[WeakMark, ...] = ()
     detector_marks: tuple[WeakMark, ...] = ()
     prior: Prior | None = None

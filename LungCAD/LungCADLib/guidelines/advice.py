@@ -41,7 +41,6 @@ class History:
     category: Category | None = None
     # Beyond measurement noise since the prior, by any measure or by a clinician's word.
     growing: bool = False
-    crept_mm: float = 0.0
     # How long it has been known, and how long it has gone without growth.
     known_days: int = 0
     stable_days: int = 0

@@ -11,7 +11,7 @@ class Metastases(OtherFinding):
     """
 
     kind = "metastases"
-    title = "Like metastases"
+    title = "Possible metastases"
     code = "SCT^27925004^Nodule"
     color = (1.0, 0.35, 0.25)
 
