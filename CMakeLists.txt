@@ -7,7 +7,7 @@ set(EXTENSION_HOMEPAGE "https://github.com/LungCAD/SlicerLungCAD")
 set(EXTENSION_CONTRIBUTORS "The LungCAD maintainers")
 set(EXTENSION_DESCRIPTION "Finds, outlines and measures lung nodules on chest CT, and fuses readers' contours. Research software, not a medical device.")
 set(EXTENSION_ICONURL "https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/LungCAD/Resources/Icons/LungCAD.png")
-set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/Resources/Screenshots/review.png https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/Resources/Screenshots/fusion.png")
+set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/docs/images/review.png https://raw.githubusercontent.com/LungCAD/SlicerLungCAD/main/docs/images/fusion.png")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)

@@ -52,11 +52,6 @@ class Lungs:
         return Mask(self.right.voxels | self.left.voxels, self.grid)
 
     @property
-    def are_whole(self) -> bool:
-        """Whether the scan holds them from apex to base."""
-        return not {"top", "bottom"} & set(self.cut_at)
-
-    @property
     def by_side(self) -> dict[Side, Mask]:
         return {"right": self.right, "left": self.left}
 

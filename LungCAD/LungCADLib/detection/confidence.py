@@ -4,7 +4,7 @@ Each known thing is a clue. Training fits a curve for each clue, and the curves'
 the logit of the confidence. So a card shows plainly what each clue counts for.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from LungCADLib.anatomy.chest_labels import ChestLabels
 from LungCADLib.detection.proposals import Proposal
-from LungCADLib.geometry.volume import Volume
 
 # The chest network's voxels are too coarse to tell whether anything smaller is a mass.
 MIN_MASS_MM = 20
@@ -37,32 +36,39 @@ class Confidence:
         )
 
 
-def place_clues(proposal: Proposal, labels: ChestLabels, slice_mm: float) -> dict[str, float]:
-    """All the clues but the judge's. Most are the chest network's classes within the proposal.
+def place_clues(
+    proposals: Sequence[Proposal], labels: ChestLabels, slice_mm: float
+) -> dict[str, np.ndarray]:
+    """All the clues but the judge's, with a value for each proposal.
 
-    A chest network that knows no organs gives 0 for them.
+    Most are the chest network's classes within the proposal. One that knows no organs gives 0
+    for them.
     """
-    size_mm, grid = proposal.diameter_mm, labels.hu.grid
-    middle, nearby = (
-        grid.box_around(proposal.center_lps_mm, reach_mm)
-        for reach_mm in (max(0.25 * size_mm, 3), 0.5 * size_mm + 4)
-    )
+    grid, lung = labels.hu.grid, labels.lung.voxels
 
-    def share(*chances: Volume | None) -> float:
-        parts = [chance.voxels[middle] for chance in chances if chance]
-        return min(sum(float(part.sum()) / max(part.size, 1) for part in parts), 1)
+    def any_of(*names: str) -> np.ndarray:
+        return sum(
+            (labels.organs[name].voxels for name in names if name in labels.organs), 0 * lung
+        )
 
-    organs, is_large = labels.organs, size_mm >= MIN_MASS_MM
+    blood, others = any_of("heart", "aorta", "vessels"), any_of("abdomen", "bone", "airways")
+    classes = np.stack([lung, labels.mass.voxels, blood, others], -1)
+    sizes_mm = np.array([proposal.diameter_mm for proposal in proposals])
+    centers = np.reshape([proposal.center_lps_mm for proposal in proposals], (-1, 3))
+    middles = [classes[box] for box in grid.boxes_around(centers, np.maximum(sizes_mm / 4, 3))]
+    shares = [part.sum((0, 1, 2)) / max(part[..., 0].size, 1) for part in middles]
+    in_lung, in_mass, in_blood, in_others = np.reshape(shares, (-1, 4)).clip(max=1).T
+    nearby = [lung[box].max(initial=0) for box in grid.boxes_around(centers, sizes_mm / 2 + 4)]
     return {
-        "proposer": proposal.logit,
-        "diameter_mm": size_mm,
-        "slice_mm": slice_mm,
-        "lung": share(labels.lung),
-        "lung_nearby": float(labels.lung.voxels[nearby].max(initial=0)),
-        "mass": share(labels.mass) * is_large,
-        "small_mass": share(labels.mass) * (not is_large),
-        "blood": share(*map(organs.get, ("heart", "aorta", "vessels"))),
-        "other_organ": share(*map(organs.get, ("abdomen", "bone", "airways"))),
+        "proposer": np.array([proposal.logit for proposal in proposals]),
+        "diameter_mm": sizes_mm,
+        "slice_mm": np.full(len(proposals), slice_mm),
+        "lung": in_lung,
+        "lung_nearby": np.array(nearby),
+        "mass": in_mass * (sizes_mm >= MIN_MASS_MM),
+        "small_mass": in_mass * (sizes_mm < MIN_MASS_MM),
+        "blood": in_blood,
+        "other_organ": in_others,
     }
 
 

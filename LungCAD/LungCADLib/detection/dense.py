@@ -74,7 +74,15 @@ class DenseDetector:
     def judged(self, volume: Volume, chest: Chest, stage: Timer) -> list[Suspect]:
         """The places that were worth the judge's look, each with all its clues."""
         with stage("candidates"):
-            waiting = _distinct(self._suspects(volume, chest))
+            proposals = self._proposals(volume, chest)
+            slice_mm = float(volume.reoriented().grid.spacing_mm[0])
+            clues = place_clues(proposals, chest.labels, slice_mm)
+            # The judge mostly agrees with the proposer, whose logit stands in for its vote.
+            hopes = self.confidence.logit(clues | {"judge": clues["proposer"]})
+            waiting = (
+                Suspect(proposals[row], {name: float(clues[name][row]) for name in clues})
+                for row in _distinct_rows(proposals, hopes)
+            )
         judged: list[Suspect] = []
         logits: list[float] = []
         with stage("classifying"):
@@ -100,8 +108,7 @@ class DenseDetector:
         least = self._operating_logit - DOUBT_LOGIT / 2
         return len(logits) < FEWEST_JUDGED or bool(max(logits[-PATIENCE:]) > least)
 
-    def _suspects(self, volume: Volume, chest: Chest) -> list[Suspect]:
-        """Every proposal with the clues of its place, from the likeliest down."""
+    def _proposals(self, volume: Volume, chest: Chest) -> list[Proposal]:
         fine_mm, coarse_mm = self._settings.layout.steps_mm
         fine = Level(volume.reoriented(), fine_mm, "area")
         coarse = Level(chest.hu, coarse_mm, "linear")
@@ -111,14 +118,8 @@ class DenseDetector:
         with ThreadPoolExecutor(min(usable_threads(), 2)) as pool:
             found = pool.map(lambda block: propose(block, self._model), blocks)
             proposals = [proposal for some in found for proposal in some]
-        proposals = sorted(proposals, key=lambda proposal: -proposal.logit)[: 2 * MOST_JUDGED]
-        slice_mm = float(fine.source.grid.spacing_mm[0])
-        # The judge mostly agrees with the proposer, whose logit stands in for its vote.
-        suspects = [
-            Suspect(one, place_clues(one, chest.labels, slice_mm) | {"judge": one.logit})
-            for one in (*proposals, *_masses(chest, coarse))
-        ]
-        return sorted(suspects, key=lambda suspect: -self.confidence.logit(suspect.clues))
+        proposals.sort(key=lambda proposal: -proposal.logit)
+        return [*proposals[: 2 * MOST_JUDGED], *_masses(chest, coarse)]
 
     def _with_votes(self, batch: Sequence[Suspect], is_crowded: bool) -> list[Suspect]:
         inputs = zip(*(self.patch(suspect.proposal) for suspect in batch), strict=True)
@@ -156,14 +157,14 @@ def _masses(chest: Chest, level: Level) -> list[Proposal]:
     ]
 
 
-def _distinct(ranked: Sequence[Suspect]) -> Iterator[Suspect]:
-    """The ranked suspects, without those that repeat an earlier one of about their size."""
-    centers = np.array([suspect.proposal.center_lps_mm for suspect in ranked])
-    diameters_mm = np.array([suspect.proposal.diameter_mm for suspect in ranked])
-    is_repeat = np.zeros(len(ranked), dtype=bool)
-    for row, suspect in enumerate(ranked):
+def _distinct_rows(proposals: Sequence[Proposal], hopes: np.ndarray) -> Iterator[int]:
+    """The proposals from the most hopeful down, but for repeats of about the same size."""
+    centers = np.array([proposal.center_lps_mm for proposal in proposals])
+    diameters_mm = np.array([proposal.diameter_mm for proposal in proposals])
+    is_repeat = np.zeros(len(proposals), dtype=bool)
+    for row in np.argsort(-hopes, kind="stable"):
         if not is_repeat[row]:
-            yield suspect
+            yield row
             apart_mm = np.linalg.norm(centers - centers[row], axis=1)
             is_alike = np.abs(np.log(diameters_mm / diameters_mm[row])) < 0.4
             is_repeat |= is_alike & (apart_mm < max(0.25 * diameters_mm[row], 3))

@@ -86,11 +86,19 @@ class Grid:
         """The voxels that hold these positions and a margin, as far as the grid goes."""
         index = np.atleast_2d(self.to_index(lps_mm))
         reach = margin_mm / self.spacing_mm
+        return tuple(map(slice, *self._edges(index.min(axis=0) - reach, index.max(axis=0) + reach)))
+
+    def boxes_around(self, lps_mm: np.ndarray, margins_mm: np.ndarray) -> list[Box]:
+        """A box for each position, with its own margin."""
+        index, reach = self.to_index(lps_mm), margins_mm[:, None] / self.spacing_mm
+        starts, stops = self._edges(index - reach, index + reach)
+        return [tuple(map(slice, *edges)) for edges in zip(starts, stops, strict=True)]
+
+    def _edges(self, low: np.ndarray, high: np.ndarray) -> list[Any]:
         # The tolerance keeps a position on a voxel's face from claiming the next voxel too.
-        start = np.floor(index.min(axis=0) - reach + 0.5 + 1e-4)
-        stop = np.maximum(np.ceil(index.max(axis=0) + reach + 0.5 - 1e-4), start + 1)
-        edges = np.minimum(np.maximum([start, stop], 0), self.shape).astype(int)
-        return tuple(map(slice, *edges.tolist()))
+        start = np.floor(low + 0.5 + 1e-4)
+        stop = np.maximum(np.ceil(high + 0.5 - 1e-4), start + 1)
+        return np.minimum(np.maximum([start, stop], 0), self.shape).astype(int).tolist()
 
     def cropped(self, box: Box) -> "Grid":
         shape = tuple(int(edge.stop - edge.start) for edge in box)

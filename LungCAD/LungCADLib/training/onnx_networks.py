@@ -60,9 +60,8 @@ def from_onnx(network: _Network, path: Path) -> _Network:
 
     It has no normalisation layers, since the file has them folded in. So train it gently.
     """
-    graph = onnx.load(path).graph
-    stored = {part.name.removesuffix(".16"): part for part in graph.initializer}
-    # A layer's node is named by the modules that were called to reach it, as "/fine/fine.0/Conv".
+    graph = in_full_precision(path).graph
+    stored = {part.name: part for part in graph.initializer}
     layers = dict(_folded(network.eval()).named_modules())
     wanted = {name for name, part in layers.items() if isinstance(part, nn.Conv3d | nn.Linear)}
     for node in graph.node:
@@ -101,6 +100,17 @@ def _folded(network: nn.Module) -> nn.Module:
 def _normalised_layers(network: nn.Module) -> list[nn.Sequential]:
     sequences = (part for part in network.modules() if isinstance(part, nn.Sequential))
     return [layer for layer in sequences if any(isinstance(part, nn.BatchNorm3d) for part in layer)]
+
+
+def in_full_precision(path: Path) -> onnx.ModelProto:
+    """A saved network, with any filters that are stored in half precision widened again."""
+    model = onnx.load(path)
+    halved = {part.name: part for part in model.graph.initializer if part.name.endswith(".16")}
+    for node in [node for node in model.graph.node if halved.keys() & set(node.input)]:
+        values = onnx.numpy_helper.to_array(halved[node.input[0]]).astype(np.float32)
+        halved[node.input[0]].CopyFrom(onnx.numpy_helper.from_array(values, node.output[0]))
+        model.graph.node.remove(node)
+    return model
 
 
 def _in_half_precision(exported: bytes) -> bytes:

@@ -32,7 +32,7 @@ from LungCADLib.training.detector import scoring
 from LungCADLib.training.detector.confidence import fit_confidence
 from LungCADLib.training.detector.forest import forest_examples, train_forest
 from LungCADLib.training.detector.judge import distil_judges, train_judge
-from LungCADLib.training.detector.proposer import train_proposer
+from LungCADLib.training.detector.proposer import in_whole_numbers, train_proposer
 from LungCADLib.training.detector.trials import REAL, Trial, run_trials
 from LungCADLib.training.networks import Judge, Proposer
 from LungCADLib.training.onnx_networks import from_onnx, to_onnx
@@ -88,8 +88,7 @@ def build_detector(
 
     confidence, threshold, figures = _fitted(folds, trials)
     thresholds = {"network": threshold}
-    parts = {"proposer": _part(fold_models[0], "proposer")}
-    parts["judge"] = trainer.distilled(fold_models, [*scans, *unmarked])
+    parts = trainer.final_networks(fold_models, [*scans, *unmarked])
     if folds_from and recipe.forest and "forest" in folds_from.card.files:
         parts["forest"] = _part(folds_from, "forest")
         thresholds["forest"] = folds_from.card.thresholds["forest"]
@@ -140,26 +139,31 @@ class _Trainer:
             for role in ("proposer", "judge")
         }
 
-    def distilled(self, folds: Sequence[Model], scans: Sequence[AnnotatedScan]) -> bytes:
-        """One judge that answers as those of the folds do together."""
-        if len(folds) == 1:
-            return _part(folds[0], "judge")
-        recipe, steps = self.recipe, max(round(DISTILLING_SHARE * self.recipe.steps), 1)
-        judges = digest(*(_part(model, "judge") for model in folds))
-        inputs = judges, describe(scans, self.learnt), recipe.batch, recipe.seed
-
-        def distil() -> bytes:
-            with seeded_device(recipe.seed, "distilled") as rng:
-                simulator = crop_simulator(scans, self.learnt, self.work, rng, False)
-                proposer = from_onnx(Proposer(), folds[0].folder / "proposer.onnx")
-                teachers = [from_onnx(Judge(), model.folder / "judge.onnx") for model in folds]
-                checkpoint = self.work.checkpoint("distilled", *inputs)
-                judge = distil_judges(
-                    teachers, simulator, proposer, steps, recipe.batch, checkpoint
-                )
-            return to_onnx(judge, LAYOUT.patch_voxels, True)
-
-        return self.work.data("distilled", distil, steps, *inputs)
+    def final_networks(
+        self, folds: Sequence[Model], scans: Sequence[AnnotatedScan]
+    ) -> dict[str, bytes]:
+        """The first fold's proposer, made faster, and a judge that answers as all folds' do."""
+        recipe, proposer = self.recipe, folds[0].folder / "proposer.onnx"
+        judges = [model.folder / "judge.onnx" for model in folds]
+        weights = digest(*(path.read_bytes() for path in judges))
+        inputs = weights, describe(scans, self.learnt), recipe.batch, recipe.seed
+        checkpoint = self.work.checkpoint("distilled", *inputs)
+        steps = max(round(DISTILLING_SHARE * recipe.steps), 1)
+        with seeded_device(recipe.seed, "distilled") as rng:
+            simulator = crop_simulator(scans, self.learnt, self.work, rng, False)
+            faster = in_whole_numbers(proposer, simulator)
+            if len(judges) == 1:
+                return {"proposer": faster, "judge": judges[0].read_bytes()}
+            teachers = [from_onnx(Judge(), path) for path in judges]
+            judge = distil_judges(
+                teachers,
+                simulator,
+                from_onnx(Proposer(), proposer),
+                steps,
+                recipe.batch,
+                checkpoint,
+            )
+        return {"proposer": faster, "judge": to_onnx(judge, LAYOUT.patch_voxels, True)}
 
     def forest(self, scans: Sequence[AnnotatedScan], name: str) -> dict[str, bytes]:
         recipe = self.recipe

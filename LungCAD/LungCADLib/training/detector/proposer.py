@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
+import onnx
 import torch
+from onnxruntime.quantization import QuantType, quantize_static
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d, max_pool3d, softplus
 
@@ -11,6 +15,7 @@ from LungCADLib.detection.layout import CELL, decode_cells
 from LungCADLib.geometry.patches import network_input
 from LungCADLib.training.muon import fit_with_muon, run
 from LungCADLib.training.networks import Proposer
+from LungCADLib.training.onnx_networks import in_full_precision
 from LungCADLib.training.simulation.closeups import LAYOUT
 from LungCADLib.training.simulation.crops import SIZE, Crops, CropSimulator
 from LungCADLib.training.simulation.echoes import batches
@@ -41,6 +46,35 @@ def train_proposer(simulator: CropSimulator, steps: int, batch: int, checkpoint:
 
     fit_with_muon(network, step_loss, steps, "Training the proposer", checkpoint)
     return network
+
+
+def in_whole_numbers(proposer: Path, simulator: CropSimulator) -> bytes:
+    """A saved proposer whose inner layers work in 8 bits, which takes a third off its time."""
+    crops = joined(
+        [
+            simulator.painted(12, step_mm, sizes_mm)
+            for step_mm, sizes_mm in zip(LAYOUT.steps_mm, (NODULE_MM, MASS_MM), strict=True)
+        ]
+    )
+    cubes, log_steps = network_input(crops.hu).cpu().numpy(), crops.step_mm.log().cpu().numpy()
+    examples = iter(
+        {"cubes": cube[None, None], "log_step": log_step[None, None]}
+        for cube, log_step in zip(cubes, log_steps, strict=True)
+    )
+    # The first level has too few channels to gain by it, and the last layer needs its precision.
+    names = [node.name for node in onnx.load(proposer).graph.node]
+    with TemporaryDirectory() as folder:
+        quantize_static(
+            in_full_precision(proposer),
+            path := Path(folder, "proposer.onnx"),
+            SimpleNamespace(get_next=lambda: next(examples, None)),
+            op_types_to_quantize=["Conv", "Relu", "Add"],
+            nodes_to_exclude=[name for name in names if "/down.0/" in name or "/head.1/" in name],
+            per_channel=True,
+            reduce_range=True,  # Processors without VNNI would overflow with weights of 8 bits.
+            activation_type=QuantType.QUInt8,
+        )
+        return path.read_bytes()
 
 
 @dataclass(frozen=True)

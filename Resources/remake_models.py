@@ -1,0 +1,88 @@
+"""Remake the shipped networks from public data, and put them into the package.
+
+    python Resources/remake_models.py DATA REFERENCE WORK [MODEL ...]
+
+DATA holds `scans/`, `unmarked/` and `wide.csv`. REFERENCE holds `luna16/` and `anatomy/`.
+docs/training.md says what these are. WORK keeps the checkpoints, so a run that was interrupted
+goes on where it stopped.
+"""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+from LungCADLib.cli.main import main as lungcad
+from LungCADLib.models.card import CARD_FILE
+from LungCADLib.models.loader import SHIPPED, Model
+
+# Each model learns with those before it. The steps are what a CPU does in about half an hour.
+OPTIONS = {
+    "outliner": ["--steps=6000", "--batch=6"],
+    "traits": [],
+    "chest": ["--steps=4000", "--batch=2", "--first-fold-only"],
+    "detector": ["--steps=2600", "--batch=6"],
+}
+# The other unmarked scans are kept to check on, or hold disease that nobody has outlined.
+BODIES = (
+    *("C3L-00189", "C3N-00247", "CMB-CRC-MSB-01068", "LungFCP-01-0001", "QIN-LSC-0003"),
+    *("QIN-LSC-0009", "RIDER-1225316081", "RIDER-Pilot-0117", "TCGA-DE-A4MA"),
+)
+LIDC = "LIDC-IDRI (Armato et al. 2011, The Cancer Imaging Archive, CC BY 3.0)"
+SCANS = (
+    f"{LIDC}; LUNA16 (Setio et al. 2017, CC BY 4.0); RIDER Lung CT, RIDER Pilot, QIN LUNG CT, "
+    "CPTAC-LSCC, CPTAC-PDA, CMB-CRC, TCGA-THCA and Lung-Fused-CT-Pathology (The Cancer Imaging "
+    "Archive)"
+)
+ORGANS = (
+    "organ labels of the TotalSegmentator data set (Wasserthal et al. 2023, CC BY 4.0) and of "
+    "DiffDRR (Gopalakrishnan and Golland, MIT)"
+)
+
+
+def remake(model: str, data: Path, reference: Path, work: Path, more: list[str]) -> int:
+    """Train one model and, if it is fit for use, ship it. Gives the command's exit code."""
+    options: dict[str, object] = {"scans": data / "scans", "work": work / model, "credit": LIDC}
+    if model != "traits":
+        options |= _scan_options(data, reference, work) | {"credit": SCANS}
+    if model == "chest":
+        options |= {"organs": reference / "anatomy", "credit": f"{SCANS}; {ORGANS}"}
+    else:
+        options["nodules"] = data / "wide.csv"
+    if model == "detector":
+        options["chest-work"] = work / "chest"
+    out = work / "models" / model
+    given = [f"--{name}={value}" for name, value in options.items()]
+    if code := lungcad(["train", model, f"--out={out}", *given, *OPTIONS[model], *more]):
+        return code
+    shutil.rmtree(SHIPPED / model)
+    (SHIPPED / model).mkdir()
+    for name in (CARD_FILE, *Model(model, out).card.files.values()):
+        shutil.copyfile(out / name, SHIPPED / model / name)
+    return 0
+
+
+def _scan_options(data: Path, reference: Path, work: Path) -> dict[str, object]:
+    """Gather the unmarked bodies, and one table of all findings that count neither way."""
+    for name in BODIES:
+        if not (work / "bodies" / name).exists():
+            shutil.copytree(data / "unmarked" / name, work / "bodies" / name)
+    ours = (Path(__file__).parent / "studies" / "unmarked_excluded.csv").read_text("utf-8")
+    lines = (reference / "luna16" / "annotations_excluded.csv").read_text("utf-8").splitlines()
+    (work / "excluded.csv").write_text("\n".join([*lines, *ours.splitlines()[1:]]), "utf-8")
+    return {
+        "reference": reference / "luna16" / "annotations.csv",
+        "excluded": work / "excluded.csv",
+        "unmarked": work / "bodies",
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    for folder in ("data", "reference", "work"):
+        parser.add_argument(folder, type=Path)
+    parser.add_argument("models", nargs="*", default=list(OPTIONS), help=", ".join(OPTIONS))
+    arguments, more = parser.parse_known_args()  # The rest goes to `lungcad train`.
+    for model in arguments.models:
+        if code := remake(model, arguments.data, arguments.reference, arguments.work, more):
+            sys.exit(code)
