@@ -84,6 +84,10 @@ def test_rejecting_the_listed_marks_brings_up_no_others():
     assert (findings.nodules, conclusion.headline, conclusion.look_at) == ((), "Lung-RADS 0", ())
 
 
+def test_a_signature_does_not_turn_an_undecided_infection_into_a_negative_exam():
+    assert signed(exam(*patches(9, 0.1), lungs_read=True)).conclusion.headline == "Lung-RADS 0"
+
+
 def test_small_haze_and_marks_under_the_detectors_threshold_make_no_infection():
     assert exam(*(ball(n, 5, solid_mm=0) for n in range(1, 20))).infection is None
     lowered = {"first_answer": FirstAnswer(operating_point=0.05)}

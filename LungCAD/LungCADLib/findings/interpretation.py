@@ -9,10 +9,11 @@ from LungCADLib.findings.history import history_of, with_change
 from LungCADLib.findings.matching import match_nodules
 from LungCADLib.findings.patterns import with_patterns
 from LungCADLib.findings.proposals import confirmed_traits
-from LungCADLib.findings.rating import brock, may_be_4x, rate_nodules
+from LungCADLib.findings.rating import brock_risks, may_be_4x, rate_nodules
 from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visit
 from LungCADLib.findings.types import Findings, Interpreted, Nodule, Prior
 from LungCADLib.guidelines.advice import Urgency
+from LungCADLib.guidelines.brock import Risk
 from LungCADLib.guidelines.facts import Trait
 from LungCADLib.guidelines.growth import VOLUME_NOISE
 from LungCADLib.guidelines.lung_rads import MAY_BE_4X, rank
@@ -31,7 +32,8 @@ def interpret(findings: Findings) -> Findings:
         sure=rate_nodules(counted, findings, histories),
         likely=rate_nodules(counted, findings, histories, proposals=not findings.signed),
     )
-    nodules = tuple(_rated(nodule, findings, ratings) for nodule in findings.nodules)
+    risks = brock_risks(findings)
+    nodules = tuple(_rated(n, findings, ratings, risks[n.id]) for n in findings.nodules)
     findings = findings.model_copy(update={"nodules": nodules})
     conclusion, first = conclude(findings, ratings), findings.first_answer
     if first and findings.is_untouched and findings.operating_point == first.operating_point:
@@ -134,8 +136,8 @@ def _not_found(findings: Findings, prior: Prior, matches: Mapping[str, str]) -> 
     return tuple(before.id for before in lost if before.id not in dismissed)
 
 
-def _rated(nodule: Nodule, findings: Findings, ratings: Ratings) -> Nodule:
-    advice, risk = ratings.sure.get(nodule.id, ratings.shown[nodule.id]), brock(nodule, findings)
+def _rated(nodule: Nodule, findings: Findings, ratings: Ratings, risk: Risk) -> Nodule:
+    advice = ratings.sure.get(nodule.id, ratings.shown[nodule.id])
     expected = ratings.likely.get(nodule.id)
     text = advice.text or None
     nodule = nodule.model_copy(

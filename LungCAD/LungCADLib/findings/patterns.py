@@ -66,11 +66,10 @@ def _like_tumours(marks: Sequence[Nodule], findings: Findings) -> set[str]:
     ids = {mark.id for mark in solid if mark.size.mean_mm >= _ROUND_MASS_MM and _is_round(mark)}
     # A rejected mark still counts here, so that rejecting one does not promote the next.
     others = [mark for mark in (*marks, *findings.rejected) if mark.id not in ids]
-    for mark in solid:
-        next_mm = max((other.size.solid_mm for other in others if other is not mark), default=0)
-        if mark.size.mean_mm >= max(_DOMINANT_SOLID_MM, _DOMINANCE * next_mm):
-            ids.add(mark.id)
-    return ids
+    largest = sorted(others, key=lambda mark: -mark.size.solid_mm)[:2]
+    next_mm = largest[1].size.solid_mm if len(largest) == 2 else 0
+    least_mm = max(_DOMINANT_SOLID_MM, _DOMINANCE * next_mm)
+    return ids | {mark.id for mark in solid if mark.size.mean_mm >= least_mm}
 
 
 def _infection(patchy: Sequence[Nodule], findings: Findings) -> Infection | None:

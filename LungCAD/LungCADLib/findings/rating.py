@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.proposals import with_proposals
 from LungCADLib.findings.types import Findings, Nodule
 from LungCADLib.guidelines import bts, fleischner, lung_rads
@@ -71,34 +72,38 @@ def uses_lung_rads(findings: Findings) -> bool:
 
 def may_be_4x(nodule: Nodule, findings: Findings) -> bool:
     """Whether it is a rated 3 or 4 that is spiculated, or is proposed to be."""
-    facts = nodule.decision if findings.signed else with_proposals(nodule)
-    return bool(facts.spiculated) and nodule.lung_rads in ("3", "4A", "4B")
+    return bool(_likely_facts(nodule, findings).spiculated) and nodule.lung_rads in (
+        "3",
+        "4A",
+        "4B",
+    )
 
 
-def brock(nodule: Nodule, findings: Findings) -> Risk:
-    """A nodule's Brock risk.
+def brock_risks(findings: Findings) -> dict[str, Risk]:
+    """Each nodule's Brock risk. Doubtful and benign marks do not count, as each would lower it."""
+    nodules = findings.nodules
+    count = sum(not (n.doubtful or _likely_facts(n, findings).benign) for n in nodules)
+    return {nodule.id: _brock(nodule, findings, count + nodule.doubtful) for nodule in nodules}
 
-    Other marks that are doubtful or benign do not count, as each would lower it.
-    """
 
-    def is_benign(mark: Nodule) -> bool:
-        return bool((mark.decision if findings.signed else with_proposals(mark)).benign)
+def _likely_facts(nodule: Nodule, findings: Findings) -> Decision:
+    return nodule.decision if findings.signed else with_proposals(nodule)
 
-    if is_child(findings.known_patient):
+
+def _brock(nodule: Nodule, findings: Findings, nodule_count: int) -> Risk:
+    patient = findings.known_patient
+    if is_child(patient):
         return Risk(None, "No score for a child: the model was fitted on adults.")
-    if is_benign(nodule):
-        return Risk(
-            None, "No score for a nodule with fat or benign calcium, or a proven benign one."
-        )
+    if _likely_facts(nodule, findings).benign:
+        return Risk(None, "No score for a benign nodule, such as one with fat or benign calcium.")
     if nodule.size.is_mass:
         return Risk(None, f"No score for a mass: the model ends at {LARGEST_NODULE_MM} mm.")
-    others = [other for other in findings.nodules if other.id != nodule.id and not other.doubtful]
     probability, rule = brock_risk(
-        findings.known_patient,
+        patient,
         nodule.density,
         nodule.long_axis_mm,
         _is_upper(nodule),
-        1 + sum(not is_benign(other) for other in others),
+        nodule_count,
         nodule.decision.spiculated,
     )
     if probability is None:

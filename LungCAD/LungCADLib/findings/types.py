@@ -371,15 +371,16 @@ class Findings(Frozen):
 
     @property
     def reported_other_findings(self) -> tuple[OtherFinding, ...]:
-        """Those that count: none that was rejected, and once signed, no mere proposal.
-
-        One that could hide a nodule leaves a report only by being rejected.
-        """
+        """Those that count: none that was rejected, and once signed, no mere proposal."""
         return tuple(
             other
             for other in self.other_findings
-            if other.decision.state == "accepted"
-            or (other.decision.state == "proposed" and (other.warning or not self.signed))
+            if other.decision.state != "rejected"
+            and (
+                other.decision.state == "accepted"
+                or other.counts_unless_rejected
+                or not self.signed
+            )
         )
 
     @property

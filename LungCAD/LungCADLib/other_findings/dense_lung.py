@@ -26,6 +26,7 @@ class Opacity(OtherFinding):
     title = "Dense lung"
     code = "DCM^112001^Opacity"
     color = (0.85, 0.3, 0.85)
+    counts_unless_rejected = True
 
     center_lps_mm: Point
     side: Side

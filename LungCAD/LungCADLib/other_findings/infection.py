@@ -14,6 +14,7 @@ class Infection(OtherFinding):
     title = "Likely infection"
     code = "DCM^112120^Ground glass opacity"
     color = (0.3, 0.8, 0.85)
+    counts_unless_rejected = True
 
     id: str = "infection"
     center_lps_mm: Point

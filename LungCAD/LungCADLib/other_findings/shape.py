@@ -62,6 +62,8 @@ class OtherFinding(Frozen):
     # The width and the level of the window in which it is best seen.
     window_hu: ClassVar[tuple[float, float]] = (1500, -600)
     is_graded: ClassVar[bool] = False
+    # Whether leaving it out would falsely reassure. It then counts until a reader rejects it.
+    counts_unless_rejected: ClassVar[bool] = False
 
     id: str
     center_lps_mm: Point | None = None
