@@ -20,12 +20,10 @@ from LungCADLib.imaging.dicom.headers import read_source_datasets
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.jobs.dispatch import map_in_workers
-from LungCADLib.malignancy.cropping import CropRule
+from LungCADLib.malignancy.cropping import WIDE_CROP
 from LungCADLib.tables import write_table
 
 COHORT_FILE, LEFT_OUT_FILE = "cohort.csv", "left_out.csv"
-# Enough for a network's whole patch, at the paper's voxel sizes or on 5 mm slices.
-_CROP = CropRule(in_plane_mm=48, across_mm=22.5)
 _FEWEST_RATINGS, _UNDECIDED = 3, 3
 
 _Row = dict[str, object]
@@ -105,7 +103,7 @@ def _scan_rows(folder: Path, found: FoundScan, readings: Sequence[Path], number:
 
 def _write_files(folder: Path, name: str, scan: Scan, nodule: DrawnNodule) -> _Row:
     """Write the crop, and each reader's mask on its voxels, as pyradiomics needs them."""
-    crop, _ = _CROP.apply(scan.volume, unite(nodule.masks))
+    crop, _ = WIDE_CROP.apply(scan.volume, unite(nodule.masks))
     images = {"image": crop}
     images |= {f"mask_{own.layer + 1}": place(own.mask, crop.grid) for own in nodule.readers}
     cells: _Row = {}
