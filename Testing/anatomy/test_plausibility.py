@@ -5,11 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from drawing import ball
 from LungCADLib.anatomy.plausibility import geometry_warnings
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample_isotropic
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
+
+GRID = Grid((100, 60, 60), (4, 4, 4), (-120, -120, -220))
+ORGANS = {
+    "heart": ball((25, -40, -45), 50, GRID),
+    "aorta": ball((15, 5, 0), 30, GRID),
+    "airways": ball((0, 0, 90), 18, GRID),
+    "abdomen": ball((-10, -20, -130), 70, GRID),
+    "bone": ball((0, 30, 0), 60, GRID),
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +48,10 @@ def by_side(lungs):
     }
 
 
-def warnings_under(chest, *scales):
+def warnings_under(chest, *scales, organs=ORGANS):
     volume, lungs = (with_header(image, np.diag(scales)) for image in chest)
-    return " ".join(geometry_warnings(volume, by_side(lungs)))
+    moved = {name: with_header(organ, np.diag(scales)) for name, organ in organs.items()}
+    return " ".join(geometry_warnings(volume, by_side(lungs), moved))
 
 
 @pytest.mark.parametrize("scale", [0.8, 1.0, 1.2])
@@ -61,6 +73,17 @@ def test_a_small_or_a_large_adult_is_no_fault(chest, scale):
 )
 def test_a_header_that_contradicts_the_chest_is_named(chest, scales, expected):
     assert expected in warnings_under(chest, *scales)
+
+
+def test_liver_that_is_taken_for_lung_does_not_turn_the_chest_upside_down(chest):
+    volume, lungs = chest
+    narrowing_downward = with_header(lungs, np.diag([1, 1, -1]))
+    assert geometry_warnings(volume, by_side(narrowing_downward), ORGANS) == []
+
+
+def test_shoulders_that_are_taken_for_the_abdomen_do_not_either(chest):
+    organs = ORGANS | {"abdomen": ball((0, 0, 130), 45, GRID)}
+    assert warnings_under(chest, 1, 1, 1, organs=organs) == ""
 
 
 def test_a_spacing_that_was_surely_lost_is_refused(chest):

@@ -5,54 +5,49 @@ python Testing/benchmarks/header_figures.py SCAN...
 
 import sys
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
-from LungCADLib.anatomy.lungs import segment_lungs
-from LungCADLib.anatomy.plausibility import geometry_warnings
+from LungCADLib.anatomy.chest import find_chest
+from LungCADLib.anatomy.quality import chest_warnings
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.models.loader import Model
+
+SIGNS = ("exchanged", "spacing", "spine", "upside down", "on the right")
 
 
-def scaled(image, scales):
-    """The same voxels, under a header that scales x, y and z."""
-    steps = np.diag(scales) @ image.grid.steps_lps_mm
-    spacing_mm, origin = np.linalg.norm(steps, axis=0), image.grid.origin_lps_mm * scales
-    grid = replace(
-        image.grid, spacing_mm=spacing_mm, direction=steps / spacing_mm, origin_lps_mm=origin
-    )
-    return type(image)(image.voxels, grid)
-
-
-def is_noticed(volume, lungs, scales):
-    sides = ("right", "left") if scales[0] > 0 else ("left", "right")
-    moved = {
-        new: scaled(lungs[old], scales) for new, old in zip(("right", "left"), sides, strict=True)
+def faulty_copies(volume):
+    """The voxels and the spacing that each fault leaves."""
+    voxels, spacing_mm = volume.voxels, volume.grid.spacing_mm
+    return {
+        "true": (voxels, spacing_mm),
+        "left and right swapped": (voxels[:, :, ::-1], spacing_mm),
+        "front and back swapped": (voxels[:, ::-1], spacing_mm),
+        "upside down": (voxels[::-1], spacing_mm),
+        "spacing left at 1": (voxels, np.ones(3)),
+        "axes in nibabel's order": (voxels.T, spacing_mm),
     }
+
+
+def sign_of_fault(voxels, spacing_mm, model):
     try:
-        return bool(geometry_warnings(scaled(volume, scales), moved))
-    except InputError:
-        return True
+        volume = read_scan(Volume(voxels, Grid(voxels.shape, spacing_mm)).to_sitk()).volume
+        said = " ".join(chest_warnings(volume, find_chest(volume, model)))
+    except InputError as error:
+        said = str(error)
+    return next((sign for sign in SIGNS if sign in said), "nothing")
 
 
 def main(paths):
-    noticed = Counter()
+    model, signs = Model("chest"), {}
     for path in paths:
-        volume = read_scan(path).volume.reoriented()
-        lungs = segment_lungs(volume).by_side
-        headers = {
-            "true": (1, 1, 1),
-            "left and right swapped": (-1, 1, 1),
-            "front and back swapped": (1, -1, 1),
-            "both swapped": (-1, -1, 1),
-            "upside down": (1, 1, -1),
-            "spacing left at 1": 1 / volume.grid.spacing_mm[::-1],
-        }
-        for name, scales in headers.items():
-            noticed[name] += is_noticed(volume, lungs, np.array(scales))
-    for name, count in noticed.items():
-        print(f"{name}: {count} of {len(paths)}")
+        for fault, copy in faulty_copies(read_scan(path).volume.reoriented()).items():
+            signs.setdefault(fault, Counter())[sign_of_fault(*copy, model)] += 1
+    for fault, counts in signs.items():
+        print(f"{fault}: {dict(counts)} of {len(paths)}")
 
 
 if __name__ == "__main__":

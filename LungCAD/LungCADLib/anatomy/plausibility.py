@@ -1,7 +1,7 @@
 """Checking an image's header against the chest that it shows.
 
 A header that lost its spacing or direction still reads without a fault. But a chest has a known
-size, its spine at the back, its apices at the top and its heart on the left.
+size, its spine at the back, its abdomen below and its heart on the left.
 """
 
 from collections.abc import Mapping
@@ -24,14 +24,19 @@ _WIDTH_MM, _HEIGHT_SHARE, _DEPTH_SHARE = (150, 325), (0.55, 1.35), (0.38, 1.15)
 _RIGHT_SHARE = (0.36, 0.7)
 _CORTEX_HU, _MARROW_HU = 300, 150
 _LEAST_SPINE_MM2 = 200
-_HEART_ON_RIGHT_MM = 8.0
+_HEART_ON_RIGHT_MM = 5.0
+# Less of an organ than this is a scrap, or the network's mistake.
+_LEAST_ORGAN_MM3 = {"abdomen": 2e5, "airways": 1e4, "heart": 2e5, "aorta": 5e4, "bone": 2e5}
 
 _REMEDY = "Check the image against the original series."
 
 
-def geometry_warnings(volume: Volume, lungs: Mapping[Side, Mask]) -> list[str]:
+def geometry_warnings(
+    volume: Volume, lungs: Mapping[Side, Mask], organs: Mapping[str, Mask] | None = None
+) -> list[str]:
     """Warn where the anatomy contradicts the spacing or the direction. A crop gives no warning.
 
+    Without `organs`, a chest that is upside down or mirrored goes unnoticed.
     Raises InputError where the spacing was surely lost, since every size would be wrong.
     """
     total_mm3 = sum(mask.volume_mm3 for mask in lungs.values())
@@ -62,7 +67,7 @@ def geometry_warnings(volume: Volume, lungs: Mapping[Side, Mask]) -> list[str]:
         warnings.append(
             f"The voxel spacing may be wrong, and with it every size: {odd_size}. {_REMEDY}"
         )
-    if balanced and (turned := _odd_direction(volume, chest, whole)):
+    if balanced and (turned := _odd_direction(volume, chest, organs or {}, whole)):
         warnings.append(f"{turned} {_REMEDY}")
     return warnings
 
@@ -92,27 +97,33 @@ def _odd_size(size_mm: np.ndarray, whole: bool, balanced: bool) -> str | None:
     )
 
 
-def _odd_direction(volume: Volume, chest: Mask, whole: bool) -> str | None:
+def _odd_direction(
+    volume: Volume, chest: Mask, organs: Mapping[str, Mask], whole: bool
+) -> str | None:
     if not _has_spine_behind(volume, chest.grid):
         return (
             "The spine is not at the back: the image's direction seems wrong, so sides and lobes "
             "may be swapped."
         )
-    if not whole:
-        return None
-    eighth = len(chest.voxels) // 8
-    ends = (chest.voxels[at].any(axis=0) for at in (eighth, -1 - eighth))
-    lower, upper = (np.ptp(np.flatnonzero(end)) if end.any() else 0 for end in ends)
-    if upper > 1.1 * lower > 0:
+    # From the lungs' middle to each organ's, toward the left, the back and the head.
+    offsets_mm = {
+        name: organs[name].center_lps_mm - chest.center_lps_mm
+        for name, least_mm3 in _LEAST_ORGAN_MM3.items()
+        if name in organs and organs[name].volume_mm3 >= least_mm3
+    }
+    above = {name for name, offset_mm in offsets_mm.items() if offset_mm[2] > 0}
+    if "abdomen" in above and "airways" not in above:
         return (
-            "The lungs are upside down: the slices' order seems reversed, so upper and lower "
-            "lobes may be swapped."
+            "The chest is upside down, with the abdomen above the lungs: the slices' order seems "
+            "reversed, so upper and lower lobes may be swapped."
         )
-    if _heart_to_left_mm(chest.voxels) < -_HEART_ON_RIGHT_MM:
-        return (
-            "The heart and aorta lie on the right. Unless the patient has situs inversus or a "
-            "shifted mediastinum, the image is mirrored, and left and right are swapped."
-        )
+    if whole and offsets_mm.keys() >= {"heart", "aorta", "bone"}:
+        to_left_mm = (offsets_mm["heart"] + offsets_mm["aorta"]) / 2 - offsets_mm["bone"]
+        if to_left_mm[0] < -_HEART_ON_RIGHT_MM:
+            return (
+                "The heart and aorta lie on the right. Unless the patient has situs inversus or a "
+                "shifted mediastinum, the image is mirrored, and left and right are swapped."
+            )
     return None
 
 
@@ -133,22 +144,3 @@ def _has_spine_behind(volume: Volume, chest: Grid) -> bool:
         bone_mm2(back, _MARROW_HU) > _LEAST_SPINE_MM2
         and bone_mm2(front, _CORTEX_HU) < 1.7 * bone_mm2(back, _CORTEX_HU) + 50
     )
-
-
-def _heart_to_left_mm(lungs: np.ndarray) -> float:
-    """How far to the left of the spine the gap between the lungs lies, at the heart and aorta."""
-    from_right = np.logical_or.accumulate(lungs, axis=2)
-    between = from_right & np.logical_or.accumulate(lungs[:, :, ::-1], axis=2)[:, :, ::-1] & ~lungs
-
-    def middle_mm(heights: tuple[float, float], depths: tuple[float, float]) -> float:
-        """Heights and depths are shares, from the lungs' base and from their front."""
-        levels, rows = (
-            slice(round(low * size), round(high * size))
-            for (low, high), size in zip((heights, depths), lungs.shape, strict=False)
-        )
-        weights = between[levels, rows].sum(axis=(0, 1)) + 1e-9
-        return float(np.average(np.arange(len(weights)), weights=weights)) * _STEP_MM
-
-    heart_mm = middle_mm((0.2, 0.5), (0, 0.3)) - middle_mm((0.2, 0.5), (0.85, 1))
-    aorta_mm = middle_mm((0.3, 0.6), (0.5, 0.75)) - middle_mm((0.3, 0.6), (0.85, 1))
-    return heart_mm + aorta_mm

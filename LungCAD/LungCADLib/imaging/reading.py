@@ -15,6 +15,7 @@ from LungCADLib.imaging.dicom.sources import (
     files_beside,
     read_file_list,
 )
+from LungCADLib.imaging.exchanged_axes import check_body_axis, check_matrix_order
 from LungCADLib.imaging.hounsfield import as_hounsfield
 from LungCADLib.imaging.image_files import image_suffix, read_volume, single_volume
 from LungCADLib.imaging.lost_geometry import spacing_warnings
@@ -91,9 +92,11 @@ def _read_dicom(path: Path, wanted: str | None, allow_gaps: bool) -> Scan:
 
 def _scan_of(volume: Volume, name: str, source: object, warnings: list[str]) -> Scan:
     """Check an image's geometry and values. Its voxels may be overwritten."""
+    check_matrix_order(volume.grid, source)
     warnings += spacing_warnings(volume.grid, source)
     volume = as_hounsfield(volume, overwrite=True)
     axial = volume.reoriented()
+    check_body_axis(axial, source)
     grid = axial.grid
     if abs(grid.direction[:, 1] @ grid.direction[:, 2]) > _MOST_SKEW:
         raise InputError(f"{source} has rows and columns that are not at right angles")
