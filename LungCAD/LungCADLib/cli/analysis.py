@@ -36,6 +36,9 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         "--model", type=Path, dest="suspicion_model", metavar="DIR", help="your own suspicion model"
     )
     parser.add_argument(
+        "--report-template", type=Path, metavar="FILE", help="word the report by your own template"
+    )
+    parser.add_argument(
         "--overwrite", action="store_true", help="replace an earlier result even if it was edited"
     )
     parser.add_argument(
@@ -94,8 +97,10 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
 def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
     """A request from the options that the command has. `fields`, such as `scan`, come first."""
     from LungCADLib.guidelines.facts import Exam, Patient
+    from LungCADLib.reports.template import use_template
     from LungCADLib.workflows.job import Request
 
+    use_template(arguments.report_template)
     known = {*Request.model_fields, *Patient.model_fields, *Exam.model_fields}
     options = {name: value for name, value in vars(arguments).items() if name in known}
     return Request.from_options(**options | fields)
@@ -106,9 +111,9 @@ def show_progress(stage: str, share: float) -> None:
 
 
 def print_summary(findings: "Findings", folder: Path) -> None:
-    from LungCADLib.reports.wording import plain_text
+    from LungCADLib.reports.text import report_text
 
-    print(plain_text(findings, scores=True))
+    print(report_text(findings))
     for assumption in findings.assumptions:
         print(f"Provisional: {assumption}")
     print(f"{len(findings.nodules)} marked. Results are in {folder}")

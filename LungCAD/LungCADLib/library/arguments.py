@@ -2,8 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -32,9 +30,3 @@ def file_or_image(value: Image, argument: str) -> Path | sitk.Image:
 
 def warn(message: str) -> None:
     warnings.warn(message, stacklevel=2)
-
-
-@contextmanager
-def naming_arguments() -> Iterator[None]:
-    """Errors now spell their own settings. This goes with its last caller."""
-    yield

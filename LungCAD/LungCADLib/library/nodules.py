@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.cohorts.fuse import fuse_sources, label_map
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD
@@ -88,12 +89,19 @@ def score(
     segment: str | int = "",
     series: str | int | None = None,
     model: str | os.PathLike[str] | None = None,
+    age: float | None = None,
+    sex: str | None = None,
 ) -> Suspicion:
-    """The suspicion score of one nodule. `model` is the folder of one that a study saved."""
+    """The suspicion score of one nodule, from 0 to 1. It is not a probability of cancer.
+
+    `model` is the folder of a model that a study saved. `age`, in years, and `sex` are for a model
+    that was trained with them.
+    """
+    patient = Settings.from_options(age=age, sex=sex).patient
     scorer = Scorer(Path(model)) if model else _shipped_scorer()
     fusion = scorer.preprocessing.fusion
     loading = Loading(fusion.method, fusion.threshold)
-    scored = scorer.score(*_nodule(scan, mask, segment, series, loading))
+    scored = scorer.score(*_nodule(scan, mask, segment, series, loading), patient=patient)
     for flag in scored.flags:
         warn(flag)
     return Suspicion(scored)

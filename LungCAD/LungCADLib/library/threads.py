@@ -1,4 +1,4 @@
-"""Keeping BLAS to one thread during a call, as `workflows.startup` does for a whole command."""
+"""Keeping BLAS to one thread during a call, as `jobs.startup` does for a whole command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
