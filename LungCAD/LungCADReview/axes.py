@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 from slicer.util import VTKObservationMixin
 
-from LungCADLib.review.listing import axis_ends
+from LungCADLib.review.row_texts import axis_ends
 from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node
 from LungCADReview.session import Session

@@ -3,35 +3,34 @@
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import qt
 import slicer
 
 from LungCADLib.errors import InputError
 from LungCADLib.results.manifest import revision
 from LungCADLib.review.listing import left_to_do
+from LungCADLib.scene.outbox import Outbox
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.workflows.batch import worklist
 from LungCADLib.workflows.batch.worklist import Case, LoadedCase
-from LungCADReview.report_page import export_asking
-from LungCADReview.session import Session, ask
+from LungCADReview.report_page import asking_to_replace
+from LungCADReview.session import Session
+from LungCADWidgets.background import Background
 from LungCADWidgets.panel import delayed, fill_rows, on_click, path_or_none, selected_row
 from LungCADWidgets.status import wait
 
 _SAVE_MILLISECONDS = 1500
-_TURN_MILLISECONDS = 25
+_LOOK_MILLISECONDS = 30_000
 
 
 class ReadAhead:
     """Reads one case in a thread, while the reader is busy with another."""
 
     def __init__(self, owner: object) -> None:
-        self._pool = futures.ThreadPoolExecutor(1)
+        self._background: Background[LoadedCase] = Background(owner, 0.8)
         self._ahead: tuple[Path, futures.Future[LoadedCase]] | None = None
-        self._timer = qt.QTimer(owner)
-        self._timer.interval = _TURN_MILLISECONDS
-        self._timer.timeout.connect(self._give_a_turn)
 
     @property
     def is_reading(self) -> bool:
@@ -40,9 +39,8 @@ class ReadAhead:
     def start(self, folder: Path | None) -> None:
         if folder != (self._ahead and self._ahead[0]):
             self._ahead = (
-                (folder, self._pool.submit(worklist.load_case, folder)) if folder else None
+                (folder, self._background.start(worklist.load_case, folder)) if folder else None
             )
-            self._timer.start()
 
     def take(self, folder: Path) -> LoadedCase:
         """That case as it is now, which is read anew if it was not ahead, failed or has changed."""
@@ -53,11 +51,6 @@ class ReadAhead:
                     return case
         return wait(worklist.load_case, folder)
 
-    def _give_a_turn(self) -> None:
-        """Wait briefly, since Slicer runs Python's other threads only while this one waits."""
-        if not self._ahead or futures.wait([self._ahead[1]], 0.8e-3 * _TURN_MILLISECONDS).done:
-            self._timer.stop()
-
 
 class CasesPage:
     """Lists, opens and saves cases. The state's `case_volume` and `case_folder` are the open one.
@@ -65,11 +58,14 @@ class CasesPage:
     A case is saved once it is complete, when it is left, and when the scene or Slicer closes.
     """
 
-    def __init__(self, session: Session, opened: Callable[[], None]) -> None:
-        self._session, self._opened, ui = session, opened, session.ui
+    def __init__(self, session: Session, outbox: Outbox, opened: Callable[[], None]) -> None:
+        self._session, self._outbox, self._opened, ui = session, outbox, opened, session.ui
         self.ahead = ReadAhead(ui.casesTab)
         self._cases: list[Case] = []
-        self._shown: tuple[list[Case], int | None] | None = None
+        self._shown: tuple[list[Case], int | None, set[Path]] | None = None
+        self._root: Path | None = None
+        self._arrivals: Background[list[Case]] = Background(ui.casesTab, 0.2, self._add_arrivals)
+        self._look_timer = delayed(ui.casesTab, _LOOK_MILLISECONDS, self._look_for_arrivals)
         self._seen: object = None
         self._timer = delayed(ui.casesTab, _SAVE_MILLISECONDS, self._save_now)
         on_click(ui.listCasesButton, self._list)
@@ -81,26 +77,29 @@ class CasesPage:
     def refresh(self) -> None:
         ui, review, folder = self._session.ui, self._review, self._folder
         is_saved = self._note_changes(review, folder) if review and folder else True
-        cases = self._in_order
+        cases, unsent = self._in_order, set(self._outbox.unsent)
         row = next((at for at, case in enumerate(cases) if case.folder == folder), None)
-        if self._shown != (cases, row):
-            self._shown = list(cases), row
-            fill_rows(ui.caseTable, [_cells(case) for case in cases], row)
+        if self._shown != (cases, row, unsent):
+            self._shown = list(cases), row, unsent
+            fill_rows(ui.caseTable, [_cells(case, unsent) for case in cases], row)
         ui.caseRow.visible = ui.openCaseButton.enabled = bool(cases)
         ui.saveCaseButton.enabled = not is_saved
         done = sum(
-            case.state in ("done", "signed") for case in cases if is_saved or case.folder != folder
+            _state(case, unsent) in ("done", "signed")
+            for case in cases
+            if is_saved or case.folder != folder
         )
         text = f"{done} of {len(cases)} done."
         if row is not None:
             which = "This case" if review is self._session.review else cases[row].name
-            text = f"{which} is {cases[row].state if is_saved else 'not saved yet'}. {text}"
+            state = _state(cases[row], unsent) if is_saved else "not saved yet"
+            text = f"{which} is {state}. {text}"
         ui.caseLabel.text = text
 
     def stop(self) -> None:
         if self._review:
             self._session.status.attempt("Saving the case", self._save)
-        self._cases = []
+        self._cases, self._root = [], None
         self._timer.stop()
         self.ahead.start(None)
 
@@ -144,11 +143,30 @@ class CasesPage:
         def read() -> None:
             if folder := path_or_none(self._session.state.worklist_folder):
                 self._cases = wait(worklist.read_worklist, folder.resolve())
+                self._root = folder.resolve()
+                self._session.site["worklist_folder"] = str(self._root)
+                self._look_timer.start()
                 self._read_ahead()
             else:
                 self._session.status.show("Choose the folder that holds the results.")
 
         self._attempt("Listing the cases", read)
+
+    def _look_for_arrivals(self) -> None:
+        """Read the folder again, since a listener or a batch may still be adding to it."""
+        if self._root:
+            if self._session.is_on() and not self._arrivals.is_running:
+                self._arrivals.start(worklist.read_worklist, self._root)
+            self._look_timer.start()
+
+    def _add_arrivals(self, work: futures.Future[list[Case]]) -> None:
+        """Add the new cases at the end, so that no row moves under the reader."""
+        if (root := self._root) and work.exception() is None:
+            known = {case.folder for case in self._cases}
+            found = (case for case in work.result() if case.folder.is_relative_to(root))
+            if new := [case for case in found if case.folder not in known]:
+                self._cases += new
+                self._session.refresh()
 
     def _read_ahead(self) -> None:
         following = worklist.next_case(self._in_order, self._folder)
@@ -179,7 +197,7 @@ class CasesPage:
                 return
             # Read first, so that a case which fails to open leaves the last one in place.
             loaded = self.ahead.take(case.folder)
-            review = session.logic.open_folder(loaded, None, session.settings, wait, ask=ask)
+            review = session.open_folder(loaded)
             review.volume.SetName(case.name)
             session.adopt(review)
             state.case_volume, state.case_folder = review.volume, str(case.folder)
@@ -203,13 +221,17 @@ class CasesPage:
             return
         is_touched = review.update().reviewed or review.to_redo
         if is_touched and not review.is_saved_in(folder):
-            export_asking(review, folder)
+            asking_to_replace(partial(review.export, folder))
             self._note_changes(review, folder)
 
 
-def _cells(case: Case) -> tuple[str, ...]:
+def _state(case: Case, unsent: set[Path]) -> str:
+    return "signed, not sent" if case.state == "signed" and case.folder in unsent else case.state
+
+
+def _cells(case: Case, unsent: set[Path]) -> tuple[str, ...]:
     return (
-        case.state,
+        _state(case, unsent),
         case.category or "",
         "" if case.nodules is None else str(case.nodules),
         str(case.identity.study_date or ""),

@@ -51,7 +51,8 @@ class Fields:
                 elif widget.inherits("QCheckBox"):
                     widget.checked = values[name]
                 elif not widget.modified:  # Or a refresh would wipe what is being typed.
-                    widget.text = f"{values[name]:g}" if values[name] else ""
+                    value = values[name] or ""
+                    widget.text = value if isinstance(value, str) else f"{value:g}"
                     widget.placeholderText = (hints or {}).get(name, NOT_SAID)
 
     def _chosen(self, name: str, index: int) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import slicer
 import vtk
 
-from LungCADLib.findings.terminology import OPACITY_COLOR
 from LungCADLib.findings.types import Analysis, Nodule
 from LungCADLib.geometry.volume import Mask
+from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.scene.nodes import Node, lps_to_ras
 from LungCADLib.scene.surfaces import surface_of
 
@@ -16,7 +16,7 @@ from LungCADLib.scene.surfaces import surface_of
 _LOOKS = {
     "lungs": ((0.8, 0.88, 1.0), 0.35),
     "nodules": ((1.0, 0.35, 0.25), 1.0),
-    "dense lung": (OPACITY_COLOR, 0.5),
+    "dense lung": (Opacity.color, 0.5),
     "selected nodule": ((1.0, 0.9, 0.2), 0.45),
 }
 _HALO_MM = 10
@@ -35,7 +35,8 @@ class Lungs3D:
         lungs: list[Mask] = list(analysis.lungs.values())
         kept = (nodule.id for nodule in analysis.findings.nodules)
         masks = [analysis.masks[id] for id in kept if id in analysis.masks]
-        dense = list(analysis.opacity_masks.values())
+        hiding = (other.id for other in analysis.findings.reported_other_findings if other.warning)
+        dense = [analysis.other_masks[id] for id in hiding if id in analysis.other_masks]
         is_new = not self._models
         self._draw("lungs", lungs, lambda: surface_of(lungs, 2.0))
         self._draw("nodules", masks, lambda: surface_of(masks, 0.4))

@@ -7,19 +7,19 @@ from typing import Any, get_args
 import qt
 import slicer
 
-from LungCADLib.findings.decisions import Decision, State
+from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals, trait_words
 from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.facts import Category, Density
-from LungCADLib.review import listing
-from LungCADLib.review.reading import DeclinedError
+from LungCADLib.other_findings.shape import Grade, OtherFinding
+from LungCADLib.review import listing, row_texts
+from LungCADLib.review.contact_sheet import contact_sheet
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
 from LungCADReview.views import Views
-from LungCADWidgets.panel import delayed, fill_rows, on_click, selected_row
+from LungCADWidgets.panel import delayed, fill_rows, on_click, quietly, selected_row
 from LungCADWidgets.slices import overlay
-from LungCADWidgets.status import confirm
 
 _CHOICES: Choices = {
     "density": titled(AS_MEASURED, *get_args(Density)),
@@ -31,6 +31,7 @@ _CHOICES: Choices = {
     "cyst_category": titled("No", "3", "4A", "4B"),
     "history": titled("As compared", "new", "stable", "growing"),
     "prior_category": titled(NOT_SAID, *get_args(Category)),
+    "grade": titled(AS_MEASURED, *get_args(Grade)),
 }
 
 
@@ -40,11 +41,14 @@ class NodulesPage:
         self._details = ""
         # A message that comes or goes changes the table's height, after the refresh.
         self._scroller = delayed(ui.noduleTable, 50, self._scroll_to_selected)
+        self._pictured: listing.DoubtfulMarks | None = None
+        self._picturer = delayed(ui.doubtfulLabel, 0, self._picture_doubtful_marks)
         self._fields = Fields(ui.correctionsBox, "decision_", _CHOICES, self._correct)
+        self._grade = Fields(ui.otherRow, "other_", _CHOICES, self._regrade)
         ui.noduleTable.itemSelectionChanged.connect(self._row_chosen)
         ui.noduleTable.connect("cellClicked(int,int)", lambda *_: self._row_chosen())
-        on_click(ui.acceptButton, partial(self._decide, "accepted"))
-        on_click(ui.rejectButton, partial(self._decide, "rejected"))
+        on_click(ui.acceptButton, partial(self._answer, True))
+        on_click(ui.rejectButton, partial(self._answer, False))
         on_click(ui.confirmButton, self._confirm)
         on_click(ui.dismissButton, self._dismiss)
         on_click(ui.growButton, partial(self._resize, 1))
@@ -58,8 +62,12 @@ class NodulesPage:
         selected, nodule = session.selected, session.nodule
         self._fill_table()
         self._scroller.start()
-        if (details := listing.details(selected) if selected else "") != self._details:
+        if (details := row_texts.details(selected) if selected else "") != self._details:
             ui.detailsText.html = self._details = details
+        is_group = isinstance(selected, listing.DoubtfulMarks)
+        ui.doubtfulLabel.visible = is_group and selected == self._pictured
+        if is_group and selected != self._pictured:
+            self._picturer.start()
         proposals = open_proposals(nodule) if nodule else ()
         ui.proposalRow.visible = bool(proposals)
         if nodule and proposals:
@@ -67,9 +75,10 @@ class NodulesPage:
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
         self._fields.show(dict(nodule.decision if nodule else Decision()), _as_measured(nodule))
         ui.correctionsBox.title = f"Correct {nodule.name if nodule else 'a nodule'}"
-        is_dense = selected and not nodule
-        ui.acceptButton.text = "Can't read (A)" if is_dense else "Accept (A)"
-        ui.rejectButton.text = "Can read (X)" if is_dense else "Reject (X)"
+        other = session.other
+        ui.otherRow.visible = bool(other and other.is_graded)
+        ui.partButton.visible = bool(other and type(other).clicked is not OtherFinding.clicked)
+        self._grade.show({"grade": other.decision.grade if other else None})
         ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
         ui.confirmButton.enabled = bool(nodule)  # With no proposal, its key only accepts.
         ui.growButton.enabled = ui.shrinkButton.enabled = ui.correctionsBox.enabled = bool(nodule)
@@ -77,12 +86,27 @@ class NodulesPage:
 
     def _fill_table(self) -> None:
         session = self._session
-        table, findings = session.ui.noduleTable, session.findings
-        rows = [listing.cells(row, findings) for row in session.rows] if findings else []
-        for column in map(listing.COLUMNS.index, ("Cat.", "Change")):
+        table, rows = session.ui.noduleTable, [row_texts.cells(row) for row in session.rows]
+        for column in map(row_texts.COLUMNS.index, ("Cat.", "Image", "Change")):
             table.setColumnHidden(column, not any(cells[column] for cells in rows))
         selected = session.rows.index(session.selected) if session.selected else None
         fill_rows(table, rows, selected, [_font(row, table.font) for row in session.rows])
+        column = row_texts.COLUMNS.index("Cat.")
+        with quietly(table):
+            for row, cells in enumerate(rows):
+                if color := row_texts.CATEGORY_COLORS.get(cells[column]):
+                    table.item(row, column).setBackground(qt.QBrush(qt.QColor(color)))
+                    table.item(row, column).setForeground(qt.QBrush(qt.QColor("black")))
+
+    def _picture_doubtful_marks(self) -> None:
+        group, label = self._session.selected, self._session.ui.doubtfulLabel
+        if isinstance(group, listing.DoubtfulMarks) and group != self._pictured:
+            self._pictured, label.text = group, ""
+            self._session.do(
+                "Drawing",
+                lambda review: label.setText(contact_sheet(review.scan.volume, group.nodules)),
+                keep_message=True,
+            )
 
     def _scroll_to_selected(self) -> None:
         table = self._session.ui.noduleTable
@@ -108,17 +132,20 @@ class NodulesPage:
         with slicer.util.RenderBlocker():
             is_done = session.do("Rating again", lambda review: step(review, id))
             if is_done and go_on and session.findings:
-                following = listing.next_undecided(session.findings, id, session.order)
-                session.select(following or id)
+                following = listing.next_undecided(session.rows, id)
+                # Another finding may have a window of its own, in which the lungs can't be read.
+                session.select(following or (id if session.nodule else None))
                 if following is None:
-                    session.status.show(f"No mark is left. {listing.left_to_do(session.findings)}")
+                    left = listing.left_to_do(session.findings)
+                    session.status.show(f"{session.status.text} No mark is left. {left}".strip())
 
-    def _decide(self, state: State) -> None:
-        session = self._session
-        if session.nodule:
-            self._act(lambda review, id: review.decide(id, state=state), go_on=True)
-        else:  # Dense lung that can be read needs no step: it stays in the report.
-            self._act(_call_unreadable if state == "accepted" else lambda *_: None, go_on=True)
+    def _answer(self, is_real: bool) -> None:
+        row = self._session.selected
+        is_seen = row == self._pictured and self._session.ui.doubtfulLabel.text
+        if isinstance(row, listing.DoubtfulMarks) and (is_real or not is_seen):
+            self._session.unfold(row)  # None is accepted in a group, or rejected unseen.
+        elif row is not None:
+            self._act(lambda review, _: review.answer(row, is_real), go_on=True)
 
     def _confirm(self) -> None:
         if nodule := self._session.nodule:
@@ -132,13 +159,20 @@ class NodulesPage:
         session = self._session
         self._act(lambda review, id: review.resize(id, steps))
         session.select(session.state.selected)  # Its widest slice may be another now.
-        if session.nodule and session.nodule.decision.corrects_axes and not session.status.text:
-            session.status.show("The axes stay as you set them. Clear them under Correct.")
+        if session.nodule and session.nodule.decision.corrects_axes:
+            stay = "The axes stay as you set them. Clear them under Correct."
+            session.status.show(f"{session.status.text} {stay}".strip())
 
     def _correct(self, name: str, value: Any) -> None:
         id = self._session.state.selected
         self._session.do(
             "Rating again", lambda review: review.decide(id, **{name: value_of(name, value)})
+        )
+
+    def _regrade(self, _name: str, grade: Grade | None) -> None:
+        id = self._session.state.selected
+        self._session.do(
+            "Rating again", lambda review: review.decide(id, grade=grade, state="accepted")
         )
 
     def _show_heat_map(self) -> None:
@@ -148,21 +182,12 @@ class NodulesPage:
 
 def _font(row: listing.Listed, plain: Any) -> Any:
     font = qt.QFont(plain)
-    if isinstance(row, Nodule):
-        font.setStrikeOut(row.decision.state == "rejected")
-        font.setItalic(row.doubtful)
-    else:
-        font.setBold(True)
+    font.setStrikeOut(listing.state_of(row) == "rejected")
+    font.setItalic(
+        isinstance(row, listing.DoubtfulMarks) or (isinstance(row, Nodule) and row.doubtful)
+    )
+    font.setBold(isinstance(row, OtherFinding) and bool(row.warning))
     return font
-
-
-def _call_unreadable(review: ReviewLogic, id: str) -> None:
-    """Call the exam incomplete, but ask first, since the same key accepts a nodule."""
-    if review.update().exam.incomplete:
-        return
-    if not confirm(f"If {id} can't be read, the whole exam is incomplete.", "Call it incomplete"):
-        raise DeclinedError("Nothing was changed.")
-    review.set_facts(incomplete="unreadable")
 
 
 def _as_measured(nodule: Nodule | None) -> dict[str, str]:

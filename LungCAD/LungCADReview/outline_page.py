@@ -2,7 +2,7 @@
 
 from slicer.util import VTKObservationMixin
 
-from LungCADLib.review.listing import axes_words
+from LungCADLib.review.row_texts import axes_words
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.session import Session

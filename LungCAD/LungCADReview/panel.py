@@ -22,7 +22,9 @@ from LungCADReview.outline_page import OutlinePage
 from LungCADReview.patient_page import PatientPage
 from LungCADReview.placing import Placing
 from LungCADReview.prior_page import PriorPage
+from LungCADReview.recognising import Recognising
 from LungCADReview.report_page import ReportPage
+from LungCADReview.sending import Sending
 from LungCADReview.sensitivity import Sensitivity
 from LungCADReview.session import Session
 from LungCADReview.state import ReviewState
@@ -41,7 +43,8 @@ class ReviewPanel(Panel):
         self.searching = Searching(self.ui, self.status, self.refresh)
         self.session = session = Session(self, lambda row: self.views.look_at(row))
         self.views, self.axes = Views(session), Axes(session)
-        self.cases = CasesPage(session, self._start_reading)
+        self.sending = Sending(session)
+        self.cases = CasesPage(session, self.sending.outbox, self._start_reading)
         self._volume: Node | None = None
         self._is_refreshing = False
         self._parts: list[Any] = [
@@ -51,7 +54,9 @@ class ReviewPanel(Panel):
             OutlinePage(session),
             PatientPage(session),
             PriorPage(session, self.searching, self.views),
-            ReportPage(session),
+            ReportPage(session, self.sending),
+            self.sending,
+            Recognising(session, self._start_reading),
             Keys(session),
             self.cases,
             self.axes,
@@ -62,6 +67,7 @@ class ReviewPanel(Panel):
         on_click(self.ui.findButton, self._find)
         on_click(self.ui.undoButton, partial(self._turn_back, "Undid", ReviewLogic.undo))
         on_click(self.ui.redoButton, partial(self._turn_back, "Redid", ReviewLogic.redo))
+        on_click(self.ui.amendButton, partial(session.do, "Amending", ReviewLogic.amend))
         on_click(self.ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
         self.ui.tabs.currentChanged.connect(lambda _: self.refresh())
 
@@ -157,7 +163,9 @@ class ReviewPanel(Panel):
 
     def _show_header(self) -> None:
         ui, findings, review = self.ui, self.session.findings, self.session.review
-        ui.findButton.enabled, ui.sampleRow.visible = review is not None, review is None
+        is_signed = bool(findings and findings.signed)
+        ui.findButton.enabled = review is not None and not is_signed
+        ui.sampleRow.visible, ui.amendButton.visible = review is None, is_signed
         ui.bannerLabel.text = self.identities.of(review.volume).banner if review else ""
         searched = findings and findings.operating_point
         ui.findButton.text = "Find again" if searched else "Find nodules"
@@ -167,8 +175,11 @@ class ReviewPanel(Panel):
         ui.conclusionLabel.visible = findings is not None
         if findings:
             text = f"<b>{escape(headline(findings))}.</b> {escape(findings.conclusion.advice)}"
-            signed = f" <i>Signed by {escape(findings.signed.name)}.</i>" if findings.signed else ""
-            ui.conclusionLabel.text = text + signed
+            if findings.signed:
+                text += f" <i>Signed by {escape(findings.signed.name)}.</i>"
+            elif findings.amending:
+                text += " <i>Being amended: sign again to finish.</i>"
+            ui.conclusionLabel.text = text
         self.warnings.show("\n".join(findings.warnings if findings else ()), "Warning")
         for tab in (ui.nodulesTab, ui.outlineTab, ui.patientTab, ui.priorTab, ui.reportTab):
             tab.enabled = review is not None
@@ -198,6 +209,6 @@ class ReviewPanel(Panel):
             session.give_keys_back()
             self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
             self.state.marks_hidden = False
-            if session.findings and session.rows:
-                session.select(next_undecided(session.findings, None) or session.order[0])
+            if session.rows:
+                session.select(next_undecided(session.rows) or session.order[0])
         self.refresh_later()

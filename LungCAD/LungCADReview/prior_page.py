@@ -1,5 +1,7 @@
 """The Prior tab: choosing an earlier CT, checking the matches, and a nodule's timeline."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,13 +11,15 @@ import slicer
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
 from LungCADLib.findings.types import PriorNodule
 from LungCADLib.reports.chart import volume_chart
+from LungCADLib.results.history import StoredExam
 from LungCADLib.review.identity import Identity
-from LungCADLib.review.listing import prior_cells, short_place
 from LungCADLib.review.numbers import typed_number
 from LungCADLib.review.pairing import likely_partner, partners
+from LungCADLib.review.row_texts import prior_cells, short_place
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import node_from_scan, read_series
+from LungCADLib.scene.stored_reads import compare_with_best, earlier_results
 from LungCADReview.session import Session
 from LungCADReview.views import Views
 from LungCADWidgets.archive import StoredSeries, earlier_cts
@@ -23,6 +27,9 @@ from LungCADWidgets.panel import fill_rows, on_click, path_or_none, selected_row
 from LungCADWidgets.searching import Searching
 from LungCADWidgets.selector import Selector, scene_cts
 from LungCADWidgets.status import confirm, wait
+
+# The choice that stands for the best of the patient's stored results.
+_RESULTS = "stored results"
 
 
 class PriorPage:
@@ -34,6 +41,8 @@ class PriorPage:
         self._pair: tuple[str, str] | None = None
         self._stored: tuple[Identity, list[StoredSeries]] | None = None
         self._from_database: StoredSeries | None = None
+        self._results: list[StoredExam] = []
+        self._uses_results = False
         self._selector = Selector(ui.priorSelector, self._prior_chosen)
         self._partners = Selector(ui.partnerBox, self._partner_chosen)
         on_click(ui.compareButton, self._start)
@@ -55,8 +64,8 @@ class PriorPage:
         if ui.intervalEdit.text != state.interval:
             ui.intervalEdit.text = state.interval
         has_ct = bool(state.prior_volume or self._from_database)
-        ui.priorFolderEdit.enabled = not has_ct
-        is_chosen = has_ct or bool(path_or_none(state.prior_folder))
+        ui.priorFolderEdit.enabled = not (has_ct or self._uses_results)
+        is_chosen = has_ct or self._uses_results or bool(path_or_none(state.prior_folder))
         ui.compareButton.enabled = is_chosen and not self._searching.is_running
         prior = findings.prior if findings else None
         if has_ct and not prior:
@@ -87,6 +96,7 @@ class PriorPage:
 
     def stop(self) -> None:
         self._stored = self._from_database = self._pair = None
+        self._uses_results = False
 
     @property
     def _before(self) -> PriorNodule | None:
@@ -104,15 +114,29 @@ class PriorPage:
         if self._stored is None or self._stored[0] != today:
             self._stored = today, earlier_cts(today)
             is_free = not (state.prior_volume or state.prior_folder)
-            self._from_database = next(iter(self._stored[1]), None) if is_free else None
+            self._results = []
+            if session.findings:
+                with suppress(InputError, OSError):  # Such as a folder too large to search.
+                    self._results = earlier_results(session.findings, session.result_roots)
+            # A result comes before a CT of its day, since it has a reader's decisions.
+            latest = next(iter(self._stored[1]), None)
+            read_on = self._results[0].scan.study_date if self._results else None
+            scanned_on = latest.identity.study_date if latest else None
+            self._uses_results = bool(is_free and read_on and read_on >= (scanned_on or read_on))
+            self._from_database = latest if is_free and not self._uses_results else None
         cts = [ct for ct in scene_cts() if ct is not state.volume]
         loaded = {session.identities.of(ct).series_uid for ct in cts}
         titles: dict[object, str] = {None: "None"}
+        if self._results:
+            best = self._results[0]
+            kind = "signed" if best.signed else "reviewed" if best.reviewed else "unreviewed"
+            titles[_RESULTS] = f"{best.scan.study_date} · {kind} result"
         titles |= {ct: session.identities.title(ct) for ct in cts}
         for series in self._stored[1]:
             if series.identity.series_uid not in loaded or series == self._from_database:
                 titles[series] = series.title
-        self._selector.show(titles, state.prior_volume or self._from_database)
+        chosen = _RESULTS if self._uses_results else self._from_database
+        self._selector.show(titles, state.prior_volume or chosen)
 
     def _show_chart(self) -> None:
         label, nodule = self._session.ui.chartLabel, self._session.nodule
@@ -122,8 +146,8 @@ class PriorPage:
             picture.loadFromData(qt.QByteArray(volume_chart(nodule).encode()), "SVG")
             label.setPixmap(picture)
 
-    def _prior_chosen(self, choice: Node | StoredSeries | None) -> None:
-        is_stored = isinstance(choice, StoredSeries)
+    def _prior_chosen(self, choice: Node | StoredSeries | str | None) -> None:
+        is_stored, self._uses_results = isinstance(choice, StoredSeries | str), choice == _RESULTS
         self._from_database = choice if isinstance(choice, StoredSeries) else None
         self._session.state.prior_volume = None if is_stored else choice
         self.refresh()
@@ -137,7 +161,9 @@ class PriorPage:
         is_stored = self._from_database and not state.prior_volume
         if is_stored and not session.do("Reading the earlier CT", lambda _: self._load()):
             return
-        if state.prior_volume is None:
+        if state.prior_volume is None and self._uses_results:
+            self._show_comparison(lambda review: compare_with_best(review, self._results))
+        elif state.prior_volume is None:
             self._compare(path_or_none(state.prior_folder) or Path())
         elif (earlier := session.review_of(state.prior_volume)).results:
             self._compare(earlier)
@@ -154,7 +180,7 @@ class PriorPage:
         session.state.prior_volume, self._from_database = ct, None
 
     def _compare(self, prior: Path | ReviewLogic) -> None:
-        session, state = self._session, self._session.state
+        state = self._session.state
 
         def compare(review: ReviewLogic, trust: bool = False) -> None:
             days = typed_number(state.interval, "days")
@@ -167,8 +193,12 @@ class PriorPage:
                     raise
                 compare(review, trust=True)
 
+        self._show_comparison(compare)
+
+    def _show_comparison(self, compare: Callable[[ReviewLogic], object]) -> None:
+        session = self._session
         if session.do("Comparing", compare):
-            state.side_by_side = True
+            session.state.side_by_side = True
             session.select(next(iter(session.order), None))
 
     def _row_chosen(self) -> None:

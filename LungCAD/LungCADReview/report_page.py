@@ -1,6 +1,8 @@
 """The Report tab: the text to paste, the export, and signing and sending."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import qt
@@ -8,11 +10,13 @@ import slicer
 
 from LungCADLib.errors import EditedResultError, InputError
 from LungCADLib.findings.types import Findings
-from LungCADLib.reports.wording import plain_text
-from LungCADLib.results.folder import REPORT_FILE, SEG_FILE, SR_FILE
+from LungCADLib.reports.dicom_files import stored_objects
+from LungCADLib.reports.text import report_text
+from LungCADLib.results.folder import REPORT_FILE
 from LungCADLib.review.listing import left_to_do
 from LungCADLib.scene.review import ReviewLogic
-from LungCADReview.printing import PDF_FILE, PDF_OBJECT_FILE, add_pdf
+from LungCADReview.fields import Fields
+from LungCADReview.sending import Sending
 from LungCADReview.session import Session
 from LungCADWidgets import archive
 from LungCADWidgets.panel import on_click, path_or_none
@@ -20,8 +24,9 @@ from LungCADWidgets.status import confirm
 
 
 class ReportPage:
-    def __init__(self, session: Session) -> None:
-        self._session, ui = session, session.ui
+    def __init__(self, session: Session, sending: Sending) -> None:
+        self._session, self._sending, ui = session, sending, session.ui
+        self._comment = Fields(ui.reportTab, "report_", {}, self._set_comment)
         on_click(ui.copyButton, self._copy)
         on_click(ui.exportButton, lambda: session.do("Exporting", self._export))
         on_click(ui.openReportButton, self._open)
@@ -37,15 +42,18 @@ class ReportPage:
             return
         if not (session.state.export_folder or ui.exportFolderEdit.isAncestorOf(_focus())):
             session.state.export_folder = session.site["export_folder"]
-        lines = [plain_text(findings)] if findings else []
+        self._comment.show({"comment": findings.comment if findings else ""}, {"comment": ""})
+        lines = [report_text(findings)] if findings else []
         if findings and findings.assumptions:
-            title = "Provisional, because:" if findings.is_provisional else "Signed for:"
-            lines += ["", title, *_bullets(findings.assumptions)]
+            lines += ["", "Provisional, because:", *_bullets(findings.assumptions)]
         ui.reportText.plainText = "\n".join([*lines, *_bullets(findings.notes if findings else ())])
         ui.copyButton.enabled = ui.exportButton.enabled = findings is not None
         ui.sendButton.enabled = bool(findings and findings.signed)
         folder = self._folder(session.review) if findings else None
         ui.openReportButton.enabled = bool(folder and session.review.is_saved_in(folder))
+
+    def _set_comment(self, _name: str, text: str) -> None:
+        self._session.do("Writing", lambda review: review.set_comment(text))
 
     def _copy(self) -> None:
         def copy(review: ReviewLogic) -> None:
@@ -71,22 +79,24 @@ class ReportPage:
         return parent / f"{name}-{results.findings.scan.signature[:8]}"
 
     def _home(self, review: ReviewLogic) -> Path | None:
-        """Where a signed read is kept: for a case of the worklist, in its own folder."""
+        """Where a signed read goes: its case's folder, where it was signed, or an export's."""
         state = self._session.state
         if state.case_volume is review.volume:
             return Path(state.case_folder)
-        return self._folder(review, may_ask=True)
+        return review.signed_in or self._folder(review, may_ask=True)
 
     def _export(self, review: ReviewLogic) -> None:
         if folder := self._folder(review, may_ask=True):
-            news = self._save(review, folder)
-            what = "report and DICOM objects" if (folder / SEG_FILE).exists() else "report"
+            news = self._save(review, folder, partial(review.export, folder))
+            review.add_pdf(folder)
+            what = "report and DICOM objects" if stored_objects(folder) else "report"
             self._tell(f"Exported the {what} to {folder}", news)
 
-    def _save(self, review: ReviewLogic, folder: Path) -> list[str]:
-        """Export with the PDF, and give the warnings that the export itself adds."""
-        findings, written = review.update(), export_asking(review, folder)
-        add_pdf(review, written, folder)
+    def _save(
+        self, review: ReviewLogic, folder: Path, export: Callable[..., Findings]
+    ) -> list[str]:
+        """Export, and give the warnings that the export itself adds."""
+        written, findings = asking_to_replace(export), review.update()
         if folder == self._folder(review):
             self._session.site["export_folder"] = str(folder.parent)
         return [warning for warning in written.warnings if warning not in findings.warnings]
@@ -101,38 +111,40 @@ class ReportPage:
         if not site["reader"]:
             name = qt.QInputDialog.getText(slicer.util.mainWindow(), "LungCAD", "Sign as:")
             session.ui.site_reader.text = name
-        if not site["reader"] or self._home(review) is None:
+        if not site["reader"] or (folder := self._home(review)) is None:
             return
+        reason = ""
+        if findings.amending:
+            label = "Why is the signed read amended? The report will say so."
+            if not (reason := qt.QInputDialog.getText(slicer.util.mainWindow(), "LungCAD", label)):
+                return
         sends = site["pacs"] and review.scan.series
+        others = (other.sentence for other in findings.reported_other_findings)
         question = [
             session.identities.of(review.volume).banner,
             f"\n{findings.conclusion.headline}. {findings.conclusion.advice}\n",
-            *_bullets((*findings.warnings, *findings.assumptions)),
+            *_bullets((*others, *findings.warnings, *findings.assumptions)),
             f"\nSign as {site['reader']}" + f", and send to {site['pacs']}" * bool(sends) + "?",
         ]
         if confirm("\n".join(question), "Sign and send" if sends else "Sign", is_warning=False):
-            review.sign(site["reader"], site["organization"])
-            try:
-                self._send(review)
-            finally:
-                folder = self._home(review)
-                if not (folder and review.is_saved_in(folder)):
-                    review.undo()  # What is called signed is on disk.
+            signature = site["reader"], site["organization"], reason
+            news = self._save(review, folder, partial(review.sign_and_export, folder, *signature))
+            self._deliver(folder, news)
 
     def _send(self, review: ReviewLogic) -> None:
-        site, folder, news = self._session.site, self._home(review), []
-        if not review.update().signed or folder is None:
-            return
-        if not (review.is_saved_in(folder) and (folder / PDF_FILE).exists()):
-            news = self._save(review, folder)
-        done = f"Signed, and saved in {folder}."
-        objects = [folder / name for name in (SEG_FILE, SR_FILE, PDF_OBJECT_FILE)]
-        if objects := [path for path in objects if path.exists()]:
+        if review.update().signed and (folder := self._home(review)):
+            self._deliver(folder, self._save(review, folder, partial(review.export, folder)))
+
+    def _deliver(self, folder: Path, news: list[str]) -> None:
+        """Put a signed read's DICOM objects into Slicer's database and the PACS."""
+        done, has_pacs = f"Signed, and saved in {folder}.", self._session.site["pacs"]
+        if objects := stored_objects(folder):
+            if has_pacs:
+                self._sending.outbox.add(folder)
             done += " Added to the DICOM database." * archive.add_to_database(objects)
-            if site["pacs"]:
-                archive.send(objects, site["pacs"], site["pacs_title"])
-                done += f" Sent to {site['pacs']}."
-        elif site["pacs"]:
+            if has_pacs:
+                done += f" {self._sending.send(folder)}"
+        elif has_pacs:
             news.append("The CT is not from DICOM, so nothing was sent.")
         self._tell(done, news)
 
@@ -144,14 +156,14 @@ class ReportPage:
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(folder / REPORT_FILE)))
 
 
-def export_asking(review: ReviewLogic, folder: Path) -> Findings:
+def asking_to_replace(export: Callable[..., Findings]) -> Findings:
     """Export. Another review, or a file that someone changed, is replaced only with consent."""
     try:
-        return review.export(folder)
+        return export(overwrite=False)
     except EditedResultError as error:
         if not confirm(f"{error.cause}.", "Replace it"):
             raise
-        return review.export(folder, overwrite=True)
+        return export(overwrite=True)
 
 
 def _bullets(lines: tuple[str, ...]) -> list[str]:

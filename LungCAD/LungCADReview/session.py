@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import slicer
@@ -9,12 +10,14 @@ import slicer
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, Nodule
+from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.review.doubts import Doubt
-from LungCADLib.review.listing import Listed, reading_order
+from LungCADLib.review.listing import DoubtfulMarks, Listed, reading_order, unfolded
 from LungCADLib.review.reading import Reading
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.results import ResultNodes
 from LungCADLib.scene.review import ReviewLogic
+from LungCADLib.workflows.batch.worklist import LoadedCase
 from LungCADReview.site import Site
 from LungCADWidgets.panel import Panel, path_or_none
 from LungCADWidgets.status import confirm, wait
@@ -32,6 +35,7 @@ class Session:
         self.rows: list[Listed] = []
         # Each CT's review is kept, and with it its undo.
         self._reviews: dict[Node, ReviewLogic] = {}
+        self._news: list[str] = []
 
     @property
     def state(self) -> Any:
@@ -53,13 +57,17 @@ class Session:
 
     @property
     def selected(self) -> Listed | None:
-        """The selected nodule or region of dense lung."""
         id = self.state and self.state.selected
         return next((row for row in self.rows if row.id == id), None)
 
     @property
     def nodule(self) -> Nodule | None:
         return self.selected if isinstance(self.selected, Nodule) else None
+
+    @property
+    def other(self) -> OtherFinding | None:
+        """The selected finding, if it is no nodule."""
+        return self.selected if isinstance(self.selected, OtherFinding) else None
 
     @property
     def settings(self) -> Settings:
@@ -69,6 +77,13 @@ class Session:
             suspicion_model=path_or_none(self.state.suspicion_model),
         )
 
+    @property
+    def result_roots(self) -> list[Path]:
+        """The folders in which to look for stored results: the exports' and the worklist's."""
+        names = ("export_folder", "worklist_folder")
+        texts = [text for name in names for text in (getattr(self.state, name), self.site[name])]
+        return list(filter(None, map(path_or_none, texts)))
+
     def is_on(self, *tabs: Any) -> bool:
         """Whether the module is open on one of these tabs or, with none named, on any."""
         shown = self._panel.is_entered and self.state is not None
@@ -76,9 +91,13 @@ class Session:
 
     def review_of(self, volume: Node) -> ReviewLogic:
         if volume not in self._reviews:
-            self._reviews[volume] = self.logic.review(volume, None, wait, ask=ask)
+            self._reviews[volume] = self.logic.review(volume, None, wait, ask=ask, tell=self.tell)
         self._reviews[volume].settings = self.settings
         return self._reviews[volume]
+
+    def open_folder(self, case: Path | LoadedCase, volume: Node | None = None) -> ReviewLogic:
+        """Review a stored result, on `volume` or else on its own CT, which is then loaded."""
+        return self.logic.open_folder(case, volume, self.settings, wait, ask=ask, tell=self.tell)
 
     def read_scene(self) -> None:
         volume, before, chosen = self.state and self.state.volume, self.findings, self.nodule
@@ -90,13 +109,21 @@ class Session:
         findings = self.findings
         # A comparison gives new numbers and new categories.
         is_same_list = is_same_ct and before and findings and _prior(before) == _prior(findings)
-        self.rows = reading_order(findings, self.order if is_same_list else ()) if findings else []
         if is_same_ct and chosen and not is_same_list:
-            same = (row.id for row in self.rows if row.center_lps_mm == chosen.center_lps_mm)
+            nodules = findings.every_nodule if findings else ()
+            same = (one.id for one in nodules if one.center_lps_mm == chosen.center_lps_mm)
             self.state.selected = next(same, "")
+        shown = self.order if is_same_list else ()
+        self.rows = reading_order(findings, shown, self.state.selected) if findings else []
 
     def sort_again(self) -> None:
         self.rows = reading_order(self.findings) if self.findings else []
+
+    def unfold(self, group: DoubtfulMarks) -> None:
+        """Give each of the group's marks a row, and go to the first."""
+        if self.findings:
+            self.rows = reading_order(self.findings, unfolded(self.order, group))
+            self.select(group.nodules[0].id)
 
     def adopt(self, review: ReviewLogic) -> None:
         """Choose this review's CT."""
@@ -116,12 +143,19 @@ class Session:
     ) -> bool:
         """Run a step of the review, and show what follows from it, or why it failed."""
         review = self.review
+        self._news.clear()
         try:
             return review is not None and self.status.attempt(
                 doing, lambda: step(review), keep_message
             )
         finally:
+            self._news.clear()
             self.refresh()
+
+    def tell(self, news: str) -> None:
+        """Show what a step did. Even without news, the message of an earlier step goes."""
+        self._news.append(news)
+        self.status.show(" ".join(filter(None, self._news)))
 
     def select(self, id: str | None) -> None:
         """Select a row, and centre the views on it."""
@@ -138,6 +172,8 @@ class Session:
 
 
 def ask(doubt: Doubt) -> bool:
+    if doubt.outline is not None:
+        slicer.util.forceRenderAllViews()  # Drawing is paused during a step.
     return confirm(doubt.text, "Keep it")
 
 

@@ -5,22 +5,25 @@ from typing import Any
 
 import slicer
 
+from LungCADLib.pacs.destination import OWN_TITLE
 from LungCADReview.fields import NOT_SAID, Choices, Fields
 
 EXAM_CHOICES: Choices = {
     "purpose": {None: NOT_SAID, "screening": "Screening", "incidental": "Incidental"},
     "guideline": {None: "Lung-RADS or Fleischner", "bts": "BTS"},
 }
-_TEXTS = ("reader", "organization", "pacs", "pacs_title")
+_TEXTS = ("reader", "organization", "pacs", "pacs_title", "own_title")
 
 
 class Site:
-    """Values by name: those of the form's `site_` widgets, and `export_folder`."""
+    """Values by name: the form's `site_` widgets, `export_folder` and `worklist_folder`."""
 
     def __init__(self, ui: Any) -> None:
         self._ui = ui
         self._choices = Fields(ui.siteBox, "site_", EXAM_CHOICES, self.__setitem__, EXAM_CHOICES)
         self._choices.show(self.exam_defaults)
+        if not self["own_title"]:  # A PACS that was set up for 0.2.0 knows it as STORESCU.
+            self["own_title"] = "STORESCU" if self["pacs"] else OWN_TITLE
         for name in _TEXTS:
             field = getattr(ui, f"site_{name}")
             field.text = self[name]

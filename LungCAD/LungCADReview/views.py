@@ -4,10 +4,12 @@ import numpy as np
 import slicer
 import vtk
 
-from LungCADLib.findings.terminology import OPACITY_COLOR, nodule_color
+from LungCADLib.findings.terminology import nodule_color
 from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
-from LungCADLib.review.listing import Listed, axis_ends
+from LungCADLib.review.listing import Listed
+from LungCADLib.review.row_texts import axis_ends
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.results import ResultNodes
 from LungCADReview.annotations import SELECTED_COLOR, Annotations, Label
@@ -19,7 +21,7 @@ from LungCADWidgets.layout import PRIOR_VIEWS
 
 # A mass is shown with this many times its own size around it.
 _FIELD_PER_DIAMETER = 3
-_DENSE_LUNG_MM = 90
+_OTHER_FINDING_MM = 90
 _DOUBTFUL_COLOR = (0.55, 0.75, 1.0)
 
 
@@ -69,7 +71,7 @@ class Views:
 
     def is_on_screen(self, id: str) -> bool:
         analysis = self._session.analysis
-        has_outline = analysis and (id in analysis.masks or id in analysis.opacity_masks)
+        has_outline = analysis and (id in analysis.masks or id in analysis.other_masks)
         return not has_outline or self.annotations.is_on_screen(id, slices.VIEWS)
 
     def look_at(self, row: Listed) -> None:
@@ -77,11 +79,12 @@ class Views:
         self._pair.pinned_shift_mm, analysis = None, self._session.analysis
         if isinstance(row, Nodule):
             self._center(axis_ends(row)["long"].mean(axis=0), row.long_axis_mm)
-        elif analysis and (mask := analysis.opacity_masks.get(row.id)):
-            # The middle of a curved region lies outside it.
-            inside = mask.grid.to_lps(np.argwhere(mask.voxels))
-            nearest = np.linalg.norm(inside - row.center_lps_mm, axis=1).argmin()
-            self._center(inside[nearest], _DENSE_LUNG_MM)
+        elif isinstance(row, OtherFinding) and row.center_lps_mm and analysis:
+            center = np.array(row.center_lps_mm)
+            if mask := analysis.other_masks.get(row.id):  # A curved region's middle is outside it.
+                inside = mask.grid.to_lps(np.argwhere(mask.voxels))
+                center = inside[np.linalg.norm(inside - center, axis=1).argmin()]
+            self._center(center, _OTHER_FINDING_MM)
 
     def look_at_pair(self, before: PriorNodule, nodule: Nodule | None) -> None:
         """Show a nodule of the prior beside one of today's or, without one, beside its place."""
@@ -101,7 +104,7 @@ class Views:
     def _dress(self, results: ResultNodes) -> None:
         state, display = self._session.state, results.segmentation.GetDisplayNode()
         results.points.SetDisplayVisibility(False)
-        for node in filter(None, (results.segmentation, results.anatomy)):
+        for node in filter(None, (results.segmentation, results.anatomy, *results.others.values())):
             node.SetDisplayVisibility(not state.marks_hidden)
         if results.prior_segmentation:
             results.prior_segmentation.SetDisplayVisibility(not state.marks_hidden)
@@ -109,20 +112,23 @@ class Views:
             for nodule in results.findings.every_nodule:
                 if results.segmentation.GetSegmentation().GetSegment(nodule.id) is None:
                     continue
-                is_selected, is_kept = (
-                    nodule.id == state.selected,
-                    nodule in results.findings.nodules,
-                )
-                display.SetSegmentVisibility(nodule.id, is_selected or is_kept)
+                display.SetSegmentVisibility(nodule.id, self._is_drawn(nodule))
                 display.SetSegmentOverrideColor(nodule.id, *self._color(nodule))
-        if anatomy := results.anatomy:
-            for dense in results.findings.opacities:
-                anatomy.GetDisplayNode().SetSegmentOverrideColor(dense.id, *self._color(dense))
+        for id, node in results.others.items():
+            other = results.findings.other_finding(id)
+            node.GetDisplayNode().SetSegmentVisibility(id, self._is_drawn(other))
+            node.GetDisplayNode().SetSegmentOverrideColor(id, *self._color(other))
 
-    def _color(self, row: Listed) -> tuple[float, float, float]:
+    def _is_drawn(self, row: Nodule | OtherFinding) -> bool:
+        """What is rejected, or can hide no nodule, is drawn only while it is selected."""
+        matters = isinstance(row, Nodule) or bool(row.warning)
+        is_kept = matters and row.decision.state != "rejected"
+        return is_kept or row.id == self._session.state.selected
+
+    def _color(self, row: Nodule | OtherFinding) -> tuple[float, float, float]:
         is_selected = row.id == self._session.state.selected
         if not isinstance(row, Nodule):
-            return SELECTED_COLOR if is_selected else OPACITY_COLOR
+            return SELECTED_COLOR if is_selected else row.color
         if is_selected and row.decision.state != "rejected":
             return SELECTED_COLOR
         return _DOUBTFUL_COLOR if row.doubtful else nodule_color(row)
@@ -154,31 +160,41 @@ class Views:
         self.annotations.show(views)
 
     def _labels(self, analysis: Analysis) -> list[Label]:
-        """A label for each row. The selected one's comes first, and so gets the best place."""
-        state, labels = self._session.state, []
-        for row in sorted(self._session.rows, key=lambda row: row.id != state.selected):
+        """A label for each outline. The selected one's comes first, and so gets the best place."""
+        state, findings, labels = self._session.state, analysis.findings, []
+        masks = analysis.masks | analysis.other_masks
+        rows: list[Nodule | OtherFinding] = [
+            *findings.nodules,
+            *findings.rejected,
+            *findings.other_findings,
+        ]
+        for row in sorted(rows, key=lambda row: row.id != state.selected):
             is_selected, color = row.id == state.selected, self._color(row)
             if not isinstance(row, Nodule):
-                mask, text = analysis.opacity_masks.get(row.id), f"{row.id} dense lung"
+                text = row.label
             elif row.decision.state == "rejected":
-                mask = analysis.masks.get(row.id) if is_selected else None
                 text, color = f"{row.name} rejected", (1.0, 1.0, 1.0)
             else:
-                mask = analysis.masks.get(row.id)
                 text = row.name + "?" * row.doubtful + f"  {wording.axes(row)}" * is_selected
-            if mask:
-                labels.append(Label(row.id, "" if state.marks_hidden else text, mask, color))
+            if row.id in masks and self._is_drawn(row):
+                labels.append(
+                    Label(row.id, "" if state.marks_hidden else text, masks[row.id], color)
+                )
         return labels
 
     def _show_window(self) -> None:
-        """Set the window, but only when the key or the CTs change, so one set by hand stays."""
+        """Set the window, but only when the one to show changes, so that one set by hand stays."""
         state, results = self._session.state, self._session.results
         cts = list(filter(None, (state.volume, results and results.prior_volume)))
-        if self._window != (state.soft_tissue, cts):
-            self._window = state.soft_tissue, cts
-            soft = slices.SOFT_TISSUE_WINDOW_HU
+        usual: tuple[float, float] = slices.LUNG_WINDOW_HU
+        keyed: tuple[float, float] = slices.SOFT_TISSUE_WINDOW_HU
+        if (other := self._session.other) and other.window_hu != OtherFinding.window_hu:
+            usual, keyed = other.window_hu, usual
+        window_hu = keyed if state.soft_tissue else usual
+        if self._window != (window_hu, cts):
+            self._window = window_hu, cts
             for ct in cts:
-                slices.set_window(ct, soft if state.soft_tissue else slices.LUNG_WINDOW_HU)
+                slices.set_window(ct, window_hu)
 
     def _show_slab(self, thickness_mm: float) -> None:
         """Show a maximum-intensity slab, or none at 0. One set in Slicer's controls stays."""
@@ -196,9 +212,6 @@ class Views:
 
 
 def _show_outlines(results: ResultNodes) -> None:
-    """Show the prior's outlines and dense lung, which Slicer 5.12 may hide on opening a scene."""
+    """Show the prior's outlines, which Slicer 5.12 may hide on opening a scene."""
     if results.prior_segmentation:
         results.prior_segmentation.GetDisplayNode().SetAllSegmentsVisibility(True)
-    if results.anatomy:
-        for opacity in results.findings.opacities:
-            results.anatomy.GetDisplayNode().SetSegmentVisibility(opacity.id, True)

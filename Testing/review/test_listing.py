@@ -2,8 +2,17 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.findings.types import Opacity
-from LungCADLib.review.listing import cells, details, left_to_do, next_undecided, reading_order
+from LungCADLib.findings.types import Nodule
+from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.review.listing import (
+    DoubtfulMarks,
+    left_to_do,
+    next_undecided,
+    reading_order,
+    unfolded,
+)
+from LungCADLib.review.row_texts import COLUMNS, cells, details
+from rated_findings import ball, exam
 
 
 @pytest.fixture(scope="module")
@@ -16,15 +25,19 @@ def analysis():
     return analysis
 
 
+def marks(rows):
+    return [row.id for row in rows if isinstance(row, Nodule | DoubtfulMarks)]
+
+
 def test_the_category_comes_before_the_score_and_the_rejected_come_last(analysis):
-    assert [row.id for row in reading_order(analysis.findings)] == ["N2", "N3", "N1"]
+    assert marks(reading_order(analysis.findings)) == ["N2", "N3", "N1"]
     findings = analysis.with_fields("N2", decision=Decision(state="rejected")).findings
-    assert [row.id for row in reading_order(findings)] == ["N3", "N1", "N2"]
+    assert marks(reading_order(findings)) == ["N3", "N1", "N2"]
 
 
 def test_rows_that_are_shown_stay_where_they_are(analysis):
     findings = analysis.with_fields("N2", decision=Decision(state="rejected")).findings
-    assert [row.id for row in reading_order(findings, ["N2", "N1"])] == ["N2", "N1", "N3"]
+    assert marks(reading_order(findings, ["N2", "N1"])) == ["N2", "N1", "N3"]
 
 
 def test_the_details_say_what_brock_lacks(analysis):
@@ -33,15 +46,37 @@ def test_the_details_say_what_brock_lacks(analysis):
 
 def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
     findings = analysis.with_fields("N2", decision=Decision(state="accepted")).findings
-    assert [next_undecided(findings, id) for id in (None, "N3", "N1")] == ["N3", "N1", "N3"]
+    rows = reading_order(findings)
+    assert [next_undecided(rows, id) for id in (None, "N3", "N1")] == ["N3", "N1", "N3"]
 
 
-@pytest.mark.parametrize("incomplete", [None, "unreadable"])
-def test_each_dense_region_is_shown_once(analysis, incomplete):
-    dense = [Opacity(id=id, side="left", volume_ml=50, center_lps_mm=(0, 0, 0)) for id in "AB"]
-    exam = analysis.findings.exam.model_copy(update={"incomplete": incomplete})
-    findings = analysis.updated(opacities=tuple(dense), exam=exam).findings
-    assert [next_undecided(findings, id) for id in ("A", "B", "N1")] == ["B", "N2", "N2"]
+def test_dense_lung_comes_first_and_each_warning_is_shown_once_at_the_end():
+    dense = Opacity(id="O1", side="left", volume_ml=50, center_lps_mm=(0, 0, 0))
+    fields = {"opacities": (dense,), "scan_warnings": ("Upside down.", "Thick slices.")}
+    assert next_undecided(reading_order(exam(ball(1, 9), fields=fields))) == "O1"
+    rows = reading_order(exam(ball(1, 9, state="accepted"), fields=fields | {"opacities": ()}))
+    following = [next_undecided(rows, id) for id in ("N1", "Upside down.", "Thick slices.")]
+    assert following == ["Upside down.", "Thick slices.", None]
+
+
+def test_doubtful_marks_are_one_row_until_they_are_unfolded():
+    findings = exam(ball(1, 5, 0.1), ball(2, 9), ball(3, 7, 0.2), ball(4, 4, 0.1))
+    rows = reading_order(findings)
+    assert marks(rows) == ["N2", "doubtful marks"]
+    assert cells(rows[1])[-1] == "3 doubtful marks"
+    shown = unfolded([row.id for row in rows], rows[1])
+    assert marks(reading_order(findings, shown)) == ["N2", "N3", "N1", "N4"]
+    assert marks(reading_order(findings, selected="N1")) == ["N2", "N1", "doubtful marks"]
+
+
+def test_the_list_shows_what_is_reported_and_the_details_explain_the_scores():
+    nodule = exam(ball(1, 10).model_copy(update={"image_number": 57})).nodule("N1")
+    assert dict(zip(COLUMNS, cells(nodule), strict=True)) == {
+        **{"": "?", "Mark": "N1", "Cat.": "4A", "Lobe": "RUL", "Image": "57"},
+        **{"mm": "10.0", "mm³": "524", "Change": "", "Type": "solid"},
+    }
+    assert "Confidence 90%:</b> how sure the detector is" in details(nodule)
+    assert "not a probability of cancer" in details(nodule)
 
 
 def test_a_row_tells_a_proposed_trait_from_a_confirmed_one(analysis):
@@ -49,7 +84,7 @@ def test_a_row_tells_a_proposed_trait_from_a_confirmed_one(analysis):
     findings = analysis.with_fields(
         "N1", proposed=("spiculated", "fat"), decision=decision
     ).findings
-    assert cells(findings.nodule("N1"), findings)[-1] == "solid, spiculated, fat?"
+    assert cells(findings.nodule("N1"))[-1] == "solid, spiculated, fat?"
 
 
 @pytest.mark.parametrize(

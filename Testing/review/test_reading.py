@@ -8,9 +8,9 @@ from LungCADLib.findings.types import WeakMark
 from LungCADLib.geometry.overlay import unite
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.review.identity import Identity
-from LungCADLib.review.listing import axis_ends
 from LungCADLib.review.numbers import typed_number
 from LungCADLib.review.reading import DeclinedError, Reading
+from LungCADLib.review.row_texts import axis_ends
 
 UNMARKED = ((18, -6, -12), 4.0)
 SCAN, MASKS = drawn_scan([*BALLS, UNMARKED])
@@ -118,19 +118,21 @@ def test_the_drawn_axes_have_the_lengths_that_count(reading):
     assert lengths_mm == pytest.approx([12, nodule.short_axis_mm], abs=0.1)
 
 
-def test_only_a_complete_read_is_signed_and_a_later_step_withdraws_that(reading):
+def test_facts_are_named_as_for_an_analysis(reading):
+    findings = reading.set_facts(age=60, exam="incidental")
+    assert (findings.patient.age_years, findings.exam.purpose) == (60, "incidental")
+    assert reading.set_facts(age_years=None, sex="male").patient.age_years is None
+    with pytest.raises(InputError, match="`age` must be at most 120, not 600"):
+        reading.set_facts(age=600)
+    with pytest.raises(InputError, match="`threshold` is not a fact"):
+        reading.set_facts(threshold=0.2)
+
+
+def test_only_a_complete_read_is_signed(reading):
     with pytest.raises(InputError, match="Accept or reject N1, N2"):
         reading.sign("A Reader")
     finish(reading)
-    signed = reading.sign(" A  Reader ").signed
-    assert signed.name == "A Reader"
-    assert reading.decide("N1", state="accepted").signed == signed
-    with pytest.raises(DeclinedError, match="withdraws the signature"):
-        reading.decide("N1", state="rejected")
-    reading.ask = lambda _: True
-    assert reading.decide("N1", state="rejected").signed is None
-    assert reading.undo().title == "rejecting N1"
-    assert reading.findings.signed == signed
+    assert reading.sign(" A  Reader ").signed.name == "A Reader"
 
 
 def test_a_sites_defaults_never_overrule_an_exam_and_are_no_review(reading):

@@ -70,6 +70,8 @@ def test_a_rejected_nodule_leaves_the_category_and_the_report_and_can_return(log
     assert (ids(findings), findings.conclusion.lung_rads) == (["N2"], "3")
     assert not logic.results.segmentation.GetDisplayNode().GetSegmentVisibility("N1")
     logic.export(tmp_path / "out")
+    logic.add_pdf(tmp_path / "out")
+    assert (tmp_path / "out" / "report.pdf").read_bytes().startswith(b"%PDF")
     for name in ("report.html", "report.txt", "nodules.csv"):
         assert "N1:" not in (text := (tmp_path / "out" / name).read_text(encoding="utf-8"))
         assert "\nN1," not in text

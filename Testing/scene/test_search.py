@@ -67,6 +67,7 @@ def test_an_earlier_ct_in_the_scene_serves_as_the_prior(phantom, phantom_analysi
     with pytest.raises(UnknownIntervalError):
         today.compare(earlier)
     findings = today.compare(earlier, 365)
+    assert today.results.prior_volume.GetName() == "Prior of 365 days earlier"
     assert {one.change for one in findings.nodules} == {"stable"}
     assert sum(one.marked for one in findings.prior.nodules) == len(findings.nodules) - 1
 

@@ -1,4 +1,4 @@
-"""Random steps of every kind, undone and redone, and saved and opened again."""
+"""Random steps of every kind that can be undone: undone and redone, and saved and opened again."""
 
 import random
 from contextlib import suppress
@@ -44,12 +44,6 @@ def random_step(logic, analysis, rng):
     id, (center, radius_mm) = nodule.id, rng.choice(PLACES)
     painted = ball(nodule.center_lps_mm, rng.uniform(2, 7), GRID)
 
-    def sign():
-        for listed in logic.update().nodules:
-            yield logic.decide(listed.id, state="accepted")
-        yield logic.set_facts(lungs_read=True)
-        yield logic.sign("A Reader")
-
     steps = [
         lambda: [logic.decide(id, state=rng.choice(["accepted", "rejected"]))],
         lambda: [logic.decide(id, long_axis_mm=rng.choice([None, 1, 9, 12]))],
@@ -63,7 +57,7 @@ def random_step(logic, analysis, rng):
         lambda: [node.RemoveSegment(id), logic.update()] if id in logic.analysis.masks else [],
         lambda: [nodes.set_segment(node, ball(center, radius_mm, GRID), "mine"), logic.update()],
         lambda: [logic.add_segment("mine")],
-        sign,
+        lambda: [logic.set_comment(rng.choice(["", "Mine."]))],
     ]
     with suppress(InputError):
         yield from rng.choice(steps)()

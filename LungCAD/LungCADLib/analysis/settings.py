@@ -103,8 +103,3 @@ def wrong_setting(error: ValidationError) -> InputError:
         field = str(fault.place[1])
     options = {field: option for option, field in FIELD_OF_OPTION.items()}
     return InputError(Setting(options.get(field, field)), f" {fault.problem}")
-
-
-def check_threshold(threshold: float) -> None:
-    if not 0 < threshold <= 1:
-        raise InputError(f"The threshold must be above 0 and at most 1, not {threshold}")

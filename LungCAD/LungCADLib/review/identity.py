@@ -7,6 +7,7 @@ from typing import Self
 
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.imaging.patients import PatientKeys, patient_keys, same_patient
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,20 @@ class Identity:
         )
         return " · ".join(filter(None, parts))
 
+    @property
+    def keys(self) -> PatientKeys:
+        """What stored results know this patient by."""
+        return patient_keys(self.patient_id, f"{self.birth_date:%Y%m%d}" if self.birth_date else "")
+
     def title(self, scan_name: str) -> str:
         """The patient, the date and the scan's own name, for a list of scans."""
         return " · ".join(filter(None, (self.patient, str(self.study_date or ""), scan_name)))
 
     def is_earlier_exam_of(self, today: "Identity") -> bool:
         """Whether this is known to be the same patient, on an earlier day."""
-        if not (self.patient_id and self.study_date and today.study_date):
+        if not (self.study_date and today.study_date):
             return False
-        births = {self.birth_date, today.birth_date} - {None}
-        same = self.patient_id.casefold() == today.patient_id.casefold() and len(births) < 2
-        return same and self.study_date < today.study_date
+        return same_patient(self.keys, today.keys) and self.study_date < today.study_date
 
 
 # The attributes that `Identity.from_dicom` takes, in its order.

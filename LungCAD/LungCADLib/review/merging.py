@@ -7,12 +7,13 @@ from LungCADLib.analysis.assessment import id_at, next_id
 from LungCADLib.findings.types import Analysis
 from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.guidelines.facts import Frozen
-from LungCADLib.review.steps import Review, is_untouched
+from LungCADLib.other_findings.shape import OtherDecision
+from LungCADLib.review.reassessing import Reassessor, is_untouched
 
 _Facts = TypeVar("_Facts", bound=Frozen)
 
 
-def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
+def merged(tools: Reassessor, old: Analysis, new: Analysis) -> Analysis:
     """Bring `new` into `old`, keeping all that a clinician touched, and each nodule's id.
 
     A new search replaces the old one's untouched marks. Given points only add to them.
@@ -22,23 +23,27 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
     same_prior = before.prior and now.prior and before.prior.scan == now.prior.scan
     prior_from = new if now.prior and not same_prior else old
     if prior_from is new:
-        old = review.drop_prior(old)
+        old = tools.drop_prior(old)
     kept = [
         nodule for nodule in old.findings.every_nodule if not (searched and is_untouched(nodule))
     ]
-    merged = replace(
-        new if searched else old, masks=old.masks, prior=prior_from.prior
-    ).with_nodules(kept)
-    merged = merged.updated(
+    both = _with_decided_kinds(new, old) if searched else old
+    both = replace(both, masks=old.masks, prior=prior_from.prior).with_nodules(kept)
+    both = both.updated(
         patient=_overlaid(before.patient, now.patient),
         exam=_overlaid(before.exam, now.exam),
         prior=prior_from.findings.prior,
+        unused_prior=prior_from.findings.unused_prior,
         reviewed=before.reviewed or now.reviewed,
+        signed=before.signed,
+        amending=before.amending,
+        comment=before.comment or now.comment,
+        rejected_warnings=before.rejected_warnings,
         # Missing slices are known from the scan's files, which a later search may not have read.
         scan_warnings=tuple(dict.fromkeys((*before.scan_warnings, *now.scan_warnings))),
     )
     if before.versions.get("suspicion") != now.versions.get("suspicion"):
-        merged = merged.updated(versions=merged.findings.versions | {"suspicion": ""})
+        both = both.updated(versions=both.findings.versions | {"suspicion": ""})
 
     number, held, taken = int(next_id(old)[1:]), {nodule.id: nodule for nodule in kept}, set()
     for nodule in now.every_nodule:
@@ -50,9 +55,24 @@ def merge(review: Review, old: Analysis, new: Analysis) -> Analysis:
             id, number = f"N{number}", number + 1
         taken.add(id)
         place = nodule.in_prior if prior_from is new else None
-        merged = merged.with_nodule(nodule.model_copy(update={"id": id, "in_prior": place}), mask)
-    merged = review.follow(merged)
-    return review.finish(keep_numbers(merged) if prior_from is new else merged)
+        both = both.with_nodule(nodule.model_copy(update={"id": id, "in_prior": place}), mask)
+    both = tools.follow(both)
+    return tools.finish(keep_numbers(both) if prior_from is new else both)
+
+
+def _with_decided_kinds(new: Analysis, old: Analysis) -> Analysis:
+    """`new` with the old findings of each kind, such as dense lung, that a reader decided on.
+
+    A kind is kept whole, since a new search may give its ids to other regions.
+    """
+    others = old.findings.other_findings
+    kinds = {other.kind for other in others if other.decision != OtherDecision()}
+    replaced = {other.id for other in new.findings.other_findings if other.kind in kinds}
+    kept = {other.id for other in others if other.kind in kinds}
+    masks = {id: mask for id, mask in new.other_masks.items() if id not in replaced}
+    masks |= {id: mask for id, mask in old.other_masks.items() if id in kept}
+    fields = {kind: getattr(old.findings, kind) for kind in kinds}
+    return replace(new, other_masks=masks).updated(**fields)
 
 
 def _overlaid(old: _Facts, new: _Facts) -> _Facts:

@@ -1,34 +1,37 @@
 """One reader's review of one scan, step by step, with undo. It needs no scene and no window."""
 
 import operator
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 from numpy.typing import ArrayLike
 
 from LungCADLib.analysis.pipeline import blank_analysis
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings, SignOff
-from LungCADLib.followup.comparison import Earlier
+from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.followup.comparison import edited_outlines
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.review import steps
 from LungCADLib.review.doubts import Doubt, doubts_about
-from LungCADLib.review.listing import left_to_do
-from LungCADLib.review.merging import merge
-from LungCADLib.review.outlines import resized
-from LungCADLib.review.steps import Review
-from LungCADLib.review.threshold import own_threshold, with_threshold
+from LungCADLib.review.news import before_and_after, new_numbers
+from LungCADLib.review.reassessing import Reassessor
+from LungCADLib.review.steps import Step, require_unsigned
 from LungCADLib.review.waiting import Wait
 
 UNDO_STEPS = 200
 Ask = Callable[[Doubt], bool]
+Tell = Callable[[str], object]
 Drafts = Mapping[str, Segment]
-_VERBS = {"accepted": "accepting", "rejected": "rejecting"}
+# One of the functions in `steps`, with the reader's arguments filled in.
+Work = Callable[[Reassessor, Analysis], Step]
+_Arguments = ParamSpec("_Arguments")
 
 
 class DeclinedError(InputError):
@@ -44,7 +47,7 @@ def unless_grave(doubt: Doubt) -> bool:
 class Moment:
     """The review after one step. `drafts` are outlines that are being drawn, and no nodules yet.
 
-    `title` says what the step did, and `id` to which nodule.
+    `title` says what the step did, and `id` to which finding.
     """
 
     analysis: Analysis
@@ -53,11 +56,48 @@ class Moment:
     id: str | None = None
 
 
-class Reading:
+def _method(
+    step: Callable[Concatenate[Reassessor, Analysis, _Arguments], Step],
+) -> Callable[Concatenate["Steps", _Arguments], Findings]:
+    """Make a method that takes this step, and gives the findings that follow."""
+
+    def method(self: "Steps", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Findings:
+        taken = self.take(lambda tools, analysis: step(tools, analysis, *args, **kwargs))
+        return taken.analysis.findings
+
+    method.__name__, method.__doc__ = step.__name__, step.__doc__
+    return method
+
+
+class Steps(ABC):
+    """The steps that a script and the scene take alike. `steps` describes each."""
+
+    @abstractmethod
+    def take(self, work: Work) -> Step:
+        """Take one step, and give it as it was taken."""
+
+    decide = _method(steps.decide)
+    reject_warning = _method(steps.reject_warning)
+    answer = _method(steps.answer)
+    edit = _method(steps.edit)
+    resize = _method(steps.resize)
+    set_facts = _method(steps.set_facts)
+    set_threshold = _method(steps.set_threshold)
+    reset_threshold = _method(steps.reset_threshold)
+    drop_prior = _method(steps.drop_prior)
+    set_match = _method(steps.set_match)
+    settle = _method(steps.settle)
+    set_comment = _method(steps.set_comment)
+    sign = _method(steps.sign)
+    amend = _method(steps.amend)
+
+
+class Reading(Steps):
     """A review in progress. Each step gives the findings that follow from it, and can be undone.
 
     Without an `analysis` it starts from the lungs alone. `ask` is called with each doubt about a
-    step, which is taken only if it answers True. A step that fails changes nothing.
+    step, which is taken only if it answers True. A step that fails changes nothing. `tell` is
+    called after each step with what the reader might not expect of it, which may be nothing.
     """
 
     def __init__(
@@ -68,16 +108,21 @@ class Reading:
         wait: Wait = operator.call,
         ask: Ask = unless_grave,
         drafts: Drafts | None = None,
+        tell: Tell = str,
     ) -> None:
-        self.scan, self.settings, self.wait, self.ask = scan, settings or Settings(), wait, ask
-        self._kept: tuple[Settings, Review] | None = None
+        self.scan, self.settings = scan, settings or Settings()
+        self.wait, self.ask, self.tell = wait, ask, tell
+        self._tools: Reassessor | None = None
         if analysis is None:
-            analysis = self.steps.finish(
-                wait(blank_analysis, scan, self.settings, self.steps.models)
-            )
+            blank = wait(blank_analysis, scan, self.settings, self.tools.models)
+            analysis = self.tools.finish(blank)
         self.now = Moment(analysis, drafts or {})
         self._past: deque[Moment] = deque(maxlen=UNDO_STEPS)
         self._undone: list[Moment] = []
+
+    click = _method(steps.click)
+    merge = _method(steps.merge)
+    compare = _method(steps.compare)
 
     @property
     def analysis(self) -> Analysis:
@@ -88,23 +133,24 @@ class Reading:
         return self.now.analysis.findings
 
     @property
-    def steps(self) -> Review:
-        """The steps as plain functions, with the models that the settings name."""
-        if self._kept is None or self._kept[0] != self.settings:
-            self._kept = self.settings, Review(self.scan, Models(self.settings, search=False))
-        return self._kept[1]
+    def tools(self) -> Reassessor:
+        """What the steps work with: the scan, and the models that the settings name."""
+        if self._tools is None or self._tools.settings != self.settings:
+            self._tools = Reassessor(self.scan, Models(self.settings, search=False), self.settings)
+        return self._tools
 
     @property
     def to_undo(self) -> str:
         """What `undo` would take back, such as "rejecting N2", or nothing."""
-        return self.now.title if self._past else ""
+        return self.now.title if self._past and not self.findings.signed else ""
 
     @property
     def to_redo(self) -> str:
-        return self._undone[-1].title if self._undone else ""
+        return self._undone[-1].title if self._undone and not self.findings.signed else ""
 
     def undo(self) -> Moment:
-        """Take back the last step, of whatever kind, and give that step."""
+        """Take back the last step, and give that step. Undo stops at a signature."""
+        require_unsigned(self.findings)
         if not self._past:
             raise InputError("There is nothing to undo")
         self._undone.append(self.now)
@@ -112,150 +158,75 @@ class Reading:
         return self._undone[-1]
 
     def redo(self) -> Moment:
+        """Take the step that was last undone again, and give that step."""
+        require_unsigned(self.findings)
         if not self._undone:
             raise InputError("There is nothing to redo")
         self._past.append(self.now)
         self.now = self._undone.pop()
         return self.now
 
-    def decide(self, id: str, **changes: Any) -> Findings:
-        """Set fields of a nodule's `Decision`, such as `state="rejected"` or `lobe="upper"`."""
-        title = f"{_VERBS.get(changes.get('state', ''), 'correcting')} {id}"
-        return self._take(title, self.wait(self.steps.decide, self.analysis, id, **changes), id)
-
     def add_at(self, point_lps_mm: ArrayLike) -> str:
         """Outline and accept the nodule at a point, and give its id."""
-        after, id = self.wait(self.steps.add_at, self.analysis, point_lps_mm)
-        self._take(f"adding {id}", after, id)
-        return id
+        return str(self.take(lambda *now: steps.add_at(*now, point_lps_mm)).id)
 
     def add_drawn(self, mask: Mask, name: str = "", draft: str | None = None) -> str:
         """Make an accepted nodule of an outline, in place of its `draft`, and give its id."""
-        after, id = self.wait(self.steps.add_drawn, self.analysis, mask, name)
         drafts = {key: segment for key, segment in self.now.drafts.items() if key != draft}
-        self._take(f"adding {id}", after, id, drafts)
-        return id
-
-    def edit(
-        self,
-        outlines: Mapping[str, Mask],
-        names: Mapping[str, str] | None = None,
-        prior_outlines: Mapping[str, Mask] | None = None,
-        drafts: Drafts | None = None,
-    ) -> Findings:
-        """Take new outlines and names by id, as one step. An empty outline rejects its nodule."""
-
-        def edited(steps: Review, analysis: Analysis) -> Analysis:
-            analysis = steps.set_outlines(analysis, outlines) if outlines else analysis
-            for id, name in (names or {}).items():
-                analysis = steps.decide(analysis, id, name=name)
-            for id, mask in (prior_outlines or {}).items():
-                analysis = steps.set_prior_outline(analysis, id, mask)
-            return analysis
-
-        ids = list(dict.fromkeys([*outlines, *(names or {})]))
-        title = f"editing {', '.join(ids) or 'an outline'}"
-        after = self.wait(edited, self.steps, self.analysis)
-        return self._take(title, after, next(iter(ids), None), drafts)
-
-    def resize(self, id: str, steps: int) -> Findings:
-        """Grow a nodule's outline by so many pixels, or shrink it if that is negative."""
-        mask = self.analysis.masks.get(self.findings.nodule(id).id)
-        if mask is None:
-            raise InputError(f"{id} has no outline any more; click it to add it again")
-        return self.edit({id: resized(mask, steps, self.scan.volume.grid)})
-
-    def set_facts(self, **changes: Any) -> Findings:
-        """Set fields of the `Patient` and the `Exam`, such as `purpose="screening"`."""
-        title = "setting " + ", ".join(changes).replace("_", " ")
-        return self._take(title, self.wait(self.steps.set_facts, self.analysis, **changes))
+        return str(self.take(lambda *now: steps.add_drawn(*now, mask, name), drafts).id)
 
     def assume(self, **defaults: Any) -> Findings:
         """Give an exam that nobody has reviewed a site's defaults, where it says nothing itself."""
         exam = self.findings.exam
         unset = {name: value for name, value in defaults.items() if getattr(exam, name) is None}
         if any(unset.values()) and not self.findings.reviewed:
-            self.now = replace(self.now, analysis=self.steps.set_facts(self.analysis, **unset))
+            after = steps.set_facts(self.tools, self.analysis, **unset).analysis
+            self.now = replace(self.now, analysis=after)
         return self.findings
 
-    def set_threshold(self, threshold: float) -> Findings:
-        """List the marks of at least this confidence. This does not count as a review."""
-        own = own_threshold(self.findings, self.settings)
-        after = self.wait(with_threshold, self.steps, self.analysis, threshold, own)
-        return self._take("changing the threshold", after, is_review=False)
+    def measure_stored_edits(self) -> Findings:
+        """Measure again the outlines that another program changed in the result's folder.
 
-    def reset_threshold(self) -> Findings:
-        """Go back to the detector's own threshold."""
-        if (threshold := own_threshold(self.findings, self.settings)) is None:
-            raise InputError("These marks are not the chosen detector's; search again")
-        return self.set_threshold(threshold)
-
-    def merge(self, found: Analysis) -> Findings:
-        """Bring in another analysis of this scan. All that was decided or edited stays."""
-        after = self.wait(merge, self.steps, self.analysis, found)
-        return self._take("the search", after, is_review=False, is_checked=False)
-
-    def compare(self, earlier: Earlier) -> Findings:
-        after = self.wait(self.steps.compare, self.analysis, earlier)
-        return self._take("the comparison", after, is_checked=False)
-
-    def drop_prior(self) -> Findings:
-        return self._take("removing the prior", self.wait(self.steps.drop_prior, self.analysis))
-
-    def set_match(self, id: str, prior_id: str | None) -> Findings:
-        """Pair a nodule with one of the prior's or, with None, confirm that it is new."""
-        after = self.wait(self.steps.set_match, self.analysis, id, prior_id)
-        return self._take(f"pairing {id}", after, id)
-
-    def settle(self, prior_id: str, settled: bool = True) -> Findings:
-        """Confirm that a nodule of the prior is gone, or never was one."""
-        after = self.wait(self.steps.settle, self.analysis, prior_id, settled)
-        return self._take(f"settling the prior's {prior_id}", after)
-
-    def sign(self, name: str, organization: str = "") -> Findings:
-        """Sign the review off. Any later step withdraws the signature."""
-        if left := left_to_do(self.findings):
-            raise InputError(f"The review can't be signed yet. {left}")
-        if not name.strip():
-            raise InputError("A signature needs the reader's name")
-        now = datetime.now().astimezone().replace(microsecond=0)
-        signed = SignOff(name=" ".join(name.split()), organization=organization.strip(), at=now)
-        after = self.steps.finish(self.analysis.updated(signed=signed, reviewed=True))
-        if after.findings != self.findings:
-            self._push(Moment(after, self.now.drafts, "signing"))
+        A signature does not hold for those, so a signed read is opened for amending.
+        """
+        if edited := edited_outlines(self.findings, self.analysis.masks):
+            if self.findings.signed:
+                self.amend()
+            after = self.wait(steps.edit, self.tools, self.analysis, edited).analysis
+            self.now = replace(self.now, analysis=after.updated(reviewed=True))
         return self.findings
 
-    def _take(
-        self,
-        title: str,
-        after: Analysis,
-        id: str | None = None,
-        drafts: Drafts | None = None,
-        is_review: bool = True,
-        is_checked: bool = True,
-    ) -> Findings:
-        """Make `after` the present, unless it is no change or the reader declines a doubt."""
-        before = self.analysis
-        if _is_same(before, after):
-            if drafts is not None:
-                self._push(Moment(before, drafts, title, id))
-            return self.findings
-        for doubt in doubts_about(before, after, self.scan.volume) if is_checked else ():
-            if not self.ask(doubt):
-                raise DeclinedError(f"{doubt.text} Nothing was changed.")
-        if after.findings.signed:
-            after = self.steps.finish(after.updated(signed=None))
-        after = after.updated(reviewed=is_review or after.findings.reviewed)
-        self._push(Moment(after, self.now.drafts if drafts is None else drafts, title, id))
-        return self.findings
-
-    def _push(self, moment: Moment) -> None:
+    def take(self, work: Work, drafts: Drafts | None = None) -> Step:
+        """Take a step, unless the read is signed or the reader declines a doubt about it."""
+        before, step = self.analysis, self.wait(work, self.tools, self.analysis)
+        is_change = not _is_same(before, step.analysis)
+        if not is_change and drafts is None:
+            return replace(step, analysis=before)
+        if step.analysis.findings.signed:  # Only `amend` takes a signature away.
+            require_unsigned(before.findings)
+        after, ct = before, self.scan.volume
+        if is_change:
+            for doubt in () if step.renumbers else doubts_about(before, step.analysis, ct):
+                if not self.ask(doubt):
+                    raise DeclinedError(f"{doubt.text} Nothing was changed.")
+            after = step.analysis.updated(reviewed=True) if step.is_review else step.analysis
         self._past.append(self.now)
         self._undone.clear()
-        self.now = moment
+        self.now = Moment(after, self.now.drafts if drafts is None else drafts, step.title, step.id)
+        self.tell((new_numbers if step.renumbers else before_and_after)(before, after))
+        return replace(step, analysis=after)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block fails, its steps are forgotten as if they had never been taken."""
+        state = self.now, self._past.copy(), self._undone.copy()
+        try:
+            yield
+        except BaseException:
+            self.now, self._past, self._undone = state
+            raise
 
 
 def _is_same(before: Analysis, after: Analysis) -> bool:
-    return (before.findings, before.masks) == (after.findings, after.masks) and (
-        before.prior is after.prior
-    )
+    ours, theirs = ((one.findings, one.masks, one.other_masks) for one in (before, after))
+    return ours == theirs and before.prior is after.prior

@@ -3,14 +3,14 @@
 import numpy as np
 
 from LungCADLib.analysis.assessment import id_at, next_id
-from LungCADLib.analysis.settings import Settings, check_threshold
+from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings, Nodule, WeakMark
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.review.outlines import packed, unpacked
-from LungCADLib.review.steps import Review, is_untouched
+from LungCADLib.review.reassessing import Reassessor, is_untouched
 
 
 def own_threshold(findings: Findings, settings: Settings) -> float | None:
@@ -20,20 +20,20 @@ def own_threshold(findings: Findings, settings: Settings) -> float | None:
 
 
 def with_threshold(
-    steps: Review, analysis: Analysis, threshold: float, own: float | None
+    tools: Reassessor, analysis: Analysis, threshold: float, own: float | None
 ) -> Analysis:
     """Outline the weak marks that now count, and put back the untouched that no longer do.
 
     A mark that is put back keeps its id and its outline for when it returns. If it is at or above
     the detector's `own` threshold, it is withheld, and the conclusion says so.
     """
-    check_threshold(threshold)
+    Settings(threshold=threshold)  # This refuses what is no confidence.
     findings = analysis.findings
     if findings.operating_point is None:
         raise InputError("The scan has not been searched, so there are no marks to choose from")
     below = [
         nodule
-        for nodule in findings.nodules
+        for nodule in findings.every_nodule
         if is_untouched(nodule) and nodule.confidence < threshold and not nodule.prior_id
     ]
     weak = [mark for mark in findings.weak_marks if mark.confidence < threshold]
@@ -41,10 +41,10 @@ def with_threshold(
     weak.sort(key=lambda mark: -mark.confidence)
     for mark in findings.weak_marks:
         if mark.confidence >= threshold:
-            analysis = _listed(steps, analysis, mark)
+            analysis = _listed(tools, analysis, mark)
     kept = [nodule for nodule in analysis.findings.every_nodule if nodule not in below]
     analysis = analysis.with_nodules(kept)
-    return steps.finish(analysis.updated(operating_point=threshold, weak_marks=tuple(weak)))
+    return tools.finish(analysis.updated(operating_point=threshold, weak_marks=tuple(weak)))
 
 
 def _put_back(nodule: Nodule, mask: Mask, own: float | None) -> WeakMark:
@@ -59,7 +59,7 @@ def _put_back(nodule: Nodule, mask: Mask, own: float | None) -> WeakMark:
     )
 
 
-def _listed(steps: Review, analysis: Analysis, mark: WeakMark) -> Analysis:
+def _listed(tools: Reassessor, analysis: Analysis, mark: WeakMark) -> Analysis:
     """The analysis with this mark as a nodule, unless it lies on one that is there."""
     center = np.array(mark.center_lps_mm)
     if mark.outline:
@@ -67,9 +67,9 @@ def _listed(steps: Review, analysis: Analysis, mark: WeakMark) -> Analysis:
     elif any(other.covers(center) for other in analysis.masks.values()):
         return analysis
     else:
-        outliner = steps.models.outliner
-        mask = outline_nodule(steps.scan.volume, center, outliner, mark.diameter_mm).mask
+        outliner = tools.models.outliner
+        mask = outline_nodule(tools.scan.volume, center, outliner, mark.diameter_mm).mask
     if id_at(analysis, mask):
         return analysis
-    id, assessor = mark.id or next_id(analysis), steps.assessor(analysis)
+    id, assessor = mark.id or next_id(analysis), tools.assessor(analysis)
     return assessor.put(analysis, mask, id, "detected", mark.confidence, source=mark.source)

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import get_args
 
 import numpy as np
@@ -11,12 +11,19 @@ import numpy as np
 from LungCADLib.anatomy.lungs import SPACING_MM
 from LungCADLib.errors import InputError
 from LungCADLib.findings.measures import Lobe, Side
-from LungCADLib.findings.terminology import lobe_segments, lung_segments, opacity_segments
-from LungCADLib.findings.types import Analysis, Findings, PriorImages
+from LungCADLib.findings.terminology import (
+    ORGANS,
+    lobe_segments,
+    lung_segments,
+    organ_segments,
+    other_segments,
+)
+from LungCADLib.findings.types import OTHER_KINDS, Analysis, Findings, PriorImages
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import covering, finest, place
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
+from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.scene import nodes, segments
 from LungCADLib.scene.filing import Filed, replace_points
@@ -35,8 +42,9 @@ _LABEL_RING_MM = 8
 
 @dataclass(frozen=True)
 class ResultNodes:
-    """The nodes of one CT's results. `anatomy` holds the lungs, their lobes and dense lung.
+    """The nodes of one CT's results. `anatomy` holds the lungs, their lobes and the organs.
 
+    `others` has, by its id, the segmentation that holds each finding that is no nodule.
     The table lists rejected nodules too. Their segments are hidden, and they have no point.
     """
 
@@ -47,6 +55,7 @@ class ResultNodes:
     prior_volume: Node | None = None
     prior_segmentation: Node | None = None
     anatomy: Node | None = None
+    others: Mapping[str, Node] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,15 @@ class ResultStore:
         else:
             findings = Findings.model_validate_json(stored)
         made = (find(_NODULES), find(_POINTS), find(_TABLE))
-        return ResultNodes(*made, findings, find(_PRIOR), find(_PRIOR_NODULES), find(_ANATOMY))
+        others = {
+            other.id: node
+            for other in findings.other_findings
+            # A scene of 0.2.0 has dense lung among the anatomy.
+            if (node := find(_node_name(type(other))) or find(_ANATOMY))
+            and node.GetSegmentation().GetSegment(other.id)
+        }
+        priors = (find(_PRIOR), find(_PRIOR_NODULES))
+        return ResultNodes(*made, findings, *priors, find(_ANATOMY), others)
 
     @property
     def revisions(self) -> dict[str, str]:
@@ -114,7 +131,7 @@ class ResultStore:
     def edits(self, analysis: Analysis) -> Edits:
         node, findings = self._filed.find(_NODULES), analysis.findings
         held = {*analysis.masks, *nodes.segment_ids(node)}  # An undo brings a deleted one back.
-        nodules = [*findings.nodules, *(gone for gone in findings.rejected if gone.id in held)]
+        nodules = [*findings.nodules, *(gone for gone in findings.unlisted if gone.id in held)]
         prior_node, prior_outlines = self._filed.find(_PRIOR_NODULES), {}
         if findings.prior and analysis.prior and prior_node:
             earlier = [was for was in findings.prior.nodules if was.id in analysis.prior.masks]
@@ -142,6 +159,8 @@ class ResultStore:
             display.SetVisibility2DFill(False)  # A fill would hide the nodule's density.
         if not (shown and filed.find(_ANATOMY)) or _anatomy_of(shown) != _anatomy_of(analysis):
             self._write_anatomy(analysis)
+        for kind in OTHER_KINDS:
+            self._write_others(kind, analysis, shown)
         segments.write_nodules(segmentation, findings.every_nodule, analysis.masks)
         self._write_drafts(findings, drafts)
         was_rejected = {nodule.id for nodule in shown.findings.rejected} if shown else set()
@@ -173,30 +192,57 @@ class ResultStore:
                 segments.write_segment(node, draft)
 
     def _write_anatomy(self, analysis: Analysis) -> None:
-        """Write lungs, lobes and dense lung on their coarse voxels; the CT's would be slow."""
+        """Write lungs, lobes and organs on their coarse voxels; the CT's would be slow."""
         filed = self._filed
         filed.remove(_ANATOMY)
         for id in _LUNG_IDS.values():  # A scene of 0.1.0 has them among the nodules.
             if filed.segmentation(_NODULES).GetSegmentation().GetSegment(id):
                 filed.segmentation(_NODULES).RemoveSegment(id)
-        lungs, dense = lung_segments(analysis), opacity_segments(analysis)
-        parts = [*lungs, *lobe_segments(analysis), *dense]
+        lungs, lobes = lung_segments(analysis), lobe_segments(analysis)
+        parts = [*lungs, *lobes, *organ_segments(analysis)]
         if not parts:
             return
-        grids = [part.mask.grid for part in parts]
+        display = self._new_outlines(_ANATOMY, parts).GetDisplayNode()
+        with nodes.modifying(display):
+            for part in parts:
+                display.SetSegmentVisibility(part.id, part in (lobes or lungs))
+                display.SetSegmentOpacity2DOutline(part.id, _LUNG_OUTLINE_OPACITY)
+
+    def _write_others(
+        self, kind: type[OtherFinding], analysis: Analysis, shown: Analysis | None
+    ) -> None:
+        """Write the findings of one kind. Only those that could hide a nodule start out visible."""
+        name, parts = _node_name(kind), other_segments(analysis, kind)
+        if self._filed.find(name) and shown and parts == other_segments(shown, kind):
+            return
+        self._filed.remove(name)
+        if not parts:
+            return
+        display, anatomy = (
+            self._new_outlines(name, parts).GetDisplayNode(),
+            self._filed.find(_ANATOMY),
+        )
+        for part in parts:
+            other = analysis.findings.other_finding(part.id)
+            is_kept = other.decision.state != "rejected"
+            display.SetSegmentVisibility(part.id, is_kept and bool(other.warning))
+            if anatomy and anatomy.GetSegmentation().GetSegment(part.id):  # As 0.2.0 kept it.
+                anatomy.RemoveSegment(part.id)
+
+    def _new_outlines(self, name: str, parts: Sequence[Segment]) -> Node:
+        """A segmentation on the parts' own voxels. It has no fill, which would hide the CT."""
+        filed, grids = self._filed, [part.mask.grid for part in parts]
         node = nodes.new_segmentation(
-            filed.scene, filed.title(_ANATOMY), covering(finest(grids), grids)
+            filed.scene, filed.title(name), covering(finest(grids), grids)
         )
         display = node.GetDisplayNode()
         with nodes.modifying(node), nodes.modifying(display):
-            display.SetVisibility2DFill(False)  # A reader must see into dense lung.
+            display.SetVisibility2DFill(False)
             for part in parts:
                 segments.write_segment(node, part)
-                display.SetSegmentVisibility(part.id, not (analysis.lobes and part in lungs))
-                outline = 1 if part in dense else _LUNG_OUTLINE_OPACITY
-                display.SetSegmentOpacity2DOutline(part.id, outline)
                 display.SetSegmentOpacity3D(part.id, _LUNG_OPACITY_3D)
-        filed.adopt(_ANATOMY, node, moves_with_ct=False)
+        filed.adopt(name, node, moves_with_ct=False)
+        return node
 
     def _write_prior(self, analysis: Analysis, shown: PriorImages | None) -> None:
         filed, prior, images = self._filed, analysis.findings.prior, analysis.prior
@@ -205,13 +251,13 @@ class ResultStore:
             filed.remove(_PRIOR)
         if not (prior and images):
             return
+        # The views show a volume's name, so this one must not be today's, with its series number.
+        name = f"Prior of {prior.scan.study_date or f'{prior.interval_days} days earlier'}"
         if filed.find(_PRIOR) is None:
-            volume = nodes.node_from_volume(filed.scene, images.volume, filed.title(_PRIOR))
+            volume = nodes.node_from_volume(filed.scene, images.volume, name)
             filed.adopt(_PRIOR, volume, moves_with_ct=False)
         if filed.find(_PRIOR_NODULES) is None:
-            node = nodes.new_segmentation(
-                filed.scene, filed.title(_PRIOR_NODULES), images.volume.grid
-            )
+            node = nodes.new_segmentation(filed.scene, f"{name}: nodules", images.volume.grid)
             node.SetReferenceImageGeometryParameterFromVolumeNode(filed.find(_PRIOR))
             node.GetDisplayNode().SetVisibility(False)  # It would be drawn over today's CT.
             node.GetDisplayNode().SetVisibility2DFill(False)
@@ -232,7 +278,11 @@ class ResultStore:
 
 
 def _anatomy_of(analysis: Analysis) -> tuple[object, ...]:
-    return analysis.lungs, analysis.lobes, analysis.opacity_masks
+    return analysis.lungs, analysis.lobes, analysis.organs
+
+
+def _node_name(kind: type[OtherFinding]) -> str:
+    return kind.kind.replace("_", " ")
 
 
 def _load(results: ResultNodes) -> Analysis:
@@ -253,6 +303,7 @@ def _load(results: ResultNodes) -> Analysis:
         masks,
         {side: parts[id] for side, id in _LUNG_IDS.items() if id in parts},
         prior,
-        {dense.id: parts[dense.id] for dense in findings.opacities if dense.id in parts},
+        {id: nodes.mask_from_segment(node, id) for id, node in results.others.items()},
         {lobe: parts[id] for lobe, id in _LOBE_IDS.items() if id in parts},
+        {name: parts[name] for name in ORGANS if name in parts},
     )

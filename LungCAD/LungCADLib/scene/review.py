@@ -1,26 +1,42 @@
 """Reviewing one CT in the scene: a `Reading` whose state is kept in the CT's nodes."""
 
 import operator
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import Analysis, Findings
-from LungCADLib.followup.comparison import as_earlier, edited_outlines
+from LungCADLib.followup.comparison import as_earlier
 from LungCADLib.geometry.slabs import brightest_through
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.reports.identity import report_text
+from LungCADLib.reports.pdf import render_pdf
+from LungCADLib.reports.text import report_text
 from LungCADLib.results.export import export_review
-from LungCADLib.results.folder import prior_images, read_earlier
-from LungCADLib.results.manifest import revision
+from LungCADLib.results.folder import PDF_FILE, prior_images, read_earlier
+from LungCADLib.results.manifest import add_to_result, revision
+from LungCADLib.review import steps
+from LungCADLib.review.doubts import Doubt
 from LungCADLib.review.identity import Identity
-from LungCADLib.review.reading import Ask, DeclinedError, Moment, Reading, unless_grave
+from LungCADLib.review.reading import (
+    Ask,
+    DeclinedError,
+    Moment,
+    Reading,
+    Steps,
+    Tell,
+    Work,
+    unless_grave,
+)
+from LungCADLib.review.steps import SignedError, Step, require_unsigned
 from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes, scans, segments
 from LungCADLib.scene.filing import Filed
@@ -31,14 +47,17 @@ from LungCADLib.workflows.batch.worklist import LoadedCase, load_case
 from LungCADLib.workflows.job import analyze_scan
 
 _HEAT_MAP, _HEAT_OF = "heat map", "LungCAD.Nodule"
+_SIGNED_IN = "LungCAD.SignedIn"
+_IN_QUESTION, _QUESTION_COLOR = "outline in question", (1.0, 1.0, 0.2)
 _Result = TypeVar("_Result")
 
 
-class ReviewLogic:
+class ReviewLogic(Steps):
     """The review of one CT in the scene, which is all that LungCAD's panel calls.
 
-    Each step first takes in what was painted, renamed or deleted in the Segment Editor. The state
-    is in the scene, so a new instance carries on from an old one, though without its undo.
+    It has the `Steps` of any review. Each first takes in what was painted, renamed or deleted in
+    the Segment Editor. The state is in the scene, so a new instance carries on from an old one,
+    though without its undo. `ask` and `tell` are as for a `Reading`.
     """
 
     def __init__(
@@ -49,10 +68,12 @@ class ReviewLogic:
         file_for_instance: scans.FileForInstance | None = None,
         wait: Wait = operator.call,
         ask: Ask = unless_grave,
+        tell: Tell = str,
     ) -> None:
         nodes.enable_saving(scene)
         self.scene, self.volume, self.settings = scene, volume, settings or Settings()
-        self.wait, self.ask, self._file_for_instance = wait, ask, file_for_instance
+        self.wait, self.ask, self.tell = wait, ask, tell
+        self._file_for_instance = file_for_instance
         self._filed = Filed(scene, volume)
         self._store = ResultStore(self._filed)
         self._scan: tuple[object, Scan] | None = None
@@ -79,12 +100,12 @@ class ReviewLogic:
             logic.take_scan(case.scan)
         elif not is_analysis_of(analysis, logic.scan):
             raise InputError(f"{folder} is the result of another CT, or this one has been moved")
-        if edited := edited_outlines(analysis.findings, analysis.masks):
-            reading = Reading(logic.scan, analysis, logic.settings, wait, lambda _: True)
-            reading.edit(edited)
-            analysis = reading.analysis
-        is_as_stored = logic.show(analysis).findings == case.analysis.findings
+        reading = Reading(logic.scan, analysis, logic.settings, wait)
+        reading.measure_stored_edits()
+        is_as_stored = logic.show(reading.analysis).findings == case.analysis.findings
         logic._store.note_saved(case.revision, logic._store.digest if is_as_stored else "")
+        if analysis.findings.signed or analysis.findings.amending:
+            logic._remember_signed_in(case.folder)
         return logic
 
     @property
@@ -123,7 +144,7 @@ class ReviewLogic:
         """Whether the suspicion model is a network; False if it can't be loaded."""
         with suppress(InputError):
             if self._reading and self.settings.suspicion_model:
-                return self._reading.steps.models.scorer.is_network
+                return self._reading.tools.models.scorer.is_network
         return False
 
     @property
@@ -135,12 +156,19 @@ class ReviewLogic:
     def to_redo(self) -> str:
         return self._reading.to_redo if self._reading and self.results else ""
 
+    @property
+    def signed_in(self) -> Path | None:
+        """The folder in which this read was signed, if it is still there. Amendments go there."""
+        folder = self.results and self.results.segmentation.GetAttribute(_SIGNED_IN)
+        return Path(folder) if folder and Path(folder).is_dir() else None
+
     def take_scan(self, scan: Scan) -> None:
         """Remember the scan that the volume was just made from, so that it is not read again."""
         self._scan = nodes.volume_state(self.volume), scan
 
     def detect(self, progress: Progress | None = None) -> ResultNodes:
         """Analyse the CT in this process."""
+        self.require_unsigned()
         stages = Stages(progress)
         with stages("reading"):
             self._store.read()
@@ -149,18 +177,27 @@ class ReviewLogic:
 
     def show(self, analysis: Analysis) -> ResultNodes:
         """Bring in an analysis of this CT. All that a clinician decided or edited stays."""
-        if self.scan.series and not analysis.findings.scan.series_uid:
-            analysis = self.wait(self._new_reading(analysis).steps.with_source, analysis)
-        if self.results:
+        findings, shown = analysis.findings, self.results
+        if self.scan.series and not (findings.scan.series_uid or findings.signed):
+            analysis = self.wait(self._new_reading(analysis).tools.with_source, analysis)
+        # A signed read comes in whole, where there is no work of a reader's to keep.
+        if shown and not (findings.signed and not self.update().reviewed):
             self._current().merge(analysis)
         else:
             self._reading = self._new_reading(analysis)
         return self._write()
 
+    def require_unsigned(self) -> None:
+        """Refuse at once what would take long, and could then not come into a signed read."""
+        if results := self.results:
+            require_unsigned(results.findings)
+
+    def take(self, work: Work) -> Step:
+        return self.step(Reading.take, work)
+
     def step(self, step: Callable[..., _Result], /, *arguments: Any, **options: Any) -> _Result:
-        """Take any step of a `Reading`, such as `step(Reading.resize, "N1", 1)`, and show it."""
-        starts = step in (Reading.add_at, Reading.add_drawn, Reading.set_facts, Reading.compare)
-        result = step(self._current(starts), *arguments, **options)
+        """Call a method of the `Reading`, and show what follows. It needs no search first."""
+        result = step(self._current(start=True), *arguments, **options)
         self._write()
         return result
 
@@ -180,10 +217,13 @@ class ReviewLogic:
 
         For a click on a maximum-intensity view, `slab_ras_mm` runs from one face to the other.
         """
-        point = nodes.ras_to_lps(ras_mm)
-        if slab_ras_mm is not None:
-            point = brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
-        return self.step(Reading.add_at, point)
+        return self.step(Reading.add_at, self._clicked_lps_mm(ras_mm, slab_ras_mm))
+
+    def click(
+        self, id: str, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None = None
+    ) -> Findings:
+        """Add or drop the part of a finding that was clicked, such as one plaque of calcium."""
+        return self.step(Reading.click, id, self._clicked_lps_mm(ras_mm, slab_ras_mm))
 
     def add_segment(self, segment_id: str, segmentation: Node | None = None) -> str:
         """Make a nodule of a segment that the user painted. One among the results is replaced."""
@@ -196,47 +236,41 @@ class ReviewLogic:
         name = source.GetSegmentation().GetSegment(segment_id).GetName()
         return self.step(Reading.add_drawn, mask, name, segment_id if own else None)
 
-    def decide(self, id: str, **changes: Any) -> Findings:
-        return self.step(Reading.decide, id, **changes)
-
-    def set_facts(self, **changes: Any) -> Findings:
-        return self.step(Reading.set_facts, **changes)
-
-    def set_threshold(self, threshold: float) -> Findings:
-        return self.step(Reading.set_threshold, threshold)
-
-    def reset_threshold(self) -> Findings:
-        return self.step(Reading.reset_threshold)
-
     def compare(
         self, prior: "Path | ReviewLogic", interval_days: int | None = None, trust: bool = False
     ) -> Findings:
         """Take an earlier result folder as the prior, or the review of an earlier CT."""
+        self.require_unsigned()
         reading = self._current(start=True)
-        outliner = reading.steps.models.outliner.version
-        checks = (reading.findings.scan, outliner, interval_days, trust)
+        now, checks = (
+            reading.findings.scan,
+            dict[str, Any](interval_days=interval_days, trust=trust),
+        )
         if isinstance(prior, ReviewLogic):
             before = prior._current().analysis
-            earlier = as_earlier(before.findings, prior_images(prior.scan, before), *checks)
+            earlier = as_earlier(before.findings, prior_images(prior.scan, before), now, **checks)
         else:
-            earlier = self.wait(read_earlier, prior, *checks)
+            earlier = self.wait(read_earlier, prior, now, **checks)
         reading.compare(earlier)
         return self._write().findings
 
-    def drop_prior(self) -> Findings:
-        return self.step(Reading.drop_prior)
-
-    def set_match(self, id: str, prior_id: str | None) -> Findings:
-        return self.step(Reading.set_match, id, prior_id)
-
-    def settle(self, prior_id: str, settled: bool = True) -> Findings:
-        return self.step(Reading.settle, prior_id, settled)
-
-    def resize(self, id: str, steps: int) -> Findings:
-        return self.step(Reading.resize, id, steps)
-
-    def sign(self, name: str, organization: str = "") -> Findings:
-        return self.step(Reading.sign, name, organization)
+    def sign_and_export(
+        self,
+        folder: Path,
+        name: str,
+        organization: str = "",
+        reason: str = "",
+        overwrite: bool = False,
+    ) -> Findings:
+        """Sign, and save the signed read. If it can't be saved, it is not signed either."""
+        try:
+            with self._current().all_or_nothing():
+                self.sign(name, organization, reason)
+                written = self.export(folder, overwrite)
+        finally:
+            self._write()
+        self._remember_signed_in(folder)
+        return written
 
     def show_heat_map(self, id: str) -> Node | None:
         """Show where a network looked, in a volume that follows edits. Other models give None."""
@@ -245,7 +279,7 @@ class ReviewLogic:
 
     def report_text(self) -> str:
         """The text to paste into a report, under the patient and the date."""
-        return report_text(self.scan, self.update())
+        return report_text(self.update(), self.scan)
 
     def export(self, folder: Path, overwrite: bool = False) -> Findings:
         """Write a result folder, as `analyze` does, with the review in it.
@@ -267,6 +301,14 @@ class ReviewLogic:
         self.wait(refresh_tables, folder)
         return written
 
+    def add_pdf(self, folder: Path) -> None:
+        """Add the report's PDF to what was just exported. A signed read has one already."""
+        if not (folder / PDF_FILE).exists():
+            with tempfile.TemporaryDirectory(prefix=".lungcad-", dir=folder.parent) as scratch:
+                pdf = Path(scratch, PDF_FILE)
+                pdf.write_bytes(self.wait(render_pdf, self.scan, self._current().analysis))
+                add_to_result(folder, pdf)
+
     def is_saved_in(self, folder: Path) -> bool:
         """Whether that folder holds this review as it is now."""
         with suppress(OSError):
@@ -278,9 +320,33 @@ class ReviewLogic:
         for node in (*self._filed.everything(), self.volume):
             nodes.remove(node)
 
+    def _remember_signed_in(self, folder: Path) -> None:
+        assert self.results
+        self.results.segmentation.SetAttribute(_SIGNED_IN, str(folder.resolve()))
+
+    def _clicked_lps_mm(
+        self, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None
+    ) -> np.ndarray:
+        point = nodes.ras_to_lps(ras_mm)
+        if slab_ras_mm is None:
+            return point
+        return brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
+
     def _new_reading(self, analysis: Analysis | None) -> Reading:
         drafts = self._store.drafts(analysis.findings) if analysis else {}
-        return Reading(self.scan, analysis, self.settings, self.wait, self.ask, drafts)
+        return Reading(self.scan, analysis, self.settings, self.wait, self._ask, drafts)
+
+    def _ask(self, doubt: Doubt) -> bool:
+        """Ask, with the outline that the question speaks of drawn in the scene meanwhile."""
+        if doubt.outline is None:
+            return self.ask(doubt)
+        node = self._filed.segmentation(_IN_QUESTION, self.scan.volume.grid)
+        try:
+            node.GetDisplayNode().SetVisibility2DFill(False)
+            nodes.set_segment(node, doubt.outline, name="This outline", color=_QUESTION_COLOR)
+            return self.ask(doubt)
+        finally:
+            self._filed.remove(_IN_QUESTION)
 
     def _current(self, start: bool = False) -> Reading:
         """The reading with the edits taken in or, if there is none and `start`, a blank one."""
@@ -289,7 +355,7 @@ class ReviewLogic:
             raise InputError("The CT has no results yet; detect, or click a nodule")
         if not (reading and reading.analysis is stored and reading.scan is self.scan):
             reading = self._reading = self._new_reading(stored)
-        reading.settings, reading.ask = self.settings, self.ask
+        reading.settings, reading.tell = self.settings, self.tell
         if stored is None:
             return reading
         edits, drafts = self._store.edits(stored), self._store.drafts(stored.findings)
@@ -297,8 +363,10 @@ class ReviewLogic:
         if edits.outlines or edits.names or edits.prior_outlines or redrawn is not None:
             prior = {id: mask for id, mask in edits.prior_outlines.items() if not mask.is_empty}
             try:
-                reading.edit(edits.outlines, edits.names, prior, redrawn)
-            except DeclinedError:
+                reading.take(
+                    lambda *now: steps.edit(*now, edits.outlines, edits.names, prior), redrawn
+                )
+            except (DeclinedError, SignedError):
                 self._write()  # This puts the segments back.
                 raise
             self._write()
@@ -315,7 +383,7 @@ class ReviewLogic:
 
     def _heat_map(self, id: str, mask: Mask | None) -> Node | None:
         assert self._reading
-        scorer = self._reading.steps.models.scorer
+        scorer = self._reading.tools.models.scorer
         if mask is None or not scorer.is_network:
             self._filed.remove(_HEAT_MAP)
             return None

@@ -24,6 +24,7 @@ class Search:
         worker: ScanWorker | None = None,
         progress: Progress | None = None,
     ) -> None:
+        review.require_unsigned()
         self.review, scan = review, review.scan
         self._worker, self._state = worker or ScanWorker(), nodes.volume_state(review.volume)
         review.wait(self._worker.analyze, scan, review.settings, progress)
