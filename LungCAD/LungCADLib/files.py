@@ -45,10 +45,10 @@ def whole_file(target: Path) -> Iterator[Path]:
     partial = _hidden_sibling(target, f"writing-{uuid.uuid4().hex[:8]}")
     try:
         yield partial
-        _force_to_disk(partial)
+        force_to_disk(partial)
         with _kept_if_refused(partial, target):
             move_patiently(partial.replace, target)
-        _force_to_disk(target.parent)
+        force_to_disk(target.parent)
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -74,12 +74,12 @@ def whole_folder(target: Path) -> Iterator[Path]:
             _settle(target)
             yield (folder := _new_place_in(partial, make=True))
             for path in (*folder.rglob("*"), folder):
-                _force_to_disk(path)
+                force_to_disk(path)
             with _kept_if_refused(folder, target):
                 if target.exists():
                     move_patiently(target.rename, replaced)
                 move_patiently(folder.rename, target)
-            _force_to_disk(target.parent)
+            force_to_disk(target.parent)
         finally:
             with suppress(OSError):  # The next run will try again.
                 _settle(target)
@@ -145,7 +145,7 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _force_to_disk(path: Path) -> None:
+def force_to_disk(path: Path) -> None:
     """Wait until a file's bytes, or a folder's names, would survive a power cut."""
     try:
         descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)

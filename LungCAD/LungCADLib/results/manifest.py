@@ -93,12 +93,13 @@ def _check_replaceable(folder: Path, overwrite: bool, continues: Collection[str]
         raise InputError("The output folder is replaced whole, so it can't be the current one")
     written = _written(folder)
     for path in folder_entries(folder):
+        if (folder / MANIFEST_FILE).exists() and path.is_file() and not path.stat().st_size:
+            continue  # A power cut leaves such files, and they hold nobody's work.
         if path.name not in written or not path.is_file():
             raise InputError(
                 f"{folder} holds {path.name}, which is not an earlier result; choose a new folder"
             )
-        # An empty file holds nobody's work.
-        if not overwrite and path.stat().st_size and written[path.name] != file_digest(path):
+        if not overwrite and written[path.name] != file_digest(path):
             raise EditedResultError(f"{path} was changed since it was written")
     if not overwrite and is_reviewed(folder) and revision(folder) not in continues:
         raise EditedResultError(f"{folder} holds a clinician's review")
