@@ -108,4 +108,4 @@ def test_dense_lung_has_its_image_number_and_pictures_and_a_doubtful_mark_is_in_
     body, appendix = map(Page, html.replace("Appendix", "Appendix<body>").split("Appendix"))
     assert (body.tags.count("img"), appendix.tags.count("img")) == (1 + 3, 4)
     assert f"(O1, series 2, image {same_place.image_number})" in body.text
-    assert ("Confidence 6%" in body.text, "Confidence 6%" in appendix.text) == (False, True)
+    assert ("6%" in body.text, "6%" in appendix.text) == (False, True)

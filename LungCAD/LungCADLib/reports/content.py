@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from LungCADLib.findings import caveats
+from LungCADLib.findings.conclusion import confidence
 from LungCADLib.findings.doubt import was_likely
 from LungCADLib.findings.interpretation import by_importance, interpret
 from LungCADLib.findings.measures import Location, Point
@@ -17,6 +18,7 @@ from LungCADLib.findings.proposals import open_proposals, trait_words
 from LungCADLib.findings.types import Findings, Nodule, PriorNodule
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.imaging.scan import Scan
+from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports.patient import identity
 from LungCADLib.reports.template import Wording, site_template
 
@@ -127,15 +129,38 @@ def _facts(findings: Findings, scan: Scan | None) -> dict[str, Any]:
         "series_number": scan.series.number if scan and scan.series else None,
         "nodules": nodules,
         "lobes": _by_lobe(nodules, findings),
-        "deciding": next((n for n in nodules if n.id == findings.conclusion.deciding_id), None),
+        "deciding": _deciding(nodules, findings),
         "doubtful": [] if findings.signed else doubtful,
         "lost": _lost(findings),
         "others": others,
+        "notable": _notable(findings),
         "limitations": limitations,
         "hints": [warning for warning in findings.warnings if warning not in said_elsewhere],
         "proposals": partial(_proposals, findings),
+        "confidence": confidence,
         "locate": partial(_locate, scan),
     }
+
+
+def _deciding(nodules: Sequence[Nodule], findings: Findings) -> Nodule | None:
+    """The nodule that the impression names. Results of 0.2.0 and before do not say which."""
+    named = [nodule for nodule in nodules if nodule.id == findings.conclusion.deciding_id]
+    urgent = [nodule for nodule in nodules if nodule.urgency > Urgency.ROUTINE]
+    return next(iter(named or urgent), None)
+
+
+def _notable(findings: Findings) -> list[OtherFinding]:
+    """The other findings that the impression points to, one of each kind.
+
+    They are the severe ones and, unless the category is 0 and so speaks of them, the ungraded.
+    """
+    is_incomplete = (findings.conclusion.likely_lung_rads or "").startswith("0")
+    by_kind = {
+        other.kind: other
+        for other in findings.reported_other_findings
+        if other.grade == "severe" or not (other.is_graded or is_incomplete)
+    }
+    return list(by_kind.values())
 
 
 def _by_lobe(nodules: Sequence[Nodule], findings: Findings) -> list[LobeGroup]:

@@ -68,6 +68,8 @@ def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
         figure = lost_figure(volume, analysis, before)
         cards.append(_card(report, say.text("lost_line", before), figure))
     for other in findings.reported_other_findings:
+        if other.grade == "none":
+            continue
         figure = Figure(
             other.id, other_pictures(volume, other, analysis.other_masks.get(other.id)), []
         )
@@ -91,7 +93,7 @@ def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
         signed=bool(findings.signed),
         identity=report.identity,
         sections=report.sections,
-        lungs=lungs and _image(lungs, say.text("lungs_caption")),
+        lungs=_image(lungs, say.text("lungs_caption")) if lungs else None,
         cards=[card for card in cards if card.rows],
         appendix=[section for section in appendix if section.lines],
         doubtful_cards=[nodule_card(nodule) for nodule in doubtful],

@@ -98,7 +98,7 @@ def _shaded(parts: Sequence[_Part], grid: Grid, view: _View) -> Image.Image:
     for part in parts:
         thickness_mm = _thickness_mm(part.mask, coarse, view.axis)[..., None]
         total_mm += thickness_mm
-        tint += thickness_mm * (255 - np.float32(part.color))
+        tint += thickness_mm * np.subtract(255, part.color, dtype=np.float32)
     rgb = 255 - tint / np.maximum(total_mm, 1e-3) * (1 - np.exp(-total_mm / _SHADING_MM))
     rows = rgb[::-1, :: -1 if view.mirrored else 1].astype(np.uint8)
     return Image.fromarray(rows).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)

@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.uid import Comprehensive3DSRStorage
 
 from LungCADLib import __version__
+from LungCADLib.findings.doubt import UNSCORED
 from LungCADLib.findings.measures import Point
 from LungCADLib.findings.terminology import KINDS, LOBES, LUNG, SIDES
 from LungCADLib.findings.timeline import derived_uid
@@ -22,6 +23,7 @@ _SCHEME = "99LUNGCAD"
 _CONTEXT, _MODIFIER, _EVIDENCE = "HAS OBS CONTEXT", "HAS CONCEPT MOD", "INFERRED FROM"
 _FINDING, _FINDING_SITE = "DCM^121071^Finding", "SCT^363698007^Finding Site"
 _OBSERVER_TYPE, _SOURCE = "DCM^121005^Observer Type", "SCT^260753009^Source"
+_GROUP = "DCM^125007^Measurement Group"
 _SECTION_CODES = {
     "indication": "DCM^121109^Indications for Procedure",
     "technique": "DCM^121065^Procedure Description",
@@ -49,6 +51,7 @@ def measurement_report(report: Report, sources: SourceImages, seg: Dataset | Non
     `seg` has a segment for each of the report's nodules, and is None if there is no nodule.
     """
     signed, language = report.findings.signed, report.say.language
+    groups = _nodule_groups(report, sources, seg) if seg else [_no_nodule_group(sources)]
     content = [
         _coded(
             "DCM^121049^Language of Content Item and Descendants",
@@ -57,12 +60,9 @@ def measurement_report(report: Report, sources: SourceImages, seg: Dataset | Non
         ),
         *_observers(signed),
         _coded("DCM^121058^Procedure reported", "LN^25045-6^CT unspecified body region", _MODIFIER),
+        _container("DCM^126010^Imaging Measurements", groups),
+        _container("UMLS^C0034375^Qualitative Evaluations", _statements(report)),
     ]
-    if seg:
-        groups = _nodule_groups(report, sources, seg)
-        content.append(_container("DCM^126010^Imaging Measurements", groups))
-    content.append(_container("UMLS^C0034375^Qualitative Evaluations", _statements(report)))
-
     document = _container("DCM^126000^Imaging Measurement Report", content, template="1500")
     del document.RelationshipType
     document.update(
@@ -158,23 +158,37 @@ def _nodule_groups(report: Report, sources: SourceImages, seg: Dataset) -> Itera
         for _, field, _ in _OPTIONAL
         if all(getattr(nodule, field) is not None for nodule in report.nodules)
     }
+    if not (report.findings.signed or any(n.confidence == UNSCORED for n in report.nodules)):
+        common.add("confidence")
     series_uid = sources.datasets[0].SeriesInstanceUID
     for segment in seg.SegmentSequence:
         nodule = nodules[segment.TrackingID]
         outline = reference(seg, ReferencedSegmentNumber=segment.SegmentNumber)
         content = [
-            _text("DCM^112039^Tracking Identifier", segment.TrackingID, _CONTEXT),
-            _node(
-                "UIDREF", "DCM^112040^Tracking Unique Identifier", _CONTEXT, UID=segment.TrackingUID
-            ),
+            *_tracking(segment.TrackingID, segment.TrackingUID),
             _coded(_FINDING, KINDS[nodule.kind]),
             _node("IMAGE", "DCM^121191^Referenced Segment", ReferencedSOPSequence=[outline]),
             _node("UIDREF", "DCM^121232^Source Series for Segmentation", UID=series_uid),
             _site(nodule),
-            *_measurements(nodule, report, sources, common),
+            *_measurements(nodule, sources, common),
             *_evaluations(nodule, report),
         ]
-        yield _container("DCM^125007^Measurement Group", content, template="1411")
+        yield _container(_GROUP, content, template="1411")
+
+
+def _no_nodule_group(sources: SourceImages) -> Dataset:
+    """A count of zero, since Slicer fails to load a report that has no measurement group."""
+    content = [
+        *_tracking("Lungs", derived_uid(f"{sources.datasets[0].SeriesInstanceUID} lungs")),
+        _coded(_FINDING_SITE, LUNG, _MODIFIER),
+        _number(_own("Nodules reported"), 0, "1"),
+    ]
+    return _container(_GROUP, content, template="1501")
+
+
+def _tracking(id: str, uid: str) -> Iterator[Dataset]:
+    yield _text("DCM^112039^Tracking Identifier", id, _CONTEXT)
+    yield _node("UIDREF", "DCM^112040^Tracking Unique Identifier", _CONTEXT, UID=uid)
 
 
 def _site(nodule: Nodule) -> Dataset:
@@ -184,9 +198,7 @@ def _site(nodule: Nodule) -> Dataset:
     return site
 
 
-def _measurements(
-    nodule: Nodule, report: Report, sources: SourceImages, common: set[str]
-) -> Iterator[Dataset]:
+def _measurements(nodule: Nodule, sources: SourceImages, common: set[str]) -> Iterator[Dataset]:
     """A nodule's numbers, with the size that the text gives."""
     size, said, drawn = nodule.size, nodule.decision, nodule.calipers
     yield _number("SCT^118565006^Volume", nodule.volume_mm3, "mm3")
@@ -204,7 +216,7 @@ def _measurements(
     yield _number("SCT^81827009^Diameter", size.mean_mm, "mm")
     yield _number(_own("Solid part"), size.solid_mm, "mm")
     yield _number("DCM^112031^Attenuation Coefficient", nodule.mean_hu, _HU)
-    if not report.findings.signed:
+    if "confidence" in common:
         yield _number(_own("Confidence"), nodule.confidence, "1")
     yield _number(_own("Suspicion score"), nodule.suspicion, "1")
     for name, field, unit in _OPTIONAL:

@@ -13,24 +13,12 @@ COLUMNS = (
     *("series_number", "image_number", "lobe_source", "x_lps_mm", "y_lps_mm", "z_lps_mm"),
     *("origin", "rule", "source", "proposed", "likely_lung_rads", "bts"),
 )
-MARK_COLUMNS = ("seriesuid", "coordX", "coordY", "coordZ", "probability")
 
 
 def nodule_rows(findings: Findings, rejected: bool = False) -> list[dict[str, object]]:
     provisional = "yes" if findings.is_provisional else "no"
     nodules = findings.every_nodule if rejected else findings.nodules
     return [_row(nodule) | {"provisional": provisional} for nodule in nodules]
-
-
-def mark_rows(findings: Findings) -> list[dict[str, object]]:
-    """Nodules and weaker marks alike, in LUNA16's columns."""
-    values = [
-        (findings.scan.name, *mark.center_lps_mm, mark.confidence)
-        for marks in (findings.nodules, findings.weak_marks)
-        for mark in marks
-    ]
-    values.sort(key=lambda row: -row[-1])
-    return [dict(zip(MARK_COLUMNS, row, strict=True)) for row in values]
 
 
 def _row(nodule: Nodule) -> dict[str, object]:

@@ -11,7 +11,8 @@ from LungCADLib.reports.template import Wording, one_line
 
 def identity(findings: Findings, scan: Scan | None, say: Wording) -> dict[str, str]:
     """The patient and the exam, by label. What is not known is left out."""
-    patient, facts = findings.known_patient, {}
+    patient = findings.known_patient
+    facts: dict[str, object] = {}
     if scan:
         facts = _from_header(scan.series) if scan.series else {"Scan": findings.scan.name}
     facts["Age"] = patient.age_years and f"{patient.age_years:.0f}"

@@ -1,6 +1,7 @@
 """Slices of the CT through a finding, with its outline and its axes."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,7 +9,7 @@ import numpy as np
 from contourpy import contour_generator
 from PIL import Image, ImageDraw, ImageFont
 
-from LungCADLib.findings.measures import Calipers, Plane
+from LungCADLib.findings.measures import Plane, Point
 from LungCADLib.findings.types import Outlined
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
@@ -95,7 +96,8 @@ def nodule_pictures(
     The plane that the nodule was measured in is shown at the slice of its axes.
     """
     axes = None if nodule.decision.corrects_axes else nodule.calipers
-    slices = _slices(volume, np.array(nodule.center_lps_mm), field_mm, side, axes)
+    through = {axes.plane: axes.long_ends_lps_mm[0]} if axes else {}
+    slices = _slices(volume, np.array(nodule.center_lps_mm), field_mm, side, through)
     pictures = []
     for plane, hu in slices.items():
         canvas = _Canvas(hu, plane, _LUNG_WINDOW_HU)
@@ -112,7 +114,7 @@ def place_pictures(
     volume: Volume, center_lps_mm: np.ndarray, field_mm: float, side: int = SIDE
 ) -> list[Picture]:
     """The same four pictures of a place where nothing is outlined."""
-    slices = _slices(volume, center_lps_mm, field_mm, side)
+    slices = _slices(volume, center_lps_mm, field_mm, side, {})
     pictures = [_Canvas(hu, plane, _LUNG_WINDOW_HU).finish() for plane, hu in slices.items()]
     return [*pictures, _Canvas(slices["axial"], "axial", _TISSUE_WINDOW_HU).finish("soft tissue")]
 
@@ -123,10 +125,11 @@ def other_pictures(
     """Three planes through a finding that is no nodule. One that has no place has no pictures."""
     if other.center_lps_mm is None:
         return []
-    extent_mm = np.max(mask.grid.spacing_mm * mask.grid.shape) if mask else 0
-    field = max(_LEAST_OTHER_FIELD_MM, 1.2 * extent_mm)
-    pictures = []
-    for plane, hu in _slices(volume, np.array(other.center_lps_mm), field, side).items():
+    # The pictures frame all of the mask, which may be as large as both lungs.
+    corners = mask.grid.corners_lps_mm() if mask else np.array([other.center_lps_mm])
+    field = max(_LEAST_OTHER_FIELD_MM, 1.15 * np.ptp(corners, axis=0).max())
+    through, pictures = dict.fromkeys(PLANES, other.center_lps_mm), []
+    for plane, hu in _slices(volume, corners.mean(axis=0), field, side, through).items():
         canvas = _Canvas(hu, plane, other.window_hu)
         if mask:
             canvas.outline(mask, hex_color(other.color))
@@ -160,14 +163,13 @@ def _slices(
     center_lps_mm: np.ndarray,
     field_mm: float,
     side: int,
-    axes: Calipers | None = None,
+    through: Mapping[Plane, Point],
 ) -> dict[Plane, Volume]:
-    """The CT in each plane through a point, or in the plane of `axes` through those."""
+    """The CT in each plane around a centre. A plane in `through` is moved to meet that point."""
     volume, slices = volume.reoriented(), {}
     for axis, plane in enumerate(PLANES):
-        through = axes.long_ends_lps_mm[0] if axes and axes.plane == plane else center_lps_mm
         index = volume.grid.to_index(center_lps_mm)
-        index[axis] = np.rint(volume.grid.to_index(through)[axis])
+        index[axis] = np.rint(volume.grid.to_index(through.get(plane, center_lps_mm))[axis])
         grid = plane_grid(volume.grid, index, axis, field_mm, side)
         slices[plane] = resample(volume, grid, "linear", _OUTSIDE_HU)
     return slices

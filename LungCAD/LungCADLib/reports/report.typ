@@ -38,7 +38,7 @@
 #let card((line, rows)) = {
   let captioned(file) = stack(
     spacing: 3pt,
-    picture(file, width: if file.format == "svg" { 100mm } else { 40mm }),
+    picture(file, width: if file.format == "svg" { 80mm } else { 35mm }),
     caption(file),
   )
   let strips = rows.map(row => stack(dir: ltr, spacing: 1mm, ..row.map(captioned)))
@@ -55,6 +55,8 @@
 )
 #set par(leading: 0.55em)
 #set block(spacing: 1.15em)
+// A number stays on one line with its unit.
+#show regex("[-+]?[0-9][0-9.,]* (mm3?|HU)|Lung-RADS \\w+"): box
 #show heading: set text(size: 12pt)
 #set page(
   paper: report.paper,

@@ -27,15 +27,15 @@ class Wording:
     """The templates' macros, ready to speak of one exam's facts."""
 
     def __init__(self, facts: Mapping[str, Any], site: Path | None) -> None:
-        self._site = site
+        self._site = _read(site) if site else None
         say = SimpleNamespace()
         given = {**facts, "say": say, "word": self.word, "br": _LINE_END}
-        self._defined = _definitions(OWN_TEMPLATE, given)
+        self._defined = _definitions(_read(OWN_TEMPLATE), given)
         if self._site:
             with self._blaming_the_site():
                 replacements = _definitions(self._site, given)
             if problem := next(_problems(replacements, self._defined), None):
-                raise InputError(f"The report template {self._site} {problem}")
+                raise InputError(f"The report template {site} {problem}")
             self._defined |= replacements
         for name, value in self._defined.items():
             if isinstance(value, Macro):
@@ -71,14 +71,12 @@ class Wording:
         except InputError:
             raise
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            numbers = [frame.lineno for frame in frames if frame.filename == str(self._site)]
-            if not numbers:
+            site, frames = self._site, traceback.extract_tb(error.__traceback__)
+            numbers = [frame.lineno for frame in frames if site and frame.filename == site.filename]
+            if not (site and numbers):
                 raise
-            problem = error.message if isinstance(error, TemplateSyntaxError) else error
-            raise InputError(
-                f"The report template {self._site} has a mistake in line {numbers[-1]}: {problem}"
-            ) from error
+            line = site.get_corresponding_lineno(numbers[-1] or 1)
+            raise _mistake(site.filename, line, error) from error
 
 
 def site_template() -> Path | None:
@@ -104,15 +102,24 @@ def one_line(text: str) -> str:
     return " ".join(filter(None, text.split(" ")))
 
 
-def _definitions(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The macros and the variables that a template file defines."""
+def _read(path: Path) -> Template:
     try:
-        source = path.read_text(encoding="utf-8-sig")
+        return _compiled(path.read_text(encoding="utf-8-sig"), str(path))
+    except TemplateSyntaxError as error:
+        raise _mistake(path, error.lineno, error.message) from error
     except OSError as error:
         raise InputError(f"The report template {path} can't be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"The report template {path} must be saved as UTF-8") from error
-    module = _compiled(source, str(path)).make_module(dict(given))
+
+
+def _mistake(path: object, line: int, problem: object) -> InputError:
+    return InputError(f"The report template {path} has a mistake in line {line}: {problem}")
+
+
+def _definitions(template: Template, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The macros and the variables that a template defines."""
+    module = template.make_module(dict(given))
     return {name: value for name, value in vars(module).items() if not name.startswith("_")}
 
 
