@@ -66,12 +66,12 @@ def analyze(
         analysis = _with_marks(analysis, chest, imported, assessor, stages)
     else:
         analysis = _with_points(analysis, settings.points_lps_mm, assessor, stages)
-    return _finished(scan, analysis, chest).updated(seconds=stages.seconds)
+    return _finished(scan, analysis, chest, stages).updated(seconds=stages.seconds)
 
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The anatomy and no nodules, for a clinician to add to. `models` has no detector."""
-    return _finished(scan, *_without_nodules(scan, settings, models, Stages(), []))
+    return _finished(scan, *_without_nodules(scan, settings, models, Stages(), []), Stages())
 
 
 def weak_mark(mark: Mark) -> WeakMark:
@@ -194,7 +194,7 @@ def _with_points(
     )
 
 
-def _finished(scan: Scan, analysis: Analysis, chest: Chest | None) -> Analysis:
+def _finished(scan: Scan, analysis: Analysis, chest: Chest | None, stages: Stages) -> Analysis:
     """With the findings that are no nodule, and with categories and advice."""
     if chest:
         # A large hazy mark may as well be a patch of pneumonia, and so stays dense lung too.
@@ -208,9 +208,10 @@ def _finished(scan: Scan, analysis: Analysis, chest: Chest | None) -> Analysis:
         images = ChestImages(
             scan, chest.hu, chest.lungs.by_side, analysis.lobes, chest.organs, chest.opaque, nodules
         )
-        for kind in OTHER_KINDS:
-            for other, mask in kind.find(images):
-                analysis = analysis.with_other_finding(other, mask)
+        with stages("other findings"):
+            for kind in OTHER_KINDS:
+                for other, mask in kind.find(images):
+                    analysis = analysis.with_other_finding(other, mask)
     return replace(analysis, findings=interpret(analysis.findings))
 
 

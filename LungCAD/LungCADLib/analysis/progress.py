@@ -16,6 +16,7 @@ _SHARE_BEFORE = {
     "classifying": 0.65,
     "outlining": 0.78,
     "scoring": 0.82,
+    "other findings": 0.84,
     "comparing": 0.86,
     "writing": 0.9,
 }

@@ -20,7 +20,7 @@ def chest_warnings(volume: Volume, chest: Chest) -> list[str]:
         for side, air in aerated.by_side.items()
     )
     shape = aerated if is_guessed else chest.lungs
-    return geometry_warnings(volume, shape.by_side) + lung_warnings(aerated)
+    return geometry_warnings(volume, shape.by_side, chest.organs) + lung_warnings(aerated)
 
 
 def lung_warnings(lungs: Lungs) -> list[str]:
