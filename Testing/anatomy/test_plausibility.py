@@ -107,6 +107,14 @@ def test_a_part_of_the_chest_is_no_fault(chest, levels):
     assert geometry_warnings(volume, by_side(lungs)) == []
 
 
+def test_lungs_that_a_narrow_field_cuts_are_not_out_of_proportion(chest):
+    volume, lungs = (
+        image.cropped(image.grid.box_around([(-85, -200, -200), (85, 200, 200)])) for image in chest
+    )
+    assert "spacing may be wrong" in geometry_warnings(volume, by_side(lungs))[0]
+    assert geometry_warnings(volume, by_side(lungs), cut_at_side=True) == []
+
+
 def test_one_lung_is_no_fault(chest):
     volume, lungs = chest
     sides = by_side(lungs)

@@ -87,7 +87,7 @@ def test_a_real_scan_gives_the_published_nodules(shared_data, assembled_data, tm
 def test_the_example_suits_its_study_and_size_tells_some_but_not_all(tmp_path):
     assert main(["cohort", "--example", "--out", str(tmp_path / "example")]) == 0
     path = tmp_path / "example" / "study.toml"
-    cohort, external, _ = read_cases(validated(Study, read_study_file(path), path))
+    cohort, external, *_ = read_cases(validated(Study, read_study_file(path), path))
     assert (len(cohort), len(external)) == (60, 30)
     volumes_mm3 = np.array([load_nodule(row).mask.volume_mm3 for row in cohort.rows])
     benign, malignant = (volumes_mm3[cohort.labels == label] for label in (0, 1))

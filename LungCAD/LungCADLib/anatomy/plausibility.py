@@ -32,11 +32,15 @@ _REMEDY = "Check the image against the original series."
 
 
 def geometry_warnings(
-    volume: Volume, lungs: Mapping[Side, Mask], organs: Mapping[str, Mask] | None = None
+    volume: Volume,
+    lungs: Mapping[Side, Mask],
+    organs: Mapping[str, Mask] | None = None,
+    cut_at_side: bool = False,
 ) -> list[str]:
     """Warn where the anatomy contradicts the spacing or the direction. A crop gives no warning.
 
-    Without `organs`, a chest that is upside down or mirrored goes unnoticed.
+    Without `organs`, a chest that is upside down or mirrored goes unnoticed. Where the field of
+    view has the lungs `cut_at_side`, their proportions are not judged.
     Raises InputError where the spacing was surely lost, since every size would be wrong.
     """
     total_mm3 = sum(mask.volume_mm3 for mask in lungs.values())
@@ -53,7 +57,7 @@ def geometry_warnings(
     areas = both.trimmed().voxels.sum(axis=(1, 2))
     whole = bool(max(areas[0], areas[-1]) < 0.2 * areas.max())
     balanced = _RIGHT_SHARE[0] < lungs["right"].volume_mm3 / total_mm3 < _RIGHT_SHARE[1]
-    odd_size = _odd_size(size_mm, whole, balanced)
+    odd_size = _odd_size(size_mm, whole and not cut_at_side, balanced)
     if odd_size and has_default_spacing(volume.grid) and has_scanner_matrix(volume.grid):
         raise InputError(
             f"The image lost its voxel spacing: at the 1 mm in its header, {odd_size}. "

@@ -71,9 +71,9 @@ class _ImageSettings(_Section):
     """The settings that may also be given for a single image type."""
 
     binWidth: _Positive = Binning.width
-    binCount: int = Field(0, ge=1, le=MAX_LEVELS)
+    binCount: int = Field(default=0, ge=1, le=MAX_LEVELS)
     voxelArrayShift: float = 0
-    sigma: list[Annotated[_Positive, WrapValidator(_as_typed)]] = Field([], max_length=99)
+    sigma: list[Annotated[_Positive, WrapValidator(_as_typed)]] = Field(default=[], max_length=99)
 
 
 class _Settings(_ImageSettings):
@@ -82,17 +82,17 @@ class _Settings(_ImageSettings):
     normalizeScale: _Positive = 1
     removeOutliers: _Positive | None = None
     resampledPixelSpacing: list[Annotated[float, Field(ge=0)]] = Field(
-        [], min_length=3, max_length=3
+        default=[], min_length=3, max_length=3
     )
     interpolator: Literal[*_INTERPOLATORS, *range(1, 11)] = "sitkBSpline"  # type: ignore[valid-type]
-    padDistance: int = Field(5, ge=0)
+    padDistance: int = Field(default=5, ge=0)
     preCrop: bool = False
-    resegmentRange: list[float] = Field([], min_length=1, max_length=2)
+    resegmentRange: list[float] = Field(default=[], min_length=1, max_length=2)
     resegmentMode: Literal["absolute", "relative", "sigma"] = "absolute"
     resegmentShape: bool = False
     force2D: bool = False
-    force2Ddimension: int = Field(0, ge=0, le=2)
-    minimumROIDimensions: int = Field(2, ge=1, le=3)
+    force2Ddimension: int = Field(default=0, ge=0, le=2)
+    minimumROIDimensions: int = Field(default=2, ge=1, le=3)
     minimumROISize: _Count = 0
     # These change no feature: a mask always meets its image in physical space.
     additionalInfo: bool = True

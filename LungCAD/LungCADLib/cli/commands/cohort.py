@@ -16,16 +16,24 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
-        "scans", type=Path, nargs="?", metavar="SCANS", help="the folder of the download"
+        "scans",
+        type=Path,
+        nargs="?",
+        metavar="SCANS",
+        help="the folder of LIDC-IDRI's downloaded scans",
     )
     source.add_argument(
         "--example", action="store_true", help="generate nodules and a study file instead"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the folder to write"
+    )
     parser.add_argument(
         "--xml", type=Path, metavar="DIR", help="where the XML files are (default: among the scans)"
     )
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="the number of processes (default: all cores)"
+    )
     parser.add_argument(
         "--overwrite", action="store_true", help="replace an earlier result even if it was edited"
     )

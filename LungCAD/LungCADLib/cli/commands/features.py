@@ -24,28 +24,37 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "source",
         type=Path,
         metavar="COHORT.csv",
-        help="id, image, and mask or mask_<reader>; or else an image, followed by its mask",
+        help="a CSV or XLSX table with the columns id, image and mask (or mask_<reader> for each "
+        "reader); for one nodule, its image",
     )
-    parser.add_argument("mask", type=Path, nargs="?", metavar="MASK")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
-    parser.add_argument("--segment", default="", help="the nodule in a MASK that holds several")
+    parser.add_argument(
+        "mask", type=Path, nargs="?", metavar="MASK", help="for one nodule, its mask"
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE.csv", help="the table of features to write"
+    )
+    parser.add_argument(
+        "--segment", default="", help="the name or label of the nodule, if MASK holds several"
+    )
     parser.add_argument(
         "--params",
         type=Path,
         metavar="FILE.yaml",
-        help="pyradiomics' parameter file, to get its values; it replaces the next three options",
+        help="a pyradiomics parameter file, to get the same values as pyradiomics; it replaces "
+        "--spacing, --bin-width and --log-sigma",
     )
     parser.add_argument(
         "--spacing",
         type=float,
         metavar="MM",
-        help=f"resample to cubes of 0.1 to 10 mm; 0 does not (default {default.spacing_mm})",
+        help="resample to voxels of this size, from 0.1 to 10 mm; 0 keeps the scan's own "
+        f"(default {default.spacing_mm})",
     )
     parser.add_argument(
         "--bin-width",
         type=float,
         metavar="HU",
-        help=f"of a grey level (default {default.bin_width:g})",
+        help=f"the width of a grey level (default {default.bin_width:g})",
     )
     parser.add_argument(
         "--log-sigma",
@@ -58,13 +67,21 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--engine",
         choices=ENGINES,
         default=default.engine,
-        help="pyradiomics runs that library itself (default %(default)s)",
+        help="compute with LungCAD's own engine, or with pyradiomics itself (default %(default)s)",
     )
-    parser.add_argument("--method", metavar="M", help="of fusing readers, as in `lungcad fuse`")
-    parser.add_argument("--threshold", type=float, metavar="T", help="of that method")
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
     parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run on this Dask cluster; or its scheduler file"
+        "--method", metavar="M", help="how readers' outlines are fused, as in `lungcad fuse`"
+    )
+    parser.add_argument(
+        "--threshold", type=float, metavar="T", help="the threshold of that fusion method"
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="the number of processes (default: all cores)"
+    )
+    parser.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="run on a Dask cluster: its address or its scheduler file",
     )
     parser.set_defaults(run=run)
 

@@ -24,7 +24,7 @@ def register(subparsers: Any) -> None:
         type=Path,
         metavar="CONTOURS",
         help=".seg.nrrd, label map, DICOM SEG, RTSTRUCT or LIDC XML files, "
-        "a folder of DICOM, or one cohort table (.csv)",
+        "a folder of DICOM, or one cohort table (CSV or XLSX)",
     )
     parser.add_argument(
         "--out",
@@ -38,7 +38,7 @@ def register(subparsers: Any) -> None:
         "--image",
         type=Path,
         metavar="CT",
-        help="the scan, whose grid the result gets; RTSTRUCT and XML need it",
+        help="the scan on whose voxels the result is written; RTSTRUCT and XML files need it",
     )
     parser.add_argument("--series", help="the CT's series number or UID, if there are several")
     parser.add_argument(
@@ -52,7 +52,8 @@ def register(subparsers: Any) -> None:
         "--threshold",
         type=float,
         metavar="T",
-        help="above 0, up to 1: for spectrum (default 0.7), majority and staple (0.5)",
+        help="where the method cuts, above 0 and up to 1; the default is 0.7 for spectrum, and 0.5 "
+        "for majority and staple",
     )
     parser.add_argument(
         "--segment",
@@ -68,7 +69,10 @@ def register(subparsers: Any) -> None:
         help="the agreement table (default: beside the result, ending in .agreement.csv)",
     )
     parser.add_argument(
-        "--workers", type=int, metavar="N", help="processes for a cohort (default: all cores)"
+        "--workers",
+        type=int,
+        metavar="N",
+        help="the number of processes for a cohort (default: all cores)",
     )
     parser.set_defaults(run=run)
 

@@ -18,10 +18,21 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "the reasons, flags nodules unlike the training data, and says why a row failed.",
     )
     parser.add_argument(
-        "cohort", type=Path, metavar="COHORT.csv", help="id, image, and mask or mask_<reader>"
+        "cohort",
+        type=Path,
+        metavar="COHORT.csv",
+        help="a CSV or XLSX table with the columns id, image and mask (or mask_<reader> for each "
+        "reader)",
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
-    parser.add_argument("--model", type=Path, metavar="DIR", help="as saved by `lungcad study`")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE.csv", help="the table of scores to write"
+    )
+    parser.add_argument(
+        "--model",
+        type=Path,
+        metavar="DIR",
+        help="a model that `lungcad study` saved (default: the shipped one)",
+    )
     parser.add_argument(
         "--clinical",
         type=Path,
@@ -32,7 +43,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--heat-maps", type=Path, metavar="DIR", help="write a network's heat maps here, as NRRD"
     )
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="the number of processes (default: all cores)"
+    )
     parser.set_defaults(run=run)
 
 
