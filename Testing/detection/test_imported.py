@@ -77,7 +77,9 @@ def test_every_spelling_of_this_scans_name_is_matched(read, warnings):
     assert ([mark.confidence for mark in marks], warnings) == ([0.4, 0.3, 0.2, 0.1], [])
 
 
-@pytest.mark.parametrize("others", [("csae_07", "case_08"), ("case_07_0000", "x")])
+@pytest.mark.parametrize(
+    "others", [("csae_07", "case_08"), ("case_07_0000", "x"), ("<b>case_07</b>",)]
+)
 def test_a_row_whose_scan_is_nearly_this_one_is_named(read, warnings, others):
     assert len(read(table("case_07", *others))) == 1
     assert f"has for {others[0]!r} are left out" in warnings[0]

@@ -38,7 +38,7 @@ def names_of_scan(
             "scan. Give a file with this scan's marks alone"
         )
 
-    close = [entry for entry, code in others.items() if _is_close(code, wanted)]
+    close = [entry for entry in others if _is_close(entry, wanted)]
     if ours:
         if close:
             warn(
@@ -68,10 +68,15 @@ def _pattern(code: str) -> str:
     return "a UID" if _UID.fullmatch(code) else re.sub(r"\d+", "0", code)
 
 
-def _is_close(code: str, own: str) -> bool:
-    """Whether a name could be ours with a suffix added, a part lost, or a slip in typing."""
+def _is_close(entry: str, own: str) -> bool:
+    """Whether an entry could be our code with something added, a part lost, or a typing slip."""
+    code = _code(entry)
     if f"-{code}-" in f"-{own}-" or f"-{own}-" in f"-{code}-":
         return True
     # In a cohort's file, a name that differs only in its numbers is another scan's.
-    is_neighbour = _pattern(code) == _pattern(own)
-    return not is_neighbour and SequenceMatcher(None, code, own).ratio() >= _LEAST_LIKENESS
+    if _pattern(code) == _pattern(own):
+        return False
+    return (
+        re.search(rf"(?<!\d){re.escape(own)}(?!\d)", patient_code(entry)) is not None
+        or SequenceMatcher(None, code, own).ratio() >= _LEAST_LIKENESS
+    )
