@@ -70,7 +70,7 @@ def test_lungs_that_a_narrow_field_cuts_at_the_sides_get_no_routine_advice():
     narrow = volume.cropped(np.s_[0:depth, 0:height, width // 2 - 90 : width // 2 + 90])
     findings = analyze(Scan(narrow, "narrow", 2), Settings(threshold=1)).findings
     assert (findings.scan.whole_lungs, findings.conclusion.likely_lung_rads) == (False, "0")
-    assert "cut off at the side" in " ".join(findings.warnings)
+    assert "cut off at the side" in findings.warnings[0]
 
 
 def test_two_marks_on_one_nodule_give_one_outline(phantom):

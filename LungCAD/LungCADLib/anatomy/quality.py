@@ -20,7 +20,10 @@ def chest_warnings(volume: Volume, chest: Chest) -> list[str]:
         for side, air in aerated.by_side.items()
     )
     shape = aerated if is_guessed else chest.lungs
-    return geometry_warnings(volume, shape.by_side, chest.organs) + lung_warnings(aerated)
+    cut_at_side = "side" in aerated.cut_at
+    return geometry_warnings(volume, shape.by_side, chest.organs, cut_at_side) + lung_warnings(
+        aerated
+    )
 
 
 def lung_warnings(lungs: Lungs) -> list[str]:

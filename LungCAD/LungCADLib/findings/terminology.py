@@ -28,7 +28,6 @@ ORGANS = {
     "heart": ("SCT^80891009^Heart", (0.8, 0.45, 0.35)),
     "aorta": ("SCT^15825003^Aorta", (0.88, 0.38, 0.3)),
 }
-OPACITY_COLOR = Opacity.color
 _LUNG_COLOR = (0.55, 0.7, 0.85)
 _REJECTED_COLOR = (0.6, 0.6, 0.6)
 _NODULE_COLORS = {

@@ -512,11 +512,6 @@ class Analysis:
     lobes: dict[tuple[Side, Lobe], Mask] = field(default_factory=dict)
     organs: dict[str, Mask] = field(default_factory=dict)
 
-    @property
-    def opacity_masks(self) -> dict[str, Mask]:
-        ids = [opacity.id for opacity in self.findings.opacities]
-        return {id: mask for id, mask in self.other_masks.items() if id in ids}
-
     def updated(self, **fields: Any) -> "Analysis":
         """With these fields of the findings replaced."""
         return replace(self, findings=self.findings.model_copy(update=fields))
