@@ -1,6 +1,5 @@
 """Label maps as segmentation networks write them: perhaps empty, perhaps with a table of names."""
 
-import gzip
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +11,7 @@ import SimpleITK as sitk
 from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume
 from LungCADLib.imaging.contours import Contour, read_contours
 from LungCADLib.imaging.image_files import image_suffix, read_image
+from LungCADLib.imaging.nifti import open_nifti
 from LungCADLib.imaging.scan import Scan
 
 _MAX_HEADER_BYTES = 1 << 22
@@ -58,8 +58,6 @@ def _is_dicom_image(path: Path) -> bool:
 
 
 def _label_names(path: Path, image: sitk.Image) -> dict[str, str]:
-    with path.open("rb") as file:
-        is_packed = file.read(2) == b"\x1f\x8b"
-    with gzip.open(path) if is_packed else path.open("rb") as stream:
+    with open_nifti(path) as stream:
         header = stream.read(min(int(float(image.GetMetaData("vox_offset"))), _MAX_HEADER_BYTES))
     return {key.decode(): name.decode(errors="replace") for key, name in _LABEL.findall(header)}
