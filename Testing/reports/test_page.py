@@ -106,6 +106,6 @@ def test_dense_lung_has_its_image_number_and_pictures_and_a_doubtful_mark_is_in_
     analysis = analysis.with_fields("N1", confidence=0.06)
     html = render_page(scan, replace(analysis, findings=interpret(analysis.findings)))
     body, appendix = map(Page, html.replace("Appendix", "Appendix<body>").split("Appendix"))
-    assert (body.tags.count("img"), appendix.tags.count("img")) == (1 + 3, 4)
+    assert (body.tags.count("img"), appendix.tags.count("img")) == (1 + 3, 1)
     assert f"(O1, series 2, image {same_place.image_number})" in body.text
     assert ("6%" in body.text, "6%" in appendix.text) == (False, True)

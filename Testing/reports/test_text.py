@@ -2,13 +2,15 @@ import re
 from datetime import date, datetime
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.types import UnusedPrior
 from LungCADLib.imaging.scan import Technique
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.reports.content import build_report
-from LungCADLib.reports.text import report_text
+from LungCADLib.reports.text import as_text, report_text
 from rated_findings import GUIDELINES, SCAN, ball, exam
 
 DATED = {"scan": SCAN.model_copy(update={"study_date": date(2025, 3, 5)})}
@@ -172,3 +174,45 @@ def test_a_read_that_is_under_way_does_not_pass_for_a_finished_one():
     assert status(accepted).startswith("Partly")
     assert status(accepted, ball(2, 8), lungs_read=True).startswith("Partly")
     assert status(accepted, lungs_read=True) == "Reviewed, but not signed."
+
+
+MARKS = st.tuples(
+    st.sampled_from([3, 5, 7, 12, 40]),
+    st.sampled_from([0.1, 0.9]),
+    st.sampled_from([None, 0, 2]),
+    st.sampled_from([(), ("fat",), ("spiculated", "cavity")]),
+)
+
+
+@settings(max_examples=80)
+@given(
+    now=st.lists(MARKS, max_size=4),
+    then=st.none() | st.lists(MARKS, max_size=3),
+    facts=st.sampled_from(
+        [*GUIDELINES.values(), {"incomplete": "infection", "other_finding": True}]
+    ),
+    age=st.sampled_from([None, 12, 60]),
+    fields=st.sampled_from([{}, DATED, DENSE]),
+    is_signed=st.booleans(),
+)
+def test_any_exam_gets_a_whole_report_in_clean_sentences(now, then, facts, age, fields, is_signed):
+    def nodules(marks, **decision):
+        return [ball(number, *mark, **decision) for number, mark in enumerate(marks, 1)]
+
+    findings = exam(
+        *nodules(now, state="accepted" if is_signed else "proposed"),
+        before=None if then is None else exam(*nodules(then)),
+        patient={"age_years": age},
+        fields=fields,
+        lungs_read=is_signed,
+        **facts,
+    )
+    report = build_report(signed(findings) if is_signed else findings)
+    text = as_text(report)
+    assert [section.heading for section in report.sections][:6] == HEADINGS
+    assert 1 <= len(report.impression) <= 3
+    assert all(nodule.id in text for nodule in findings.nodules)
+    assert not re.search(r" [.,:;)]|[.,:(][.,)]|None[^. ]|\bnan\b", text)
+    appendix = [report.say.text("nodule_details", nodule) for nodule in report.nodules]
+    whole = " ".join((text, *appendix, report.say.text("exam_details")))
+    assert not (is_signed and re.search("propos|provisional|confiden|until a", whole, re.I))

@@ -1,6 +1,6 @@
 """The report with its pictures and its appendix: all that the page and the PDF show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from LungCADLib.findings.types import Analysis, Nodule
@@ -9,10 +9,11 @@ from LungCADLib.reports.chart import volume_chart
 from LungCADLib.reports.content import Report, Section
 from LungCADLib.reports.figures import Figure, lost_figure, nodule_figure
 from LungCADLib.reports.lungs_picture import lungs_picture
-from LungCADLib.reports.pictures import Picture, other_pictures
+from LungCADLib.reports.pictures import Picture, axial_picture, other_pictures
 
 # Nobody looks at more, and a miliary pattern has a thousand. The rest are only listed.
-MOST_PICTURED, MOST_DOUBTFUL_PICTURED = 30, 6
+MOST_PICTURED, MOST_DOUBTFUL_PICTURED = 30, 8
+_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Document:
-    """`labels` are the page's own few words, by their English."""
+    """Everything on the page, in its order. `labels` are the layout's own few words."""
 
     language: str
     paper: str
@@ -53,50 +54,24 @@ class Document:
 
 def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
     """The report with pictures of `volume`, the CT that `analysis` was made of."""
-    say, findings = report.say, report.findings
-    nodules, doubtful = report.nodules[:MOST_PICTURED], report.doubtful[:MOST_DOUBTFUL_PICTURED]
-
-    def nodule_card(nodule: Nodule) -> Card:
-        line = say.text("doubtful_line", nodule) if nodule.doubtful else report.line(nodule.id)
-        card = _card(report, line, nodule_figure(volume, analysis, nodule))
-        if chart := volume_chart(nodule):
-            card.rows.append([Image("svg", chart.encode(), say.text("chart_caption"))])
-        return card
-
-    cards = [nodule_card(nodule) for nodule in nodules]
-    for before in report.lost[:MOST_PICTURED]:
-        figure = lost_figure(volume, analysis, before)
-        cards.append(_card(report, say.text("lost_line", before), figure))
-    for other in findings.reported_other_findings:
-        if other.grade == "none":
-            continue
-        figure = Figure(
-            other.id, other_pictures(volume, other, analysis.other_masks.get(other.id)), []
-        )
-        cards.append(_card(report, say.text("other_line", other), figure))
-
-    appendix = [
-        Section(nodule.id, nodule.name, say.lines("nodule_details", nodule))
-        for nodule in (*nodules, *doubtful)
-    ]
-    appendix += [
-        Section(other.id, say.word(other.label), say.lines("other_details", other))
-        for other in findings.reported_other_findings
-    ]
-    appendix.append(Section("exam", say.word("The exam"), say.lines("exam_details")))
+    say, doubtful = report.say, report.doubtful[:MOST_DOUBTFUL_PICTURED]
     lungs = lungs_picture(analysis, [*report.nodules, *doubtful])
+    marks = [
+        _image(axial_picture(volume, mark, analysis.masks[mark.id]), mark.name) for mark in doubtful
+    ]
+    rows = [marks[at : at + _ROW] for at in range(0, len(marks), _ROW)]
     return Document(
         language=say.language,
         paper=say.paper,
         title=report.title,
         status=report.status,
-        signed=bool(findings.signed),
+        signed=bool(report.findings.signed),
         identity=report.identity,
         sections=report.sections,
         lungs=_image(lungs, say.text("lungs_caption")) if lungs else None,
-        cards=[card for card in cards if card.rows],
-        appendix=[section for section in appendix if section.lines],
-        doubtful_cards=[nodule_card(nodule) for nodule in doubtful],
+        cards=[card for card in _cards(report, volume, analysis) if card.rows],
+        appendix=[section for section in _appendix(report, doubtful) if section.lines],
+        doubtful_cards=[Card(say.word("Doubtful marks"), rows)] if rows else [],
         labels={
             "images": say.word("Images"),
             "scale": say.word("The bar in each image is 10 mm."),
@@ -104,6 +79,30 @@ def illustrated(report: Report, volume: Volume, analysis: Analysis) -> Document:
         },
         notice=say.text("notice"),
     )
+
+
+def _cards(report: Report, volume: Volume, analysis: Analysis) -> Iterator[Card]:
+    say = report.say
+    for nodule in report.nodules[:MOST_PICTURED]:
+        card = _card(report, report.line(nodule.id), nodule_figure(volume, analysis, nodule))
+        if chart := volume_chart(nodule):
+            card.rows.append([Image("svg", chart.encode(), say.text("chart_caption"))])
+        yield card
+    for before in report.lost[:MOST_PICTURED]:
+        yield _card(report, say.text("lost_line", before), lost_figure(volume, analysis, before))
+    for other in report.findings.reported_other_findings:
+        if other.grade != "none":
+            pictures = other_pictures(volume, other, analysis.other_masks.get(other.id))
+            yield _card(report, say.text("other_line", other), Figure(other.id, pictures, []))
+
+
+def _appendix(report: Report, doubtful: Sequence[Nodule]) -> Iterator[Section]:
+    say = report.say
+    for nodule in (*report.nodules[:MOST_PICTURED], *doubtful):
+        yield Section(nodule.id, nodule.name, say.lines("nodule_details", nodule))
+    for other in report.findings.reported_other_findings:
+        yield Section(other.id, say.word(other.label), say.lines("other_details", other))
+    yield Section("exam", say.word("The exam"), say.lines("exam_details"))
 
 
 def _card(report: Report, line: str, figure: Figure) -> Card:

@@ -1,15 +1,15 @@
 """Slices of the CT through a finding, with its outline and its axes."""
 
 import io
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from contourpy import contour_generator
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
-from LungCADLib.findings.measures import Plane, Point
+from LungCADLib.findings.measures import Plane
 from LungCADLib.findings.types import Outlined
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
@@ -95,26 +95,26 @@ def nodule_pictures(
 
     The plane that the nodule was measured in is shown at the slice of its axes.
     """
-    axes = None if nodule.decision.corrects_axes else nodule.calipers
-    through = {axes.plane: axes.long_ends_lps_mm[0]} if axes else {}
-    slices = _slices(volume, np.array(nodule.center_lps_mm), field_mm, side, through)
-    pictures = []
-    for plane, hu in slices.items():
-        canvas = _Canvas(hu, plane, _LUNG_WINDOW_HU)
-        if mask:
-            canvas.outline(mask, OUTLINE_COLOR)
-        if axes and axes.plane == plane:
-            canvas.line(np.array(axes.long_ends_lps_mm), AXES_COLOR)
-            canvas.line(np.array(axes.short_ends_lps_mm), AXES_COLOR)
-        pictures.append(canvas.finish())
+    pictures, slices = [], {}
+    for plane in PLANES:
+        slices[plane], picture = _outlined(volume, nodule, mask, plane, field_mm, side)
+        pictures.append(picture)
     return [*pictures, _Canvas(slices["axial"], "axial", _TISSUE_WINDOW_HU).finish("soft tissue")]
+
+
+def axial_picture(volume: Volume, nodule: Outlined, mask: Mask | None) -> Picture:
+    """The first of `nodule_pictures` alone."""
+    return _outlined(volume, nodule, mask, "axial", field_mm(nodule), SIDE)[1]
 
 
 def place_pictures(
     volume: Volume, center_lps_mm: np.ndarray, field_mm: float, side: int = SIDE
 ) -> list[Picture]:
     """The same four pictures of a place where nothing is outlined."""
-    slices = _slices(volume, center_lps_mm, field_mm, side, {})
+    slices = {
+        plane: _slice(volume, plane, center_lps_mm, center_lps_mm, field_mm, side)
+        for plane in PLANES
+    }
     pictures = [_Canvas(hu, plane, _LUNG_WINDOW_HU).finish() for plane, hu in slices.items()]
     return [*pictures, _Canvas(slices["axial"], "axial", _TISSUE_WINDOW_HU).finish("soft tissue")]
 
@@ -128,8 +128,9 @@ def other_pictures(
     # The pictures frame all of the mask, which may be as large as both lungs.
     corners = mask.grid.corners_lps_mm() if mask else np.array([other.center_lps_mm])
     field = max(_LEAST_OTHER_FIELD_MM, 1.15 * np.ptp(corners, axis=0).max())
-    through, pictures = dict.fromkeys(PLANES, other.center_lps_mm), []
-    for plane, hu in _slices(volume, corners.mean(axis=0), field, side, through).items():
+    pictures = []
+    for plane in PLANES:
+        hu = _slice(volume, plane, corners.mean(axis=0), other.center_lps_mm, field, side)
         canvas = _Canvas(hu, plane, other.window_hu)
         if mask:
             canvas.outline(mask, hex_color(other.color))
@@ -158,18 +159,34 @@ def lettering(text: str, size: int, color: str = "white", edge: str = "black") -
     return image
 
 
-def _slices(
+def _outlined(
+    volume: Volume, nodule: Outlined, mask: Mask | None, plane: Plane, field_mm: float, side: int
+) -> tuple[Volume, Picture]:
+    """A slice through a nodule, and its picture."""
+    axes = nodule.calipers
+    has_axes = axes.plane == plane and not nodule.decision.corrects_axes
+    through = axes.long_ends_lps_mm[0] if has_axes else nodule.center_lps_mm
+    hu = _slice(volume, plane, nodule.center_lps_mm, through, field_mm, side)
+    canvas = _Canvas(hu, plane, _LUNG_WINDOW_HU)
+    if mask:
+        canvas.outline(mask, OUTLINE_COLOR)
+    if has_axes:
+        canvas.line(np.array(axes.long_ends_lps_mm), AXES_COLOR)
+        canvas.line(np.array(axes.short_ends_lps_mm), AXES_COLOR)
+    return hu, canvas.finish()
+
+
+def _slice(
     volume: Volume,
-    center_lps_mm: np.ndarray,
+    plane: Plane,
+    center_lps_mm: ArrayLike,
+    through_lps_mm: ArrayLike,
     field_mm: float,
     side: int,
-    through: Mapping[Plane, Point],
-) -> dict[Plane, Volume]:
-    """The CT in each plane around a centre. A plane in `through` is moved to meet that point."""
-    volume, slices = volume.reoriented(), {}
-    for axis, plane in enumerate(PLANES):
-        index = volume.grid.to_index(center_lps_mm)
-        index[axis] = np.rint(volume.grid.to_index(through.get(plane, center_lps_mm))[axis])
-        grid = plane_grid(volume.grid, index, axis, field_mm, side)
-        slices[plane] = resample(volume, grid, "linear", _OUTSIDE_HU)
-    return slices
+) -> Volume:
+    """The CT's slice that is nearest to one point, framed around another."""
+    volume, axis = volume.reoriented(), PLANES.index(plane)
+    index = volume.grid.to_index(center_lps_mm)
+    index[axis] = np.rint(volume.grid.to_index(through_lps_mm)[axis])
+    grid = plane_grid(volume.grid, index, axis, field_mm, side)
+    return resample(volume, grid, "linear", _OUTSIDE_HU)

@@ -58,4 +58,6 @@ def _create(path: Path, content: bytes) -> None:
             file.write(content)
     except FileExistsError as error:
         raise InputError(f"{path} exists already; give another name, or delete it") from error
+    except OSError as error:
+        raise InputError(f"{path} can't be written: {error.strerror}") from error
     print(f"Wrote {path}")
