@@ -36,8 +36,7 @@ BLUR_MM = np.array([0, 0.7, 0.7])
 
 def images_of(scan, model):
     chest = find_chest(scan.volume, model)
-    organs = getattr(chest, "organs", {})
-    return ChestImages(scan, chest.hu, chest.lungs.by_side, {}, organs, chest.opaque, [])
+    return ChestImages(scan, chest.hu, chest.lungs.by_side, {}, chest.organs, chest.opaque, [])
 
 
 def with_voxels(scan, voxels):

@@ -1,6 +1,11 @@
-"""Coronary calcium: an estimate of the Agatston score from a chest CT without contrast."""
+"""Coronary calcium: an estimate of the Agatston score from a chest CT without contrast.
+
+Everything of 130 HU or more is a candidate. It counts if it lies where a coronary artery can run,
+and has fat around it.
+"""
 
 from bisect import bisect
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -8,10 +13,11 @@ from scipy import ndimage
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Box, Grid
-from LungCADLib.geometry.resampling import resample_mask, smooth
+from LungCADLib.geometry.morphology import dilate, erode
+from LungCADLib.geometry.resampling import resample, resample_mask, smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Frozen, Point
-from LungCADLib.other_findings.shape import Grade, Measurement, OtherFinding
+from LungCADLib.other_findings.shape import ChestImages, Grade, Measurement, OtherFinding
 
 # A lesion's area counts once, twice, three or four times by the highest of these that it reaches.
 WEIGHT_STEPS_HU = (130, 200, 300, 400)
@@ -23,6 +29,23 @@ SLICE_MM = 3.0
 GRADE_SCORES = (1, 100, 300)
 
 _GRADES: tuple[Grade, ...] = ("none", "mild", "moderate", "severe")
+# A heart is cut off if its section on the scan's last slice has this share of its largest.
+_MIN_HEART_ML, _MAX_CUT_SHARE = 200, 0.6
+# Blood has 30 to 50 HU without contrast, and over 90 even minutes after it.
+_ENHANCED_HU = 70
+_METAL_HU = 2000
+# Noise in the blood. A noisy scan has bright edges too, so it is blurred until it is quieter still.
+_QUIET_HU, _BLURRED_NOISE_HU = 25, 18
+_BLURS_MM = (0.5, 0.7, 1.0, 1.4)
+# A blur of this width fills the grooves between the chambers.
+_GROOVE_MM = 8.0
+# Calcium this near the large airways is cartilage or a lymph node.
+_BY_AIRWAYS_MM = 20
+# What lies around a plaque, within the first distance.
+_RING_MM, _AIR_HU, _FAT_HU = 5.0, -300, -20
+_MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.15, 0.25
+# A plaque peaks above the noise and above the tissue around it. No artefact reaches the last.
+_MIN_PEAK_HU, _MIN_RISE_HU, _SURE_HU = 150, 100, 600
 # A click may miss a plaque by the first distance, and adds nothing beyond the second.
 _CLICK_MM, _ADDED_MM = 3.0, 20.0
 _CORNERS_TOUCH = np.ones((3, 3, 3), dtype=bool)
@@ -50,6 +73,32 @@ class CoronaryCalcium(OtherFinding):
     agatston: float | None = None
     plaques: tuple[Plaque, ...] = ()
     blur_mm: float | None = None
+
+    @classmethod
+    def find(cls, chest: ChestImages) -> list[tuple[Self, Mask | None]]:
+        """The score, or nothing: with contrast, metal in the heart, or too little of it in view."""
+        scan, heart = chest.scan.volume.reoriented(), chest.organs.get("heart")
+        if heart is None or "aorta" not in chest.organs:
+            return []
+        if not _is_whole(heart, scan.grid) or _has_contrast(chest):
+            return []
+        bed = _coronary_bed(chest.organs, chest.coarse_hu)
+        hu = _scoring_slices(scan, scan.grid.box_around(bed.grid.corners_lps_mm(), _RING_MM))
+        blur_mm = _blur_against_noise(hu, heart.center_lps_mm)
+        if blur_mm is None:
+            return []
+        hu = _blurred(hu, blur_mm)
+        if _has_metal(hu, bed):
+            return []
+        scored = [
+            (plaque, lesion)
+            for lesion in _lesions_in(bed, hu)
+            if (plaque := _scored(hu, lesion)).agatston and _looks_coronary(hu, lesion)
+        ]
+        found = cls(center_lps_mm=tuple(heart.center_lps_mm), blur_mm=blur_mm)
+        lesions = [lesion for _, lesion in scored]
+        mask = _union(lesions, chest.scan.volume.grid) if lesions else None
+        return [(found._with_plaques([plaque for plaque, _ in scored]), mask)]
 
     @property
     def measured_grade(self) -> Grade | None:
@@ -97,6 +146,130 @@ class CoronaryCalcium(OtherFinding):
         )
 
 
+def _is_whole(heart: Mask, scan: Grid) -> bool:
+    """Whether the heart has a plausible size, and tapers before the scan ends above and below."""
+    if heart.volume_mm3 < 1000 * _MIN_HEART_ML:
+        return False
+    trimmed = heart.trimmed()
+    areas = trimmed.voxels.sum(axis=(1, 2))
+    _, row, column = np.array(trimmed.grid.shape) / 2
+    return all(
+        area < _MAX_CUT_SHARE * areas.max() or scan.contains(trimmed.grid.to_lps([at, row, column]))
+        for area, at in ((areas[0], -1.5), (areas[-1], len(areas) + 0.5))
+    )
+
+
+def _has_contrast(chest: ChestImages) -> bool:
+    """Whether the header records contrast, or the blood shows it: headers are often silent."""
+    if chest.scan.series and chest.scan.series.technique.contrast:
+        return True
+    scan = chest.scan.volume
+    for organ in (chest.organs["heart"], chest.organs["aorta"]):
+        points = organ.grid.to_lps(np.argwhere(erode(organ.voxels)))
+        if len(points) and np.median(scan.voxels[scan.grid.nearest_voxel(points)]) > _ENHANCED_HU:
+            return True
+    return False
+
+
+def _coronary_bed(organs: Mapping[str, Mask], hu: Volume) -> Mask:
+    """Where a coronary artery can run: in the heart's outline, with its grooves filled."""
+    own = organs["heart"].trimmed().grid
+    margin = round(_BY_AIRWAYS_MM / own.spacing_mm[0])
+    shape = tuple(size + 2 * margin for size in own.shape)
+    grid = Grid(shape, own.spacing_mm, own.to_lps([-margin] * 3), own.direction)
+    heart, aorta, airways, bone = (
+        resample_mask(organs[name], grid).voxels if name in organs else np.zeros(shape, dtype=bool)
+        for name in ("heart", "aorta", "airways", "bone")
+    )
+    x, y, z = np.moveaxis(grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1)), -1, 0)
+    middle_x, middle_y = x[heart].mean(), y[heart].mean()
+    front_y = np.percentile(y[heart], 1)
+    ascending = aorta & (y < middle_y + 15)
+    nearness = smooth(Volume(heart | ascending, grid), _GROOVE_MM).voxels
+    # The right artery's groove is the widest.
+    outline = nearness > np.where((x < middle_x) & (y < middle_y), 0.08, 0.15)
+    # The network's aorta can spill into the fat in which both arteries start.
+    lumen = erode(aorta & (resample(hu, grid, "area").voxels > 0))
+
+    def within(organ: np.ndarray, reach_mm: float) -> np.ndarray:
+        return dilate(organ, round(reach_mm / grid.spacing_mm[0]))
+
+    elsewhere = (
+        (within(aorta, 4) & within(lumen, 12))
+        | within(aorta & ~ascending, 12)
+        | within(airways, _BY_AIRWAYS_MM)
+    )
+    elsewhere |= within(bone, 4) | (y < front_y)  # In front lies the ribs' cartilage.
+    elsewhere |= z > np.percentile(z[heart], 98)  # The pulmonary trunk.
+    # No artery runs behind the atria, where the right hilum and the oesophagus lie.
+    elsewhere |= (z > z[heart].mean()) & (x < middle_x - 15) & (y > middle_y + 10)
+    return Mask(outline & ~elsewhere, grid).trimmed()
+
+
+def _blur_against_noise(slices: Volume, heart_lps_mm: np.ndarray) -> float | None:
+    """The least blur after which noise no longer reaches 130 HU. None if there is none."""
+    middle = slices.cropped(slices.grid.box_around(heart_lps_mm, 20))
+    for blur_mm in (0.0, *_BLURS_MM):
+        # The upper half of the values is free of fat, and its 84th percentile is one deviation up.
+        median_hu, upper_hu = np.percentile(_blurred(middle, blur_mm).voxels, [50, 84])
+        if upper_hu - median_hu <= (_BLURRED_NOISE_HU if blur_mm else _QUIET_HU):
+            return blur_mm
+    return None
+
+
+def _has_metal(hu: Volume, bed: Mask) -> bool:
+    """Whether there is a lead, a clip or a valve, whose streaks look like calcium."""
+    metal = np.unravel_index(np.flatnonzero(hu.voxels > _METAL_HU), hu.grid.shape)
+    return bool(_are_in(bed, hu.grid.to_lps(np.transpose(metal))).any())
+
+
+def _are_in(mask: Mask, points_lps_mm: np.ndarray) -> np.ndarray:
+    index = mask.grid.to_index(points_lps_mm).T
+    filled = mask.voxels.astype(np.float32)
+    return ndimage.map_coordinates(filled, index, order=1, mode="grid-constant") > 0.5
+
+
+def _lesions_in(bed: Mask, hu: Volume) -> list[Mask]:
+    """The connected pieces of 130 HU or more that lie mostly in the bed."""
+    dense = hu.voxels >= CALCIUM_HU
+    pieces, _ = ndimage.label(dense, _CORNERS_TOUCH)
+    voxels = np.transpose(np.unravel_index(np.flatnonzero(dense), dense.shape))
+    piece_of = pieces[tuple(voxels.T)]
+    inside = np.bincount(piece_of, _are_in(bed, hu.grid.to_lps(voxels)))
+    lesions = []
+    for piece in np.flatnonzero(inside > np.bincount(piece_of) / 2):
+        own = voxels[piece_of == piece]
+        box = tuple(map(slice, own.min(axis=0), own.max(axis=0) + 1))
+        lesions.append(Mask(pieces[box] == piece, hu.grid.cropped(box)))
+    return lesions
+
+
+def _looks_coronary(hu: Volume, lesion: Mask) -> bool:
+    """Whether a lesion stands out from fat around it, as a plaque in a coronary artery does.
+
+    A valve lies in blood, and cartilage in muscle. The bright rim that the heartbeat or a sharp
+    kernel leaves on the heart's border lies against lung.
+    """
+    part = hu.cropped(hu.grid.box_around(lesion.grid.corners_lps_mm(), _RING_MM + 2))
+    own = resample_mask(lesion, part.grid).voxels
+
+    def within(voxels: np.ndarray, reach_mm: float) -> np.ndarray:
+        reach = np.rint(reach_mm / part.grid.spacing_mm * [0, 1, 1]).astype(int)
+        return ndimage.maximum_filter(voxels, 2 * reach + 1)
+
+    ring = within(own, _RING_MM) & ~within(own, 1.5)
+    # Tissue and air blur into the density of fat.
+    by_air = within(part.voxels < _AIR_HU, 2)
+    fat = (part.voxels < _FAT_HU) & ~by_air
+    peak_hu = part.voxels[own].max()
+    tissue_hu = np.percentile(part.voxels[ring].clip(max=CALCIUM_HU), 80)
+    return bool(
+        fat[ring].mean() >= _MIN_FAT_SHARE
+        and peak_hu >= max(tissue_hu + _MIN_RISE_HU, _MIN_PEAK_HU)
+        and (peak_hu >= _SURE_HU or by_air[own].mean() < _MAX_BY_AIR_SHARE)
+    )
+
+
 def _scoring_slices(scan: Volume, box: Box) -> Volume:
     """The part of an axial scan within `box`, with thin slices averaged to about 3 mm."""
     count = max(round(SLICE_MM / scan.grid.spacing_mm[0] - 0.01), 1)
@@ -114,20 +287,21 @@ def _blurred(slices: Volume, blur_mm: float) -> Volume:
     return smooth(slices, np.array([0, blur_mm, blur_mm])) if blur_mm else slices
 
 
-def _scored(hu: Volume, lesion: np.ndarray) -> Plaque:
+def _scored(hu: Volume, lesion: Mask) -> Plaque:
     """Agatston's sum over the parts of a lesion in each slice: area times a weight for the peak."""
     slice_mm, row_mm, column_mm = hu.grid.spacing_mm
-    score = 0.0
-    for plane, section in zip(hu.voxels, lesion, strict=True):
+    voxels, score = hu.voxels[hu.grid.box_around(lesion.grid.corners_lps_mm())], 0.0
+    for plane, section in zip(voxels, lesion.voxels, strict=True):
         parts, count = ndimage.label(section, _CORNERS_TOUCH[0])
         for part in range(1, count + 1):
             values_hu = plane[parts == part]
             area_mm2 = values_hu.size * row_mm * column_mm
             if area_mm2 >= MIN_LESION_MM2:
                 score += area_mm2 * bisect(WEIGHT_STEPS_HU, values_hu.max())
-    peak = np.argwhere(lesion)[hu.voxels[lesion].argmax()]
+    peak = np.argwhere(lesion.voxels)[voxels[lesion.voxels].argmax()]
     return Plaque(
-        center_lps_mm=tuple(hu.grid.to_lps(peak)), agatston=round(score * slice_mm / SLICE_MM, 1)
+        center_lps_mm=tuple(lesion.grid.to_lps(peak)),
+        agatston=round(score * slice_mm / SLICE_MM, 1),
     )
 
 
@@ -142,7 +316,7 @@ def _plaque_at(
         if counted is not None:
             dense &= ~resample_mask(counted, hu.grid).voxels
         lesion = _piece_near(Mask(dense, hu.grid), point_lps_mm)
-        if lesion and (plaque := _scored(hu, lesion.voxels)).agatston:
+        if lesion and (plaque := _scored(hu, lesion)).agatston:
             return plaque, lesion.trimmed()
     raise InputError(
         f"There is no calcium at this point: a plaque has {CALCIUM_HU} HU or more over at least "
