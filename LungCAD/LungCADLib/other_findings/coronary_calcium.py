@@ -41,9 +41,9 @@ _BLURS_MM = (0.5, 0.7, 1.0, 1.4)
 _GROOVE_MM = 8.0
 # Calcium this near the large airways is cartilage or a lymph node.
 _BY_AIRWAYS_MM = 20
-# What lies around a plaque, within the first distance.
-_RING_MM, _AIR_HU, _FAT_HU = 5.0, -300, -20
-_MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.15, 0.25
+# A lesion is judged by a ring of this width. On thick slices, thin fat reads nearly as water.
+_RING_MM, _AIR_HU, _FAT_HU, _MUSCLE_HU = 5.0, -300, 0, 55
+_MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.1, 0.3
 # A plaque peaks above the noise and above the tissue around it. No artefact reaches the last.
 _MIN_PEAK_HU, _MIN_RISE_HU, _SURE_HU = 150, 100, 600
 # A click may miss a plaque by the first distance, and adds nothing beyond the second.
@@ -262,12 +262,11 @@ def _looks_coronary(hu: Volume, lesion: Mask) -> bool:
     by_air = within(part.voxels < _AIR_HU, 2)
     fat = (part.voxels < _FAT_HU) & ~by_air
     peak_hu = part.voxels[own].max()
-    tissue_hu = np.percentile(part.voxels[ring].clip(max=CALCIUM_HU), 80)
-    return bool(
-        fat[ring].mean() >= _MIN_FAT_SHARE
-        and peak_hu >= max(tissue_hu + _MIN_RISE_HU, _MIN_PEAK_HU)
-        and (peak_hu >= _SURE_HU or by_air[own].mean() < _MAX_BY_AIR_SHARE)
-    )
+    usual_hu, bright_hu = np.percentile(part.voxels[ring].clip(max=CALCIUM_HU), [50, 80])
+    is_in_fat = fat[ring].mean() >= _MIN_FAT_SHARE and usual_hu <= _MUSCLE_HU
+    stands_out = peak_hu >= max(bright_hu + _MIN_RISE_HU, _MIN_PEAK_HU)
+    is_rim = peak_hu < _SURE_HU and by_air[own | ring].mean() >= _MAX_BY_AIR_SHARE
+    return bool(is_in_fat and stands_out and not is_rim)
 
 
 def _scoring_slices(scan: Volume, box: Box) -> Volume:
