@@ -23,6 +23,7 @@ STAGE_TITLES = {
     "classifying": "Weighing candidates",
     "outlining": "Outlining",
     "scoring": "Measuring and scoring",
+    "other findings": "Measuring other findings",
     "comparing": "Comparing",
     "writing": "Finishing",
 }

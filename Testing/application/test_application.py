@@ -35,6 +35,8 @@ MISTAKES = (
     "what_is_called_done_is_on_disk",
     "the_list_and_the_views_stay_as_the_reader_left_them",
     "dense_lung_and_a_proposal_are_not_passed_by_habit",
+    "doubtful_marks_are_seen_before_one_key_rejects_them",
+    "a_grade_can_be_overruled",
     *["keys_that_are_typed_ahead_all_count"] * bool(shutil.which("xdotool")),
 )
 
@@ -106,7 +108,7 @@ def orthanc(slicer_command, tmp_path):
         ),
         "DicomCheckModalityHost": True,
         "Plugins": list(map(str, Path("/usr/share/orthanc/plugins").glob("*DicomWeb.so"))),
-        "DicomModalities": {"slicer": ["STORESCU", "127.0.0.1", 104]},
+        "DicomModalities": {"slicer": ["LUNGCAD", "127.0.0.1", 104]},
     }
     (tmp_path / "pacs.json").write_text(json.dumps(settings))
     with subprocess.Popen([program, tmp_path / "pacs.json"]) as server:

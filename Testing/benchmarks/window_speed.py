@@ -80,8 +80,8 @@ def measure(scan, folder):
     ui.nextCaseButton.click()
     changes = []
     for name in "234":
-        for key in "Y" * len(panel.session.rows) + "L":
-            hands.press(key)
+        hands.answer_all(panel, lambda _: "Y" if panel.session.nodule else "A")
+        hands.press("L")
         hands.until(lambda: "is done" in ui.caseLabel.text and not panel.cases.ahead.is_reading)
         changes.append(seconds(ui.nextCaseButton.click))
         assert panel.state.volume.GetName() == name, panel.status.text

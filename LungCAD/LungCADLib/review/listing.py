@@ -97,11 +97,12 @@ def left_to_do(findings: Findings) -> str:
         return ""
     look_at = findings.conclusion.look_at
     undecided = [nodule.name for nodule in findings.nodules if is_undecided(nodule)]
-    # Signing confirms a grade, and dense lung is reported until it is rejected.
+    # Signing confirms a grade. Any other proposal would drop out of the report unless it counts.
     undecided += [
         other.label
         for other in findings.other_findings
-        if is_undecided(other) and (other.id in look_at or not (other.is_graded or other.warning))
+        if is_undecided(other)
+        and (other.id in look_at or not (other.is_graded or other.counts_unless_rejected))
     ]
     if undecided:
         return f"Accept or reject {', '.join(undecided)}."

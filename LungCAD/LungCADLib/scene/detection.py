@@ -10,12 +10,13 @@ from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.paper.blobs import blob_response
 from LungCADLib.errors import InputError
-from LungCADLib.findings.terminology import lobe_segments, lung_segments, opacity_segments
+from LungCADLib.findings.terminology import lobe_segments, lung_segments, other_segments
 from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.overlay import covering
 from LungCADLib.geometry.resampling import Interpolation, resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.seg_nrrd import Segment
+from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.review.waiting import Wait
 from LungCADLib.scene import nodes
 from LungCADLib.scene.filing import Filed, replace_points
@@ -72,7 +73,10 @@ class DetectionLogic:
         """Show the chest network's lungs, their lobes and dense lung, as an analysis finds them."""
         settings, scan = settings or Settings(), scan_from_node(volume)
         analysis = self._wait(blank_analysis, scan, settings, Models(settings, search=False))
-        parts = [*(lobe_segments(analysis) or lung_segments(analysis)), *opacity_segments(analysis)]
+        parts = [
+            *(lobe_segments(analysis) or lung_segments(analysis)),
+            *other_segments(analysis, Opacity),
+        ]
         if not parts:
             raise InputError("No lungs were found")
         filed, grids = Filed(self.scene, volume), [part.mask.grid for part in parts]

@@ -37,7 +37,7 @@ _RESAMPLED_SLACK_MM = 10
 class _Source(Frozen):
     """What a scan's files said, kept on a node that LungCAD loaded itself."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     series: DicomSeries
     slice_thickness_mm: float
     warnings: tuple[str, ...] | None = None
@@ -123,8 +123,12 @@ def is_from_dicom(volume: Node) -> bool:
 
 
 def _source_of(volume: Node) -> _Source | None:
-    text = volume.GetAttribute(_SOURCE)
-    return _Source.model_validate_json(text) if text else None
+    if not (text := volume.GetAttribute(_SOURCE)):
+        return None
+    stored = json.loads(text)
+    if stored["format"] == 1:  # Up to 0.2.0, a patient had one key.
+        stored["series"]["patient_keys"] = {"written": stored["series"].pop("patient_key", "")}
+    return _Source.model_validate(stored | {"format": 2})
 
 
 def _instance_paths(

@@ -152,7 +152,7 @@ def forget_marks_at(panel, *places_lps_mm):
             for nodule in reading.findings.every_nodule
             if np.linalg.norm(np.subtract(places_lps_mm, nodule.center_lps_mm), axis=1).min() > 12
         ]
-        reading.now = type(reading.now)(reading.steps.finish(reading.analysis.with_nodules(kept)))
+        reading.now = type(reading.now)(reading.tools.finish(reading.analysis.with_nodules(kept)))
 
     assert panel.session.do("", lambda review: review.step(forget))
 
@@ -200,7 +200,20 @@ def cells(table, title):
     return [table.item(row, titles.index(title)).text() for row in range(table.rowCount)]
 
 
+def answer_all(panel, key_for=lambda _row: "A"):
+    """Press a key on each row that the panel goes to. A on the doubtful marks unfolds them."""
+    for _ in range(100):
+        press(key_for(panel.session.selected))
+        if "No mark is left" in panel.status.text:
+            return
+    raise AssertionError(panel.status.text)
+
+
 def select_nodule(ui, name):
+    if name not in cells(ui.noduleTable, "Mark"):  # It is folded among the doubtful marks.
+        is_group = [text.endswith("doubtful marks") for text in cells(ui.noduleTable, "Type")]
+        ui.noduleTable.selectRow(is_group.index(True))
+        click(ui.acceptButton)
     ui.noduleTable.selectRow(cells(ui.noduleTable, "Mark").index(name))
     pause(0.1)
 

@@ -12,6 +12,7 @@ from LungCADLib.results.folder import read_findings
 from LungCADLib.scene import nodes
 from LungCADLib.tables import read_table
 from scenarios.hands import (
+    answer_all,
     answering,
     cells,
     choose,
@@ -50,8 +51,7 @@ def open_case(patients):
 
 
 def accept_all(panel):
-    for _ in panel.session.rows:
-        press("A")
+    answer_all(panel)
     press("L")
 
 
@@ -120,13 +120,13 @@ def a_prior_row_is_paired_only_with_what_is_on_screen(_folder, patients):
 def the_prior_opens_at_the_same_place(_folder, patients):
     panel = open_case(Path(patients))
     compare(panel, Path(patients))
-    for _ in panel.session.rows:
+    for nodule in panel.session.findings.nodules:
+        select_nodule(panel.ui, nodule.id)
         for view in ("Red", "Green"):
             shift_mm = middle_of(f"{view}+") - middle_of(view)
             assert np.linalg.norm(shift_mm - (0, 0, 74)) < 3, shift_mm
         if prior_id := panel.session.nodule.prior_id:
             assert any(text.startswith(prior_id) for text in panel.views.annotations.texts("Red+"))
-        press("N")
     before = middle_of("Red+")
     slice_widget().sliceLogic().SetSliceOffset(slice_widget().sliceLogic().GetSliceOffset() + 30)
     assert abs((middle_of("Red+") - before)[2] - 30) < 3
@@ -144,8 +144,10 @@ def one_undo_covers_every_step(_folder, patients):
     select_nodule(ui, nodule.id)
     open_tab(ui, "outline")
     assert panel.state.selected == ui.outlineEditor.currentSegmentID() == nodule.id
-    paint(ui.outlineEditor, nodule.center_lps_mm, drag_mm=(6, 0, 0))
+    with answering("Keep", is_expected=False):  # The stroke runs out into the lung.
+        paint(ui.outlineEditor, nodule.center_lps_mm, drag_mm=(6, 0, 0))
     until(lambda: panel.session.nodule.volume_mm3 > nodule.volume_mm3)
+    assert f"{nodule.id}: {nodule.size.mean_mm:.1f} mm" in panel.status.text
     open_tab(ui, "nodules")
     for other in others:
         states.append(panel.session.findings)
@@ -201,6 +203,10 @@ def a_click_in_the_wall_and_a_stray_dab_are_questioned(_folder, patients):
     with answering("Cancel") as asked:
         paint(panel.ui.outlineEditor, np.add(nodule.center_lps_mm, (0, 45, 0)))
     assert "separate piece" in asked[0]
+    with answering("Cancel") as asked:
+        beside_mm = nodule.long_axis_mm / 2 + 4.5
+        paint(panel.ui.outlineEditor, np.add(nodule.center_lps_mm, (0, beside_mm, 0)))
+    assert f"takes {nodule.id} from" in asked[0]
     assert panel.session.review.update() == before
     mask = nodes.mask_from_segment(panel.session.results.segmentation, nodule.id)
     assert abs(mask.volume_mm3 - nodule.volume_mm3) < 0.1
@@ -232,6 +238,7 @@ def what_is_called_done_is_on_disk(folder, patients):
     press("Ctrl+Z")
     until(lambda: "is started" in ui.caseLabel.text)
     assert not read_findings(case).exam.lungs_read
+    panel.session.select(panel.session.findings.nodules[0].id)
     press("X")
     findings = panel.session.findings
     assert read_findings(case) != findings
@@ -256,18 +263,19 @@ def dense_lung_and_a_proposal_are_not_passed_by_habit(_folder, patients):
     panel.read(panel.logic.open_folder(Path(patients, "dense result")).volume)
     pause(0.2)
     ui, before = panel.ui, panel.session.findings
-    assert cells(ui.noduleTable, "Mark")[:2] == ["O1", "O2"]
+    assert cells(ui.noduleTable, "Type")[:2] == ["O1 dense lung", "O2 dense lung"]
     assert "O1 dense lung" in panel.views.annotations.texts("Red")
     look("dense")
-    with answering("Cancel"):
-        press("A")
     press("X")
-    assert (panel.session.findings, panel.state.selected) == (before, "O2")
-    press("P")
-    with answering("incomplete"):
-        press("A")
-    assert (panel.session.findings.conclusion.lung_rads, panel.state.selected) == ("0", "O2")
-    press("Ctrl+Z")
+    press("A")
+    findings = panel.session.findings
+    assert [dense.decision.state for dense in findings.opacities] == ["rejected", "accepted"]
+    assert findings.exam.incomplete is None
+    panel.session.select(findings.opacities[1].warning)
+    press("X")
+    assert not any("Dense lung" in warning for warning in panel.session.findings.warnings)
+    for _ in range(3):
+        press("Ctrl+Z")
     assert panel.session.findings == before
 
     calcified = nodule_near(panel, SOLID_LPS_MM)
@@ -276,6 +284,36 @@ def dense_lung_and_a_proposal_are_not_passed_by_habit(_folder, patients):
     press("Y")
     after = panel.session.findings.nodule(calcified.id)
     assert (calcified.lung_rads, after.lung_rads, after.decision.state) == ("4A", "1", "accepted")
+
+
+def doubtful_marks_are_seen_before_one_key_rejects_them(_folder, patients):
+    panel = open_case(Path(patients))
+    ids = [nodule.id for nodule in panel.session.findings.nodules[:2]]
+
+    def doubt(reading):
+        analysis = reading.analysis
+        for id in ids:
+            analysis = analysis.with_fields(id, confidence=0.2)
+        reading.now = type(reading.now)(reading.tools.finish(analysis))
+
+    panel.session.do("", lambda review: review.step(doubt))
+    panel.state.selected = ""
+    panel.session.sort_again()
+    panel.session.select("doubtful marks")
+    pause()
+    assert panel.ui.doubtfulLabel.visible
+    look("doubtful")
+    press("X")
+    assert set(ids) <= {nodule.id for nodule in panel.session.findings.rejected}
+
+
+def a_grade_can_be_overruled(_folder, patients):
+    panel = open_case(Path(patients))
+    panel.session.select("emphysema")
+    choose(panel.ui.other_grade, "Severe")
+    assert "Emphysema: severe" in cells(panel.ui.noduleTable, "Type")
+    press("X")
+    assert "emphysema" not in [one.id for one in panel.session.findings.reported_other_findings]
 
 
 def the_list_and_the_views_stay_as_the_reader_left_them(_folder, patients):

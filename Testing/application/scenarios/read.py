@@ -65,11 +65,10 @@ def detect(panel):
     assert len(findings.nodules) >= 3
     assert findings.scan.series_uid
     assert all(nodule.image_number for nodule in findings.nodules)
-    sure = [not ui.noduleTable.item(row, 1).font().italic() for row in range(len(findings.nodules))]
-    shown = [cells(ui.noduleTable, title) for title in ("Cat.", "Score")]
-    keys = list(zip(sure, *shown, strict=True))
-    assert keys == sorted(keys, reverse=True)
-    assert sum(sure) == sum(not nodule.doubtful for nodule in findings.nodules)
+    sure = {nodule.id for nodule in findings.nodules if not nodule.doubtful}
+    assert set(cells(ui.noduleTable, "Mark")[: len(sure)]) == sure
+    categories = cells(ui.noduleTable, "Cat.")[: len(sure)]
+    assert categories == sorted(categories, reverse=True)
     assert panel.session.nodule.lung_rads == findings.conclusion.likely_lung_rads
     measured_at = np.mean(panel.session.nodule.axial.long_ends_lps_mm, axis=0)
     for view in ("Red", "Green", "Yellow"):
@@ -104,9 +103,9 @@ def reject_one(panel):
     assert panel.session.findings.nodule(first).decision.state == "accepted"
     assert panel.session.nodule.id != first
 
-    count = ui.noduleTable.rowCount
+    count = len(panel.session.findings.every_nodule)
     ui.sensitivitySlider.value = ui.sensitivitySlider.maximum
-    until(lambda: ui.noduleTable.rowCount > count)
+    until(lambda: len(panel.session.findings.every_nodule) > count)
     weakest = min(panel.session.findings.nodules, key=lambda nodule: nodule.confidence).id
     select_nodule(ui, weakest)
     press("X")
@@ -114,7 +113,7 @@ def reject_one(panel):
     pause(1)
     assert [nodule.id for nodule in panel.session.findings.rejected] == [weakest]
     assert cells(ui.noduleTable, "").count("✗") == 1
-    assert ui.noduleTable.rowCount == count + 1
+    assert len(panel.session.findings.every_nodule) == count + 1
 
 
 def add_one(panel):
@@ -148,7 +147,8 @@ def edit_one(panel):
     editor = ui.outlineEditor
     assert editor.currentSegmentID() == before.id
     for undo in (True, False):
-        paint(editor, before.center_lps_mm, drag_mm=(before.long_axis_mm, 0, 0))
+        with answering("Keep", is_expected=False):  # The stroke runs out into the lung.
+            paint(editor, before.center_lps_mm, drag_mm=(before.long_axis_mm, 0, 0))
         until(lambda: panel.session.nodule.long_axis_mm > before.long_axis_mm + 2)
         if undo:
             press("Ctrl+Z")

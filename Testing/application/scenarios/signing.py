@@ -41,33 +41,45 @@ def play(folder, patients, dicom_port, http_port):
 
         hands.counts.clear()
         hands.find_nodules(panel)
-        marks = ui.noduleTable.rowCount
-        assert marks >= 10  # A false mark takes a key too.
+        assert len(panel.session.findings.nodules) >= 10
         assert panel.session.findings.exam.purpose == "screening"
-        for key in "AAAAXAAAAA".ljust(marks, "X") + "L":
-            press(key)
+        rows, keys = ui.noduleTable.rowCount, iter("AAAAXAAAAA")
+        hands.answer_all(panel, lambda _: next(keys, "X"))
+        press("L")
         with answering("Sign and send") as asked:
             press("S")
-        assert hands.counts == {"keys": marks + 2, "clicks": 2}
+        assert hands.counts["keys"] <= rows + 2
+        assert hands.counts["clicks"] == 2
         assert "Phantom, Ten" in asked[0]
         assert "Sent to" in panel.status.text, panel.status.text
         look("signed")
         (saved,) = (folder / "exports").iterdir()
         check_objects(saved, database)
-        assert stored(http_port) == ["DOC", "SEG", "SR"]
+        objects = stored(http_port)
+        assert [modality for modality in objects if modality != "OT"] == ["DOC", "SEG", "SR"]
 
         open_tab(ui, "report")
         count = database.imagesCount()
         for button in (ui.sendButton, ui.exportButton, ui.sendButton):
             click(button)
-        assert (stored(http_port), database.imagesCount()) == (["DOC", "SEG", "SR"], count)
-        send_by_dicomweb(panel, http_port)
+        assert (stored(http_port), database.imagesCount()) == (objects, count)
+        send_by_dicomweb(panel, http_port, objects)
         send_in_vain(panel, http_port)
+        assert ui.unsentRow.visible
+        ui.site_pacs.text = f"127.0.0.1:{dicom_port}"
+        click(ui.retryButton)
+        assert not ui.unsentRow.visible, panel.status.text
         ui.site_pacs.text = ""
+
+        signed = panel.session.findings.signed
+        slicer.mrmlScene.Clear()
+        hands.load_series(database, Path(patients, "ten"))
+        hands.until(lambda: panel.session.findings)
+        assert (panel.session.findings.signed, ui.amendButton.visible) == (signed, True)
         prior_from_the_database(panel, database, Path(patients))
 
 
-def send_by_dicomweb(panel, http_port):
+def send_by_dicomweb(panel, http_port, objects):
     if "dicom-web" not in ask_pacs(http_port, "plugins"):
         print("DICOMweb is not tried, since Orthanc lacks its plugin")
         return
@@ -75,7 +87,7 @@ def send_by_dicomweb(panel, http_port):
     panel.ui.site_pacs.text = f"http://127.0.0.1:{http_port}/dicom-web"
     click(panel.ui.sendButton)
     assert "Sent to" in panel.status.text, panel.status.text
-    assert stored(http_port) == ["DOC", "SEG", "SR"]
+    assert stored(http_port) == objects
 
 
 def send_in_vain(panel, http_port):

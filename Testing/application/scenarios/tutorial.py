@@ -9,6 +9,7 @@ import slicer
 
 from LungCADLib.results.folder import read_findings
 from scenarios.hands import (
+    answer_all,
     answering,
     cells,
     choose,
@@ -38,16 +39,15 @@ def play(folder):
     ct = load_sample("Chest phantom")
     assert panel.state.volume is ct
     find_nodules(panel)
-    assert sum(map(is_planted, panel.session.rows)) == 5
+    assert sum(map(is_planted, panel.session.findings.nodules)) == 5
     assert "provisional" in ui.conclusionLabel.text
     look("phantom")
 
     press("C")
     click_in_view((-60, 20, 20))
     assert "no clear nodule" in panel.status.text
-    for row in panel.session.rows:
-        press("A" if is_planted(row) else "X")
-    assert cells(ui.noduleTable, "").count("✓") == len(panel.session.findings.nodules) == 5
+    answer_all(panel, lambda row: "X" if panel.session.nodule and not is_planted(row) else "A")
+    assert [nodule.decision.state for nodule in panel.session.findings.nodules] == ["accepted"] * 5
     assert "read the lungs" in panel.status.text
     press("L")
     open_tab(ui, "patient")
@@ -65,7 +65,7 @@ def play(folder):
     until(lambda: panel.session.findings.prior)
     pause()
     rows = zip(cells(ui.noduleTable, ""), cells(ui.noduleTable, "Change"), strict=True)
-    changes = [change for sign, change in rows if sign == "✓"]
+    changes = [change for sign, change in rows if sign == "✓" and change]
     assert sorted(changes) == ["growing", "new", "stable", "stable", "stable"], changes
     assert np.linalg.norm(middle_of("Red+") - middle_of("Red")) < 3
     ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, "Now")].index(True))
@@ -84,6 +84,8 @@ def play(folder):
         click(ui.exportButton)
     assert "doubling time" in report.read_text(encoding="utf-8")
 
+    type_into(ui.report_comment, "As discussed.")
+    assert "As discussed." in ui.reportText.plainText
     ui.site_reader.text = "Test Reader"
     with answering("Sign"):
         press("S")
@@ -91,14 +93,17 @@ def play(folder):
     assert report.with_suffix(".pdf").exists()
 
     open_tab(ui, "nodules")
-    with answering("Cancel"):
-        press("X")
-    assert panel.session.findings.signed
+    signed = panel.session.findings
+    for key in ("Ctrl+Z", "X"):
+        press(key)
+    assert (panel.session.findings, ui.findButton.enabled) == (signed, False)
+    assert "locked" in panel.status.text
+    click(ui.amendButton)
     draw_one(panel)
-    assert not panel.session.findings.signed
+    assert panel.session.findings.amending == signed.signed
     choose(ui.volumeSelector, "Phantom earlier")
     pause()
-    assert sum(map(is_planted, panel.session.rows)) == 4
+    assert sum(map(is_planted, panel.session.findings.nodules)) == 4
     assert (panel.state.prior_volume, panel.state.interval) == (None, "")
     assert slicer.app.layoutManager().layout == layout
 

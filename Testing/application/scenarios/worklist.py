@@ -6,7 +6,7 @@ import slicer
 
 from LungCADLib.cli.main import main
 from LungCADLib.results.folder import read_findings
-from scenarios.hands import cells, click, look, open_module, open_tab, press
+from scenarios.hands import answer_all, cells, click, look, open_module, open_tab, press
 
 
 def play(folder):
@@ -27,8 +27,8 @@ def play(folder):
     click(ui.nextCaseButton)
     assert panel.state.volume.GetName() == "case 2", panel.status.text
     rejected = panel.session.nodule.id
-    for key in "X".ljust(len(panel.session.rows), "A"):
-        press(key)
+    press("X")
+    answer_all(panel)
     click(ui.fact_lungs_read)
     count = slicer.mrmlScene.GetNumberOfNodes()
 
@@ -37,7 +37,7 @@ def play(folder):
     assert [nodule.id for nodule in read_findings(first).rejected] == [rejected]
     assert (first / "phantom.nrrd").exists()
     assert slicer.mrmlScene.GetNumberOfNodes() == count
-    assert set(cells(ui.noduleTable, "")) == {"?"}
+    assert not {"✓", "✗"} & set(cells(ui.noduleTable, ""))
     press("A")
     click(ui.nextCaseButton)
     assert "No other case is waiting. 1 can't be opened" in panel.status.text
