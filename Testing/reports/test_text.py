@@ -114,6 +114,10 @@ def test_a_mass_leads_the_impression_beside_dense_lung(guideline, is_signed):
     assert re.search("biopsy.*Due now", rest[-1])
 
 
+def test_a_mass_leads_even_while_it_is_proposed_to_be_benign():
+    assert sections(exam(ball(1, 35, proposed=("fat",))))["Impression"][0].startswith("Solid mass")
+
+
 def test_growth_is_given_with_the_earlier_size_and_a_lost_nodule_is_named():
     said = sections(exam(ball(1, 10), before=exam(ball(1, 8), ball(2, 7)), days=200))
     assert said["Comparison"] == ("CT of 200 days earlier.",)

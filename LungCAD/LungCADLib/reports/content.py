@@ -143,10 +143,15 @@ def _facts(findings: Findings, scan: Scan | None) -> dict[str, Any]:
 
 
 def _deciding(nodules: Sequence[Nodule], findings: Findings) -> Nodule | None:
-    """The nodule that the impression names. Results of 0.2.0 and before do not say which."""
+    """The nodule that the impression names.
+
+    Where the conclusion names none, as in results of 0.2.0, it is the first that needs follow-up,
+    or a mass that no reader has called benign.
+    """
     named = [nodule for nodule in nodules if nodule.id == findings.conclusion.deciding_id]
     urgent = [nodule for nodule in nodules if nodule.urgency > Urgency.ROUTINE]
-    return next(iter(named or urgent), None)
+    masses = [nodule for nodule in nodules if nodule.size.is_mass and not nodule.decision.benign]
+    return next(iter(named or urgent or masses), None)
 
 
 def _notable(findings: Findings) -> list[OtherFinding]:
