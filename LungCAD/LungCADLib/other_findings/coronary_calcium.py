@@ -43,7 +43,7 @@ _GROOVE_MM = 8.0
 _BY_AIRWAYS_MM = 20
 # A lesion is judged by a ring of this width. On thick slices, thin fat reads nearly as water.
 _RING_MM, _AIR_HU, _FAT_HU, _MUSCLE_HU = 5.0, -300, 0, 55
-_MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.1, 0.3
+_MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.1, 0.25
 # A plaque peaks above the noise and above the tissue around it. No artefact reaches the last.
 _MIN_PEAK_HU, _MIN_RISE_HU, _SURE_HU = 150, 100, 600
 # A click may miss a plaque by the first distance, and adds nothing beyond the second.
@@ -265,8 +265,8 @@ def _looks_coronary(hu: Volume, lesion: Mask) -> bool:
     usual_hu, bright_hu = np.percentile(part.voxels[ring].clip(max=CALCIUM_HU), [50, 80])
     is_in_fat = fat[ring].mean() >= _MIN_FAT_SHARE and usual_hu <= _MUSCLE_HU
     stands_out = peak_hu >= max(bright_hu + _MIN_RISE_HU, _MIN_PEAK_HU)
-    is_rim = peak_hu < _SURE_HU and by_air[own | ring].mean() >= _MAX_BY_AIR_SHARE
-    return bool(is_in_fat and stands_out and not is_rim)
+    is_by_lung = by_air[own].mean() >= _MAX_BY_AIR_SHARE or by_air[ring].sum() > fat[ring].sum()
+    return bool(is_in_fat and stands_out and (peak_hu >= _SURE_HU or not is_by_lung))
 
 
 def _scoring_slices(scan: Volume, box: Box) -> Volume:
