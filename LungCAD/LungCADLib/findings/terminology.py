@@ -6,7 +6,6 @@ from LungCADLib.findings.measures import Lobe, Side
 from LungCADLib.findings.types import Analysis, Outlined
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
-from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.other_findings.shape import OtherFinding
 
 _TERMINOLOGY = "Segmentation category and type - DICOM master list"
@@ -91,10 +90,6 @@ def other_segments(analysis: Analysis, kind: type[OtherFinding]) -> list[Segment
         for other in analysis.findings.other_findings
         if isinstance(other, kind) and other.id in analysis.other_masks
     ]
-
-
-def opacity_segments(analysis: Analysis) -> list[Segment]:
-    return other_segments(analysis, Opacity)
 
 
 def nodule_color(nodule: Outlined) -> tuple[float, float, float]:

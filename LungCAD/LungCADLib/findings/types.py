@@ -20,7 +20,7 @@ from LungCADLib.guidelines.size import Size
 from LungCADLib.imaging.patients import PatientKeys
 from LungCADLib.imaging.scan import Technique
 from LungCADLib.other_findings.coronary_calcium import CoronaryCalcium
-from LungCADLib.other_findings.dense_lung import Opacity as Opacity
+from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.metastases import Metastases
