@@ -9,6 +9,7 @@ import qt
 import slicer
 import vtk
 
+from LungCADLib.findings.types import Nodule
 from LungCADLib.reports.wording import headline
 from LungCADLib.review.listing import next_undecided
 from LungCADLib.review.reading import Moment
@@ -209,6 +210,6 @@ class ReviewPanel(Panel):
             session.give_keys_back()
             self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
             self.state.marks_hidden = False
-            if session.rows:
-                session.select(next_undecided(session.rows) or session.order[0])
+            nodules = (row.id for row in session.rows if isinstance(row, Nodule))
+            session.select(next_undecided(session.rows) or next(nodules, None))
         self.refresh_later()

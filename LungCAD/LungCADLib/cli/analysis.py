@@ -14,14 +14,19 @@ _ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "fals
 
 def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that make sense for one scan and for many."""
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="result folder")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the folder to write the result to"
+    )
     parser.add_argument(
         "--classifier",
         choices=("network", "forest"),
-        help="what scores the candidates (default: the detector's first)",
+        help="what judges each candidate (default: the network, if the detector has one)",
     )
     parser.add_argument(
-        "--threshold", type=float, metavar="T", help="least confidence (default: the detector's)"
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="list the marks of at least this confidence, from 0 to 1 (default: the detector's)",
     )
     parser.add_argument(
         "--marks",
@@ -55,15 +60,29 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         help="advice by volume and doubling time, in place of the exam's usual guideline",
     )
     parser.add_argument(
-        "--round", type=str.lower, choices=("baseline", "follow-up"), help="which exam this is"
+        "--round",
+        type=str.lower,
+        choices=("baseline", "follow-up"),
+        help="whether this is the patient's first screening exam, or a later one",
     )
 
 
 def add_patient_options(parser: argparse.ArgumentParser) -> None:
     """Add the options for facts about one patient and their exam."""
     facts = parser.add_argument_group("facts for the guidelines; one left out counts as unknown")
-    facts.add_argument("--age", dest="age_years", type=float, metavar="YEARS")
-    facts.add_argument("--sex", type=_sex, choices=("female", "male"))
+    facts.add_argument(
+        "--age",
+        dest="age_years",
+        type=float,
+        metavar="YEARS",
+        help="the patient's age (default: the DICOM header's)",
+    )
+    facts.add_argument(
+        "--sex",
+        type=_sex,
+        choices=("female", "male"),
+        help="the patient's sex (default: the DICOM header's)",
+    )
     for option, meaning in (
         ("--family-history", "lung cancer in the family (Brock)"),
         ("--emphysema", "emphysema (Brock)"),
@@ -90,7 +109,12 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
         help="why the exam is Lung-RADS 0",
     )
     facts.add_argument(
-        "--other-finding", action="store_true", help="an important finding besides (Lung-RADS S)"
+        "--indication", metavar="TEXT", default="", help="why the exam was done, for the report"
+    )
+    facts.add_argument(
+        "--other-finding",
+        action="store_true",
+        help="the scan shows another significant finding, which adds S to the Lung-RADS category",
     )
 
 

@@ -64,6 +64,8 @@ def details(row: Listed) -> str:
 
 
 def _advice_on(other: OtherFinding) -> str:
+    if other.is_graded and other.grade is None:
+        return "You can give a grade of your own."
     if other.is_graded:
         return "Press A to confirm it, or X to keep it out of the report. You can give your grade."
     keys = "Press A if it is real, or X if it is not."

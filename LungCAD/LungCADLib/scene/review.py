@@ -263,8 +263,9 @@ class ReviewLogic(Steps):
         overwrite: bool = False,
     ) -> Findings:
         """Sign, and save the signed read. If it can't be saved, it is not signed either."""
+        reading = self._current()
         try:
-            with self._current().all_or_nothing():
+            with reading.all_or_nothing():
                 self.sign(name, organization, reason)
                 written = self.export(folder, overwrite)
         finally:
