@@ -19,7 +19,7 @@ from LungCADLib.imaging.phantom import NoduleSpec, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import read_analysis, read_earlier, read_findings
-from LungCADLib.review.steps import Review
+from LungCADLib.review.reassessing import Reassessor
 from LungCADLib.scene import nodes
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.workflows.job import Request, run_request
@@ -95,7 +95,7 @@ def test_a_prior_nodule_that_a_search_missed_is_measured_at_its_place(folder):
     analysis = analysis.with_nodules(
         [nodule for nodule in analysis.findings.nodules if nodule.id != "N2"]
     )
-    review = Review(read_scan(folder / "now.nii"), Models(Settings(), search=False))
+    review = Reassessor(read_scan(folder / "now.nii"), Models(Settings(), search=False))
     findings = review.finish(review.follow(analysis)).findings
     followed = findings.nodule("N2")
     assert (followed.origin, followed.prior_id, followed.change) == ("followed", "N2", "growing")

@@ -57,7 +57,7 @@ class InPlace:
 
     def __init__(self, current, lungs, prior):
         self.shows, self.covers = current.grid.contains, prior.grid.contains
-        self.likeness = abs(current.voxels[:, :3].mean() - prior.voxels[:, :3].mean()) < 50
+        self.lines_up = abs(current.voxels[:, :3].mean() - prior.voxels[:, :3].mean()) < 50
 
     def to_prior(self, center_lps_mm, diameter_mm):
         return Place(center_lps_mm=center_lps_mm, covered=self.covers(center_lps_mm), sure=True)
@@ -211,9 +211,9 @@ def test_a_signed_result_stands_and_an_amended_one_keeps_it(grown):
     ]
 
     result = lungcad.load(grown.folder(2022))
-    result.review().amend("The lobe was wrong")
+    result.review().amend()
     result.review().decide("N1", lobe="lower")
-    result.review().sign("A Reader")
+    result.review().sign("A Reader", reason="The lobe was wrong")
     (version,) = signed_versions(result.save(grown.folder(2022)))
     shutil.unpack_archive(version, grown.inbox / "version")
     kept = contents(grown.inbox / "version")

@@ -35,9 +35,6 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.nodules.measuring import measure_nodule
 from LungCADLib.nodules.presence import look_for
 
-# Four pairs of different people gave 0.11 to 0.13, and simulated pairs of one about 0.7.
-MIN_LIKENESS = 0.3
-
 
 @dataclass(frozen=True)
 class Earlier:
@@ -56,7 +53,6 @@ def as_earlier(
     findings: Findings,
     images: PriorImages,
     now: ScanFacts,
-    outliner: str = "",
     interval_days: int | None = None,
     trust: bool = False,
 ) -> Earlier:
@@ -122,7 +118,7 @@ def aligned(earlier: Earlier, scan: Scan, analysis: Analysis) -> Earlier:
     if earlier.registration:
         return earlier
     registration, prior = _register(scan, analysis.lungs, earlier.images.volume), earlier.prior
-    if registration.likeness < MIN_LIKENESS:
+    if not registration.lines_up:
         doubt = "The prior's lungs do not line up with these, as if it were another patient's"
         if not earlier.trusted:
             raise DoubtfulPriorError(doubt)
@@ -239,7 +235,10 @@ class Comparison:
             return analysis
         mask = look_for(nodule, images.volume, nodule.in_prior, self._assessor.models.outliner)
         if mask is None or any(same_nodule(mask, other) for other in images.masks.values()):
-            return analysis
+            place, today = nodule.in_prior, Sight(nodule, analysis.masks[id])
+            if prior_id or not place.covered or self._pair(prior).was_absent(today, place):
+                return analysis
+            return analysis.with_fields(id, in_prior=place.model_copy(update={"visible": False}))
         if prior_id:
             before = prior.nodule(prior_id)
             # A reader's corrections were of the earlier scan.

@@ -5,16 +5,16 @@ growth does. So both visits are outlined by today's model, at the coarser of the
 and measured in one plane. The difference is then applied to today's own measurement.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from LungCADLib.findings.priors import LikeForLike
 from LungCADLib.findings.timeline import basis_of
-from LungCADLib.findings.types import Outlined, Prior
+from LungCADLib.findings.types import Outlined, Place, Prior
 from LungCADLib.followup.resolution import Resolution
 from LungCADLib.geometry.axes import axes_in_plane
+from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
@@ -26,6 +26,9 @@ from LungCADLib.nodules.outlining import outline_nodule
 _MARGIN_MM = 15
 # A dense volume this small is noise, and must not set a ratio.
 _SPECK_MM3 = 8.0
+# A nodule that has doubled leaves about half of its density at its place in the prior.
+_STILL_THERE_SHARE = 0.65
+_FAINTEST_HU = 50
 
 
 @dataclass(frozen=True)
@@ -40,59 +43,83 @@ class Sight:
         return self.nodule.decision.outline_edited
 
 
+@dataclass(frozen=True)
+class _Image:
+    volume: Volume
+    resolution: Resolution
+
+    @classmethod
+    def of(cls, volume: Volume, thickness_mm: float) -> "_Image":
+        volume = volume.reoriented()
+        return cls(volume, Resolution.of(volume, thickness_mm))
+
+    def as_coarse_as(
+        self, other: "_Image", center: np.ndarray, other_center: np.ndarray, diameter_mm: float
+    ) -> Volume:
+        """The CT around a nodule, no finer than the other, with slices that cut it as those do."""
+        if not self.resolution.is_finer_than(other.resolution):
+            return self.volume
+        grid = other.volume.grid
+        voxel = grid.to_lps(np.rint(grid.to_index(other_center)))
+        box = self.volume.grid.box_around(center, 2 * diameter_mm + _MARGIN_MM)
+        part = self.volume.cropped(box)
+        return self.resolution.coarsened(part, other.resolution, center + voxel - other_center)
+
+
 class ScanPair:
     """Today's scan and its prior, each of which can be shown as coarsely as the other."""
 
     def __init__(self, scan: Scan, prior_volume: Volume, prior: Prior, outliner: Model) -> None:
-        self.now, self.then = scan.volume.reoriented(), prior_volume.reoriented()
-        self.outliner, self._prior, self._scan = outliner, prior, scan
-
-    @cached_property
-    def _resolutions(self) -> dict[int, Resolution]:
         # Only DICOM records a thickness, which must not make one format seem coarser than another.
-        is_known = bool(self._scan.series and self._prior.scan.series_uid)
-        return {
-            id(volume): Resolution.of(volume, is_known * facts.slice_thickness_mm)
-            for volume, facts in ((self.now, self._scan), (self.then, self._prior.scan))
-        }
-
-    def is_finer(self, volume: Volume) -> bool:
-        """Whether `now` or `then` shows more than the other."""
-        own, other = (self._resolutions[id(one)] for one in (volume, self.other(volume)))
-        return own.is_finer_than(other)
-
-    def other(self, volume: Volume) -> Volume:
-        return self.then if volume is self.now else self.now
-
-    def as_coarse_as_other(
-        self, volume: Volume, center: np.ndarray, other_center: np.ndarray, diameter_mm: float
-    ) -> Volume:
-        """`now` or `then` around a nodule, with slices that cut it as the other scan's do."""
-        if not self.is_finer(volume):
-            return volume
-        other = self.other(volume)
-        voxel = other.grid.to_lps(np.rint(other.grid.to_index(other_center)))
-        part = volume.cropped(volume.grid.box_around(center, 2 * diameter_mm + _MARGIN_MM))
-        own, theirs = self._resolutions[id(volume)], self._resolutions[id(other)]
-        return own.coarsened(part, theirs, center + voxel - other_center)
+        is_known = bool(scan.series and prior.scan.series_uid)
+        self._now = now = _Image.of(scan.volume, is_known * scan.slice_thickness_mm)
+        self._then = then = _Image.of(prior_volume, is_known * prior.scan.slice_thickness_mm)
+        self._outliner = outliner
+        self._differ = (
+            prior.outliner != outliner.version
+            or now.resolution.is_finer_than(then.resolution)
+            or then.resolution.is_finer_than(now.resolution)
+        )
 
     def like_for_like(self, before: Sight, today: Sight) -> LikeForLike:
         """The earlier nodule as it would measure today. A reader's outline or axes stand."""
-        then, now = Closeup.of(self.then, before.mask), Closeup.of(self.now, today.mask)
-        is_remade = self._prior.outliner != self.outliner.version
-        if (is_remade or self.is_finer(self.now) or self.is_finer(self.then)) and not (
-            before.is_readers
-        ):
-            then = self._outlined(self.then, before, today)
-            now = now if today.is_readers else self._outlined(self.now, today, before)
+        then = Closeup.of(self._then.volume, before.mask)
+        now = Closeup.of(self._now.volume, today.mask)
+        if self._differ and not before.is_readers:
+            then = self._outlined(self._then, before, self._now, today)
+            if not today.is_readers:
+                now = self._outlined(self._now, today, self._then, before)
         return _on_todays_scale(before.nodule, then, today.nodule, now)
 
-    def _outlined(self, volume: Volume, own: Sight, other: Sight) -> Closeup:
+    def was_absent(self, today: Sight, place: Place) -> bool:
+        """Whether the prior is plainly emptier at a nodule's place, so that the nodule is new.
+
+        It is not if the prior shows something there, or is too coarse to show such a nodule.
+        """
+        center, there = today.mask.center_lps_mm, np.array(place.center_lps_mm)
+        size_mm = today.nodule.equivalent_diameter_mm
+        now = self._now.as_coarse_as(self._then, center, there, size_mm)
+        then = self._then.as_coarse_as(self._now, there, center, size_mm)
+        mask, grid = today.mask, today.mask.grid
+        moved = Mask(mask.voxels, replace(grid, origin_lps_mm=grid.origin_lps_mm + there - center))
+        now_hu, then_hu = _excess_hu(now, mask), _excess_hu(then, moved)
+        is_there = place.sure and then_hu > _STILL_THERE_SHARE * now_hu
+        return now_hu >= _FAINTEST_HU and not is_there
+
+    def _outlined(self, image: _Image, own: Sight, other_image: _Image, other: Sight) -> Closeup:
         """A new outline. Both visits start from the larger size, so that they are seen alike."""
         diameter_mm = max(sight.nodule.equivalent_diameter_mm for sight in (own, other))
         center = own.mask.center_lps_mm
-        ct = self.as_coarse_as_other(volume, center, other.mask.center_lps_mm, diameter_mm)
-        return Closeup.of(ct, outline_nodule(ct, center, self.outliner, diameter_mm).mask)
+        ct = image.as_coarse_as(other_image, center, other.mask.center_lps_mm, diameter_mm)
+        return Closeup.of(ct, outline_nodule(ct, center, self._outliner, diameter_mm).mask)
+
+
+def _excess_hu(volume: Volume, mask: Mask) -> float:
+    """How much denser than the lung around it the CT is within an outline."""
+    around = volume.voxels[volume.grid.box_around(mask.grid.corners_lps_mm(), 10)]
+    lung = around[around < -600]
+    inside = resample(volume, mask.grid, "linear").voxels[mask.voxels]
+    return float(inside.clip(max=100).mean() - (np.median(lung) if lung.size else -850))
 
 
 def _on_todays_scale(before: Outlined, then: Closeup, today: Outlined, now: Closeup) -> LikeForLike:

@@ -6,6 +6,7 @@ it, with the nodule itself hidden, so that one which is new or has grown can't p
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import SimpleITK as sitk
@@ -29,7 +30,9 @@ _LEAST_RADIUS_MM = 20.0
 _NEARNESS_MM = 4.0
 _DETAIL_HU = 25.0
 SURE_CORRELATION = 0.4
-_PROBES = 12
+# The fourth best of these places gave at most 0.14 in five pairs of different people, and 0.53 or
+# more in one patient before and after a large effusion.
+_PROBES, _AGREEING_PROBES, _AGREEING_CORRELATION = 36, 4, 0.3
 
 
 class Registration:
@@ -79,17 +82,20 @@ class Registration:
         return float(np.mean([self.covers(point) for point in points]))
 
     @cached_property
-    def likeness(self) -> float:
-        """How well the vessels agree deep in the lungs, up to 1. Another person's do not."""
+    def lines_up(self) -> bool:
+        """Whether the vessels agree at several places deep in the lungs. Another person's do not.
+
+        A few places are enough, since an effusion or a collapse may have moved all the rest.
+        """
         depth = ndimage.distance_transform_edt(ndimage.binary_closing(self._lungs.voxels))
         deep = np.argwhere(depth >= min(_LEAST_RADIUS_MM / COARSE_MM, 0.7 * depth.max()))
-        points = self._lungs.grid.to_lps(np.random.default_rng(0).permutation(deep)[:200])
-        probes = [at for at in points if self.covers(at)][:_PROBES]
-        found = [
+        points = self._lungs.grid.to_lps(np.random.default_rng(0).permutation(deep)[:400])
+        found = (
             _refine(self._current, at, 0, self._prior, self._map(at), self._jacobian(at, 0), True)
-            for at in probes
-        ]
-        return float(np.median([score for _, score in found])) if found else 0.0
+            for at in islice(filter(self.covers, points), _PROBES)
+        )
+        agreeing = (score for _, score in found if score >= _AGREEING_CORRELATION)
+        return len(list(islice(agreeing, _AGREEING_PROBES))) == _AGREEING_PROBES
 
     def _map(self, lps_mm: np.ndarray) -> np.ndarray:
         return np.array(self._transform.TransformPoint(lps_mm.tolist()))

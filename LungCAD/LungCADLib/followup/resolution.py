@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample, smooth
@@ -11,27 +12,28 @@ from LungCADLib.geometry.volume import Volume
 
 # Two scans of one protocol differ by less than these.
 _SAME_RATIO, _SAME_BLUR_MM = 1.15, 0.45
+_TRIED_BLURS_MM = np.linspace(0, 2, 21)
 _LUNG_HU, _WALL_HU, _EDGE_HU = -700, -200, -450
 _EDGE_REACH_MM = 3.5
 _FEWEST_EDGES, _MOST_SLICES = 30, 24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Resolution:
-    """A scan's voxel size, its slices' thickness, and the blur of its kernel within a slice.
+    """A scan's voxel size, its slices' thickness, and how its kernel draws an edge.
 
-    `blur_mm` is a Gaussian's standard deviation, or None where no edge shows it.
+    `edge` is the step from lung to wall along a row, from 0 to 1, or None if the scan shows none.
     """
 
     spacing_mm: np.ndarray
     thickness_mm: float
-    blur_mm: float | None
+    edge: np.ndarray | None
 
     @classmethod
     def of(cls, volume: Volume, thickness_mm: float) -> "Resolution":
         """The resolution of an axial volume. Slices count as no thinner than their spacing."""
         spacing_mm = volume.grid.spacing_mm
-        return cls(spacing_mm, max(thickness_mm, spacing_mm[0]), _edge_blur_mm(volume))
+        return cls(spacing_mm, max(thickness_mm, spacing_mm[0]), _wall_edge(volume))
 
     def is_finer_than(self, other: "Resolution") -> bool:
         """Whether it shows more in any way. Each of two scans may be finer than the other."""
@@ -58,14 +60,23 @@ class Resolution:
         if other.thickness_mm > _SAME_RATIO * self.thickness_mm:
             # A slab of thickness t has the variance t² / 12.
             across_mm = np.sqrt((other.thickness_mm**2 - self.thickness_mm**2) / 12)
-        if self.blur_mm and other.blur_mm:
-            within_mm = np.sqrt(max(other.blur_mm**2 - self.blur_mm**2, 0))
+        if self.edge is not None and other.edge is not None:
+            # A sharp kernel overshoots, so blurs do not add as those of two Gaussians would.
+            widths_mm = [self._edge_width_mm(sigma_mm) for sigma_mm in _TRIED_BLURS_MM]
+            within_mm = np.interp(other._edge_width_mm(0), widths_mm, _TRIED_BLURS_MM)
         within_mm *= within_mm > _SAME_BLUR_MM
         return np.array([across_mm, within_mm, within_mm])
 
+    def _edge_width_mm(self, blur_mm: float) -> float:
+        """The edge's height over its steepest slope, after so much more blur."""
+        assert self.edge is not None
+        pixel_mm = self.spacing_mm[2]
+        edge = ndimage.gaussian_filter1d(self.edge, blur_mm / pixel_mm + 1e-6, mode="nearest")
+        return float(pixel_mm / np.diff(edge).max())
 
-def _edge_blur_mm(volume: Volume) -> float | None:
-    """The blur, from how steeply the lung meets the chest wall along the rows.
+
+def _wall_edge(volume: Volume) -> np.ndarray | None:
+    """The typical step from the lung to the chest wall, pixel by pixel along a row.
 
     A kernel's name says little across makers, and an image file has none. Only walls that stand
     upright and square to the row count, so that thick slices add no blur of their own.
@@ -91,6 +102,6 @@ def _edge_blur_mm(volume: Volume) -> float | None:
     profiles = profiles[(low < _LUNG_HU) & (high > _WALL_HU) & (high < 150)]
     if len(profiles) < _FEWEST_EDGES:
         return None
-    rise = profiles[:, reach + 1] - profiles[:, reach]
-    steepness = np.median(rise / (profiles[:, -1] - profiles[:, 0])) / pixel_mm
-    return float(1 / (np.sqrt(2 * np.pi) * steepness))
+    profiles = np.where(profiles[:, :1] < profiles[:, -1:], profiles, profiles[:, ::-1])
+    edge = np.median(profiles, axis=0)
+    return (edge - edge[0]) / (edge[-1] - edge[0])

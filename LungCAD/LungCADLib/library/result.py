@@ -131,8 +131,7 @@ class Result:
         """The review of this result, whose steps show in `findings`, `masks` and `save`."""
         if self._reading is None:
             reading = Reading(self._ct(), self._analysis, self._settings)
-            if edited := edited_outlines(self.findings, self._analysis.masks):
-                reading.edit(edited)
+            reading.measure_stored_edits()
             self._reading = reading
         return self._reading
 

@@ -154,14 +154,13 @@ def read_analysis(folder: Path) -> Analysis:
 def read_earlier(
     folder: Path,
     now: ScanFacts,
-    outliner: str = "",
     interval_days: int | None = None,
     trust: bool = False,
 ) -> Earlier:
     """A result folder as the prior of the scan `now`. The options are those of `as_earlier`."""
     findings = read_findings(folder)
     images = read_prior_images(folder, findings)
-    return as_earlier(findings, images, now, outliner, interval_days, trust)
+    return as_earlier(findings, images, now, interval_days, trust)
 
 
 def read_prior_images(folder: Path, findings: Findings) -> PriorImages:

@@ -23,7 +23,7 @@ from LungCADLib.results.folder import (
 )
 from LungCADLib.results.history import StoredExam, choose_prior, stored_exam
 from LungCADLib.results.manifest import result_folder
-from LungCADLib.review.steps import Review
+from LungCADLib.review.reassessing import Reassessor
 
 NEEDS_PRIOR = (
     Setting("interval_days"),
@@ -83,7 +83,7 @@ def analyze_scan(
                 choice = choose_prior(scan, analysis, known.exams)
                 earlier, analysis = choice.earlier, analysis.updated(unused_prior=choice.unused)
             if earlier:
-                analysis = Review(scan, models).compare(analysis, earlier)
+                analysis = Reassessor(scan, models).compare(analysis, earlier)
     if settings.spiculated is not None:
         analysis = _with_spiculation(analysis, settings.spiculated)
     analysis = replace(analysis, findings=interpret(analysis.findings))

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         request,
         show_progress,
         scan=Scan(volume, "phantom", float(volume.grid.spacing_mm[0])),
-        add_files=lambda folder: write_volume(volume, folder / PHANTOM_FILE),
+        add_files=lambda folder, _: write_volume(volume, folder / PHANTOM_FILE),
     )
     print_summary(findings, arguments.out)
     return 0
