@@ -17,7 +17,7 @@ def text(volume_mm3, history=None, risk=LOW, mm=7, density="solid", **facts):
 
 def after(days, doubling_days=None):
     stable_days = 0 if doubling_days else days
-    return History("seen", None, days, None, not stable_days, 0, days, stable_days, doubling_days)
+    return History("seen", None, days, None, not stable_days, days, stable_days, doubling_days)
 
 
 def test_a_solid_nodule_goes_by_its_volume_and_then_by_brock():

@@ -168,7 +168,7 @@ def _prior_warnings(findings: Findings) -> Iterator[str]:
     if ids := _ids(nodule for nodule, at in places if not at.covered and not nodule.prior_id):
         yield f"The prior does not cover the place of {ids}."
     if ids := _ids(nodule for nodule, at in places if not at.visible and not nodule.change):
-        yield f"The prior is too coarse to show {ids}, so no change is judged."
+        yield f"The prior does not show {ids} clearly enough to measure, so no change is judged."
     if ids := _ids(nodule for nodule, at in places if at.covered and not at.sure):
         yield f"The lung around {ids} did not line up well with the prior; check the match."
 

@@ -86,7 +86,7 @@ class Reason(Frozen):
 class Place(Frozen):
     """Where a point lies in the other scan. `sure` says that the lung around it lined up.
 
-    It is not `visible` where that scan is too coarse to show the nodule.
+    It is not `visible` where that scan does not show the nodule clearly enough to measure.
     """
 
     center_lps_mm: Point
