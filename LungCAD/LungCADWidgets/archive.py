@@ -1,4 +1,4 @@
-"""Slicer's DICOM database, and sending to a PACS."""
+"""Slicer's DICOM database, and its settings for reaching a PACS."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,11 @@ from pathlib import Path
 import ctk
 import slicer
 
-from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.sources import SourceFile
+from LungCADLib.imaging.patients import patient_code
 from LungCADLib.pacs.destination import OWN_TITLE, Destination
 from LungCADLib.pacs.tls import Tls
 from LungCADLib.review.identity import Identity, read_identity
-from LungCADWidgets.status import wait
 
 _MODALITY, _DESCRIPTION = "0008,0060", "0008,103e"
 # Fewer are a localiser, a dose report or key images.
@@ -39,7 +38,8 @@ def earlier_cts(today: Identity) -> list[StoredSeries]:
         return []
     # A patient whose name was spelt in two ways has two entries.
     for patient in database.patients():
-        if database.fieldForPatient("PatientID", patient).casefold() != today.patient_id.casefold():
+        stored_id = database.fieldForPatient("PatientID", patient)
+        if patient_code(stored_id) != patient_code(today.patient_id):
             continue
         for study in database.studiesForPatient(patient):
             for files in map(database.filesForSeries, database.seriesForStudy(study)):
@@ -81,17 +81,3 @@ def destination(address: str, called_title: str, own_title: str) -> Destination:
     # Like Slicer's own sender, this trusts a certificate whatever host it names.
     tls = Tls(Path(files.tlsCertFile), Path(files.tlsPrivateKey), trusted, check_name=False)
     return replace(pacs, tls=tls)
-
-
-def send_result(folder: Path, address: str, called_title: str, own_title: str) -> str:
-    """Send a saved result while the window draws, and say what the PACS stored."""
-    from LungCADLib.pacs import sending
-
-    delivery = wait(sending.send_result, folder, destination(address, called_title, own_title))
-    if not delivery.is_settled:
-        raise InputError(f"The read is saved, but the PACS did not take it. {delivery.summary}")
-    return delivery.summary
-
-
-def send(files: Sequence[Path], address: str, ae_title: str) -> None:
-    send_result(files[0].parent, address, ae_title, "STORESCU")

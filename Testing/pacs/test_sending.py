@@ -177,6 +177,7 @@ FAILURE = json.dumps(item(FailedSOPSequence=[item(FailureReason=0xA700)]).to_jso
         ((409, JSON, FAILURE), "out of resources"),
         ((200, {"Content-Type": "text/html"}, b"<form>Log in</form>"), "login page"),
         ((200, JSON, b"<form>"), "does not confirm"),
+        ((200, JSON, b'{"00081199": {"vr": "SQ"}}'), "did not keep it"),
         ((302, {"Location": "/login?token=1"}), "redirects to /login,"),
         ((401, {}), "HTTP 401"),
         ((503, {}), "HTTP 503"),

@@ -59,8 +59,8 @@ def associated(destination: Destination, sop_classes: Iterable[str]) -> Iterator
 
 def limit_silence(event: evt.Event, seconds: float) -> None:
     """Without this, a peer that stops in the middle of a message holds its connection for ever."""
-    assert event.assoc.dul.socket and event.assoc.dul.socket.socket
-    event.assoc.dul.socket.socket.settimeout(seconds)
+    if (connection := event.assoc.dul.socket) and connection.socket:
+        connection.socket.settimeout(seconds)
 
 
 @contextmanager
@@ -94,8 +94,8 @@ def _why_not(link: Association, destination: Destination, complaint: str | None)
         return "the PACS offers none of the services that we asked for"
     if complaint:
         return f"the PACS could not be reached: {complaint}"
+    doubt = "that it trusts our certificate" if destination.tls else "whether it needs TLS"
     return (
         "the PACS took the connection, but ended it or did not answer. "
-        f"Check that this is its DICOM port, and {'the' if destination.tls else 'whether it needs'}"
-        f" TLS{' certificates' if destination.tls else ''}"
+        f"Check that this is its DICOM port, and {doubt}"
     )

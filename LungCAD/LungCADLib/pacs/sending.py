@@ -46,7 +46,7 @@ class Delivery:
 
     @property
     def is_settled(self) -> bool:
-        """Whether the PACS has stored all that it can: the rest are of kinds that it never takes."""
+        """Whether the PACS has stored everything but the kinds of object that it never takes."""
         outcomes = {answer.outcome for _, answer in self.answers}
         return "stored" in outcomes and "failed" not in outcomes
 

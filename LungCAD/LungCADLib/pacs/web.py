@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from dicomweb_client import DICOMwebClient
+from pydicom import dcmread
 from pydicom.dataset import Dataset
 from requests.adapters import HTTPAdapter
 
@@ -53,8 +55,10 @@ def storing(destination: Destination) -> Iterator[Callable[[Dataset], Answer]]:
 
 def _store(client: DICOMwebClient, dataset: Dataset) -> Answer:
     """An object counts as stored only if the answer lists it so. A login page is also "200 OK"."""
+    # The client adds neither the preamble nor the file's header that DICOMweb needs.
+    dataset.save_as(file := BytesIO(), enforce_file_format=True)
     try:
-        answer = client.store_instances([dataset])
+        answer = client.store_instances([dcmread(BytesIO(file.getvalue()))])
     except requests.HTTPError as error:
         status = f"HTTP {error.response.status_code} {error.response.reason}"
         return Answer("failed", f"the PACS answered {status}")
@@ -69,6 +73,8 @@ def _store(client: DICOMwebClient, dataset: Dataset) -> Answer:
     ]
     if dataset.SOPInstanceUID in stored:
         return Answer("stored")
+    if answer:  # So Orthanc answers when it is full.
+        return Answer("failed", "the PACS did not keep it, and gave no reason. It may be full")
     return Answer(
         "failed",
         "the answer does not confirm it, and may be a login page. Check the URL and the login",

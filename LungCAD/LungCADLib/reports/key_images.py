@@ -31,7 +31,7 @@ _WHITE, _GREY, _AMBER, _GREEN = "#ffffff", "#b4bcc6", "#ffc83c", "#7fdc96"
 
 def key_images(volume: Volume, analysis: Analysis, sr: Dataset) -> list[Dataset]:
     """Secondary captures of a result, for the patient, the study and the version of its SR."""
-    report = build_report(analysis.findings)
+    report = build_report(analysis.findings, own_wording=True)
     version, whose = (
         Version.of_report(sr, analysis.findings),
         PatientAndStudy(sr, sr.StudyInstanceUID),
@@ -100,6 +100,7 @@ def _summary(report: Report, analysis: Analysis, version: Version) -> _Sheet:
     sheet.write(lines, 18, _GREY)
     others = said["other_findings"] if report.findings.reported_other_findings else ()
     sheet.write([*said["lung_findings"], *others], 18)
+    sheet.write(said.get("to_check", ()), 18, _AMBER)
     return sheet
 
 
