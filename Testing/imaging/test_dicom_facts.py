@@ -83,3 +83,10 @@ def test_the_technique_is_read(tmp_path, one_file):
 def test_contrast_means_intravenous_contrast(tmp_path, agent, route, contrast):
     slices = ct_slices(CT, ContrastBolusAgent=agent, ContrastBolusRoute=route)
     assert read_scan(save(slices, tmp_path)).series.technique == Technique(contrast=contrast)
+
+
+def test_the_caller_is_told_between_the_headers_and_the_pixels(tmp_path):
+    folder = save(ct_slices(CT), tmp_path)
+    # Had the headers not been read by then, this would be a series with a gap.
+    with pytest.raises(InputError, match="was not found"):
+        read_scan(folder, before_pixels=(folder / "003.dcm").unlink)

@@ -1,5 +1,6 @@
 """Reading a CT scan, whatever form it comes in."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +30,18 @@ _LEAST_SHEAR, _MOST_SKEW = 1e-3, 0.02
 
 
 def read_scan(
-    path: Path | str | sitk.Image, series: str | int | None = None, *, allow_gaps: bool = False
+    path: Path | str | sitk.Image,
+    series: str | int | None = None,
+    *,
+    allow_gaps: bool = False,
+    before_pixels: Callable[[], None] = lambda: None,
 ) -> Scan:
     """Read a DICOM folder, zip or file, a NRRD, NIfTI or MetaImage file, or a SimpleITK image.
 
     `series` picks one of several DICOM series, by number or UID. Raises InputError where the
     scan is ambiguous, incomplete or not in HU. For `allow_gaps`, see `Scan.volume_around`.
+    `before_pixels` is called just before a file's pixels are read, so that a caller can do other
+    work in another thread meanwhile.
     """
     if isinstance(path, sitk.Image):
         if series is not None:
@@ -46,12 +53,15 @@ def read_scan(
     check_exists(path)
     try:
         if not is_image_file(path):
-            return _read_dicom(path, None if series is None else str(series), allow_gaps)
+            return _read_dicom(
+                path, None if series is None else str(series), allow_gaps, before_pixels
+            )
         if series is not None:
             raise InputError(Setting("series"), f" is for DICOM, and {path} is a single image")
         warnings: list[str] = []
         # A name in a legacy encoding is not valid Unicode, and could not be stored.
         name = path.name[: -len(image_suffix(path))].encode(errors="replace").decode()
+        before_pixels()
         return _scan_of(read_volume(path, warnings.append), name, path, warnings)
     except MemoryError as error:
         raise InputError(f"{path} is too large for this computer's free memory") from error
@@ -68,7 +78,9 @@ def is_sheared(grid: Grid) -> bool:
     return bool(np.abs(cosines).max() > _LEAST_SHEAR)
 
 
-def _read_dicom(path: Path, wanted: str | None, allow_gaps: bool) -> Scan:
+def _read_dicom(
+    path: Path, wanted: str | None, allow_gaps: bool, before_pixels: Callable[[], None]
+) -> Scan:
     # Importing pydicom takes as long as reading a scan, so other formats are spared it.
     from LungCADLib.imaging.dicom.choosing import choose_series
     from LungCADLib.imaging.dicom.loading import load_series
@@ -87,7 +99,9 @@ def _read_dicom(path: Path, wanted: str | None, allow_gaps: bool) -> Scan:
             if [len(found.slices) for found in inventory.series] == [1]:
                 inventory = series_in(files_beside(path))
                 wanted = wanted or inventory.uid_of(SourceFile(path))
-    return load_series(choose_series(inventory, wanted, path), allow_gaps=allow_gaps)
+    chosen = choose_series(inventory, wanted, path)
+    before_pixels()
+    return load_series(chosen, allow_gaps=allow_gaps)
 
 
 def _scan_of(volume: Volume, name: str, source: object, warnings: list[str]) -> Scan:
