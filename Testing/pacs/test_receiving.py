@@ -59,13 +59,15 @@ def test_a_series_in_any_encoding_reads_as_it_was_sent(tmp_path, tool, proposal)
 def test_a_lossy_encoding_is_taken_only_if_no_other_is_offered(tmp_path):
     sender = AE("CT1")
     sender.add_requested_context(uid.CTImageStorage, [uid.JPEG2000, uid.ExplicitVRLittleEndian])
-    sender.add_requested_context(uid.CTImageStorage, uid.JPEGExtended12Bit)
+    others = [uid.JPEGExtended12Bit, uid.HTJ2KLossless, "1.2.840.10008.1.2.8.1"]
+    for syntax in others:
+        sender.add_requested_context(uid.CTImageStorage, syntax)
     sender.add_requested_context(uid.CTImageStorage, uid.MPEG2MPML)
     with node(tmp_path) as (port, _):
         link = sender.associate(HOST, port)
         taken = [context.transfer_syntax[0] for context in link.accepted_contexts]
         link.release()
-    assert taken == [uid.ExplicitVRLittleEndian, uid.JPEGExtended12Bit]
+    assert taken == [uid.ExplicitVRLittleEndian, *others]
 
 
 def test_a_repeat_leaves_the_files_alone_and_a_restart_finds_the_queue(tmp_path):

@@ -6,8 +6,6 @@ from datetime import date, timedelta
 
 from pydicom.dataset import Dataset
 from pynetdicom import Association
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as FIND
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE
 
 from LungCADLib.imaging.dicom.attributes import text
 from LungCADLib.pacs.destination import Destination
@@ -15,6 +13,8 @@ from LungCADLib.pacs.dimse import associated
 from LungCADLib.pacs.statuses import PacsError, meaning
 from LungCADLib.reports.dicom_items import item
 
+# The Study Root query and retrieve services.
+_FIND, _MOVE = "1.2.840.10008.5.1.4.1.2.2.1", "1.2.840.10008.5.1.4.1.2.2.2"
 _CHEST = re.compile(r"CHEST|TH?ORA[XCK]|LUNG|PULM|POUMON|LDCT|CTPA|\b[CT]AP\b", re.IGNORECASE)
 _ELSEWHERE = re.compile(
     r"HEAD|BRAIN|SKULL|SINUS|NECK|SPINE|ABD|PELVI|LIVER|KIDNEY|HIP|KNEE|ANKLE|FOOT|HAND|HEART",
@@ -47,7 +47,7 @@ def earlier_chest_studies(pacs: Destination, image: Dataset, before: date) -> li
     if not patient_id.isascii():
         query.SpecificCharacterSet = image.get("SpecificCharacterSet", "")
     found: list[str] = []
-    with associated(pacs, [FIND]) as link:
+    with associated(pacs, [_FIND]) as link:
         # A PACS may ignore any key that it does not support, so its answers are checked.
         studies = [study for study in _find(link, query) if _is_earlier(study, image, before)]
         studies.sort(key=lambda study: text(study, "StudyDate"), reverse=True)
@@ -63,9 +63,9 @@ def earlier_chest_studies(pacs: Destination, image: Dataset, before: date) -> li
 def fetch(pacs: Destination, study_uid: str) -> None:
     """Have the PACS send a study to our own AE title, and wait until it has."""
     query = item(QueryRetrieveLevel="STUDY", StudyInstanceUID=study_uid)
-    with associated(pacs, [MOVE]) as link:
+    with associated(pacs, [_MOVE]) as link:
         link.dimse_timeout = _MOVE_SECONDS
-        for status, _ in link.send_c_move(query, pacs.own_title, MOVE):
+        for status, _ in link.send_c_move(query, pacs.own_title, _MOVE):
             # A warning says that some objects failed, such as private ones. If it was a slice,
             # reading the series will notice the gap.
             _check(status, (*_PENDING, 0xB000))
@@ -95,7 +95,7 @@ def _words_on_cts(link: Association, study: Dataset) -> str | None:
 def _find(link: Association, query: Dataset) -> Iterator[Dataset]:
     if not link.is_established:
         raise PacsError("the PACS ended the connection")
-    for status, match in link.send_c_find(query, FIND):
+    for status, match in link.send_c_find(query, _FIND):
         _check(status, _PENDING)
         if match:
             yield match

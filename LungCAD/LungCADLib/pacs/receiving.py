@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 from weakref import WeakSet
 
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pynetdicom import AE, Association, build_context, evt
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.service_class import StorageServiceClass
-from pynetdicom.sop_class import Verification, uid_to_service_class
+from pynetdicom.sop_class import uid_to_service_class
 
 from LungCADLib.errors import InputError
 from LungCADLib.pacs.dimse import limit_silence
@@ -35,6 +37,7 @@ LOSSY_SYNTAXES = (
     *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless),
     *(uid.JPEG2000, uid.HTJ2K),
 )
+_VERIFICATION = "1.2.840.10008.1.1"
 _OUT_OF_RESOURCES, _CANNOT_UNDERSTAND = 0xA700, 0xC000
 _MOST_CALLERS = 32
 _PATIENCE_SECONDS = 120
@@ -47,7 +50,7 @@ def receiving(settings: NodeSettings, address: str, inbox: Inbox) -> Iterator[in
     us.require_calling_aet = list(settings.callers)
     us.maximum_associations, us.network_timeout = _MOST_CALLERS, _PATIENCE_SECONDS
     us.maximum_pdu_size = 2**20
-    us.add_supported_context(Verification)
+    us.add_supported_context(_VERIFICATION)
     store = _Store(inbox, settings.max_image_mb)
     handlers: list = [
         (evt.EVT_CONN_OPEN, limit_silence, [_PATIENCE_SECONDS]),
@@ -85,7 +88,7 @@ def _offer(event: evt.Event) -> None:
     syntaxes: dict[str, list[str]] = {}
     for proposed in event.assoc.requestor.requested_contexts:
         kind = proposed.abstract_syntax
-        if kind and (kind == Verification or uid_to_service_class(kind) is StorageServiceClass):
+        if kind and (kind == _VERIFICATION or uid_to_service_class(kind) is StorageServiceClass):
             known = [one for one in proposed.transfer_syntax if one in LOSSLESS_SYNTAXES]
             syntaxes.setdefault(kind, []).extend(known)
     event.assoc.acceptor.supported_contexts = [
@@ -117,12 +120,13 @@ class _Store:
             message.data_set.truncate()
 
     def __call__(self, event: evt.Event) -> int | Dataset:
-        data = event.request.DataSet.getbuffer()
+        request = cast(C_STORE, event.request)
+        data = request.DataSet.getbuffer() if request.DataSet else memoryview(b"")
         is_too_large = event.assoc in self._too_large or len(data) > self._max_image_mb * 1e6
         self._too_large.discard(event.assoc)
         # A refusal would make a PACS that forwards whole studies try again for ever. Dropping the
         # rest also keeps us from starting on our own objects.
-        if event.request.AffectedSOPClassUID not in CT_CLASSES:
+        if request.AffectedSOPClassUID not in CT_CLASSES:
             return 0
         try:
             if is_too_large:

@@ -54,4 +54,5 @@ class _LateHandshake(ssl.SSLContext):
     """pynetdicom would shake hands as it accepts, and so one silent caller would hold up all."""
 
     def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
-        return super().wrap_socket(*arguments, **options | {"do_handshake_on_connect": False})
+        options["do_handshake_on_connect"] = False
+        return super().wrap_socket(*arguments, **options)

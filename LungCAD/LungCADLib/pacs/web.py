@@ -60,6 +60,7 @@ def _store(client: DICOMwebClient, dataset: Dataset) -> Answer:
     try:
         answer = client.store_instances([dcmread(BytesIO(file.getvalue()))])
     except requests.HTTPError as error:
+        assert error.response is not None
         status = f"HTTP {error.response.status_code} {error.response.reason}"
         return Answer("failed", f"the PACS answered {status}")
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError):

@@ -167,7 +167,7 @@ def _valid(vr: str, value: str) -> str:
 
 
 def _text_elements(dataset: Dataset) -> Iterator[DataElement]:
-    for element in dataset.values():
+    for element in dataset:
         if element.VR == "SQ":
             for item in element.value:
                 yield from _text_elements(item)
