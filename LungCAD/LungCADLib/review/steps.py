@@ -31,7 +31,6 @@ from LungCADLib.review.outlines import resized
 from LungCADLib.review.reassessing import Reassessor
 from LungCADLib.review.threshold import own_threshold, with_threshold
 
-Review = Reassessor  # Until its last callers have moved.
 _MEASURED_AGAIN = {"long_axis_mm", "short_axis_mm", "density", "side", "lobe"}
 _VERBS = {"accepted": "accepting", "rejected": "rejecting"}
 _NODULE_ID = re.compile(r"N\d+")
