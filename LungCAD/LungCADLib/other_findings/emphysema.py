@@ -80,20 +80,25 @@ class Emphysema(OtherFinding):
         low = lungs.voxels & (hu < float(np.interp(THRESHOLD_HU, true_hu, stored_hu)))
         low = _with_edges_of_bullae(low, hu, lungs.voxels)
 
-        def density(part: np.ndarray) -> dict[str, float]:
-            perc15_hu = np.percentile(hu[_SAMPLED][part[_SAMPLED]], 15)
-            return {
-                "percent": round(100 * np.count_nonzero(low & part) / np.count_nonzero(part), 1),
-                "perc15_hu": round(float(np.interp(perc15_hu, stored_hu, true_hu))),
-            }
+        def percent(part: np.ndarray) -> float:
+            return round(float(100 * np.count_nonzero(low & part) / np.count_nonzero(part)), 1)
+
+        def perc15_hu(part: np.ndarray) -> float:
+            as_stored_hu = np.percentile(hu[_SAMPLED][part[_SAMPLED]], 15)
+            return round(float(np.interp(as_stored_hu, stored_hu, true_hu)))
 
         lobes = tuple(
-            LobeDensity(side=side, lobe=lobe, **density(part))
+            LobeDensity(side=side, lobe=lobe, percent=percent(part), perc15_hu=perc15_hu(part))
             for (side, lobe), mask in _lobes_or_lungs(chest).items()
             if (part := resample_mask(mask, lungs.grid).voxels & lungs.voxels)[_SAMPLED].any()
         )
         shown = Mask(low, lungs.grid) if low.any() else lungs
-        found = cls(center_lps_mm=_fullest_point(shown), lobes=lobes, **density(lungs.voxels))
+        found = cls(
+            center_lps_mm=tuple(_fullest_point(shown)),
+            percent=percent(lungs.voxels),
+            perc15_hu=perc15_hu(lungs.voxels),
+            lobes=lobes,
+        )
         return [(found, shown.trimmed() if low.any() else None)]
 
     @property
@@ -156,7 +161,9 @@ def _lobes_or_lungs(chest: ChestImages) -> dict[tuple[Side, Lobe | None], Mask]:
     parts: dict[tuple[Side, Lobe | None], Mask] = {}
     for side, lung in chest.lungs.items():
         lobes = [(key, mask) for key, mask in chest.lobes.items() if key[0] == side]
-        parts.update(lobes or [((side, None), lung)])
+        parts.update(lobes)
+        if not lobes:
+            parts[side, None] = lung
     return parts
 
 
@@ -224,9 +231,9 @@ def _with_edges_of_bullae(low: np.ndarray, hu: np.ndarray, lungs: np.ndarray) ->
     return low | (near & (hu < (np.median(hu[cores]) + np.median(around_hu)) / 2))
 
 
-def _fullest_point(mask: Mask) -> tuple[float, ...]:
+def _fullest_point(mask: Mask) -> np.ndarray:
     """A voxel deep in the mask, on the slice that holds most of it."""
     level = int(np.argmax([np.count_nonzero(plane) for plane in mask.voxels]))
     section = mask.voxels[level]
     fill = ndimage.uniform_filter(section.astype(np.float32), 9) * section
-    return tuple(mask.grid.to_lps([level, *np.unravel_index(fill.argmax(), fill.shape)]))
+    return mask.grid.to_lps([level, *np.unravel_index(fill.argmax(), fill.shape)])
