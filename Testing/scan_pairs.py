@@ -1,13 +1,18 @@
 """Two visits of one patient, simulated from one real scan, with nodules whose fate is known."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+import LungCADLib as lungcad
 from LungCADLib.anatomy.lungs import segment_lungs
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
@@ -129,6 +134,27 @@ def simulate_pair(
     noisy = [add_noise(ct, sd_hu, rng) for ct, sd_hu in zip((before, after), NOISE_HU, strict=True)]
     before, after = (Volume(np.rint(ct.voxels).astype(np.int16), ct.grid) for ct in noisy)
     return Pair(before, after, courses)
+
+
+def coarse(volume: Volume) -> Volume:
+    """The scan with slices twice as thick, and a softer kernel."""
+    image = Volume(volume.voxels.clip(-1024), volume.grid).reoriented().to_sitk()
+    soft = sitk.SmoothingRecursiveGaussian(image, (0.8, 0.8, 0.01))
+    return Volume.from_sitk(sitk.Cast(sitk.BinShrink(soft, (1, 1, 2)), sitk.sitkInt16))
+
+
+def stored_visit(
+    volume: Volume, folder: Path, points: Sequence[Sequence[float]], release: Path | None = None
+) -> Path:
+    """A scan's result folder, written by this version or by the sources in `release`."""
+    if not release:
+        return lungcad.analyze(volume.to_sitk(), at=points).save(folder / "result")
+    sitk.WriteImage(volume.to_sitk(), folder / "ct.nrrd")
+    command = [sys.executable, "-m", "LungCADLib.cli", "analyze", "ct.nrrd", "--out", "result"]
+    command += ["--at={},{},{}".format(*point) for point in points]
+    environment = os.environ | {"PYTHONPATH": str(release.resolve())}
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+    return folder / "result"
 
 
 def _later(graft: Graft, fate: Fate) -> Graft:

@@ -7,26 +7,25 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+import LungCADLib as lungcad
 from LungCADLib.findings.types import Findings, Nodule
-from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.scan import Scan
+from LungCADLib.results.folder import read_findings
 from LungCADLib.studies.learning.implants import Donors, Implant
 from LungCADLib.training.training_data import annotated_scans, outlined_nodules
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from LungCADLib.studies.cache import step_rng
 from LungCADLib.tables import write_table
-from LungCADLib.workflows.job import Request, run_request
-from scan_pairs import Course, Fate, Pair, simulate_pair
+from scan_pairs import Course, Fate, Pair, coarse, simulate_pair, stored_visit
 
 COUNTS: dict[Fate, int] = {"unchanged": 12, "doubled": 7, "new": 4, "gone": 2}
 INTERVAL_DAYS = 180
+CHANGES = ("new", "growing", "shrinking")
 # With given points, one in so many of the prior's nodules is left unmarked.
 UNMARKED_ONE_IN = 5
 
@@ -48,15 +47,14 @@ class Call:
     place_error_mm: float | None = None
 
 
-def follow_pair(pair: Pair, detect: bool, rng: np.random.Generator) -> list[Call]:
-    """Both visits go through result folders, as with `lungcad analyze --prior`."""
+def follow_pair(
+    pair: Pair, detect: bool, rng: np.random.Generator, release: Path | None = None
+) -> list[Call]:
+    """Both visits go through result folders. With `release`, that version analyses the first."""
 
-    def analyse(volume: Volume, out: Path, implants: list[Implant], **options: Any) -> Findings:
-        clicks = [tuple(implant.center_lps_mm + rng.uniform(-1, 1, 3)) for implant in implants]
-        request = Request(
-            scan=out, out=out, points_lps_mm=() if detect else tuple(clicks), **options
-        )
-        return run_request(request, scan=Scan(volume, out.name, float(volume.grid.spacing_mm[0])))
+    def clicks(implants: list[Implant]) -> list[tuple[float, ...]]:
+        points = [tuple(implant.center_lps_mm + rng.uniform(-1, 1, 3)) for implant in implants]
+        return [] if detect else points
 
     marked = [
         course.before
@@ -65,10 +63,10 @@ def follow_pair(pair: Pair, detect: bool, rng: np.random.Generator) -> list[Call
     ]
     present = [course.after for course in pair.courses if course.after]
     with tempfile.TemporaryDirectory() as folder:
-        first, second = Path(folder, "before"), Path(folder, "after")
-        before = analyse(pair.before, first, marked)
-        after = analyse(pair.after, second, present, prior=first, interval_days=INTERVAL_DAYS)
-    return [_call(course, before, after) for course in pair.courses]
+        first = stored_visit(pair.before, Path(folder), clicks(marked), release)
+        options = {"at": clicks(present), "prior": first, "interval_days": INTERVAL_DAYS}
+        before, after = read_findings(first), lungcad.analyze(pair.after.to_sitk(), **options)
+    return [_call(course, before, after.findings) for course in pair.courses]
 
 
 def summary(calls: Sequence[Call]) -> Iterator[str]:
@@ -90,6 +88,7 @@ def summary(calls: Sequence[Call]) -> Iterator[str]:
     for words, large in (("6 mm or more", True), ("under 6 mm", False)):
         among = [call for call in unchanged if (call.diameter_mm >= 6) == large]
         yield line(f"Unchanged, {words}, called stable", among, lambda c: c.change == "stable")
+        yield line("  called new, growing or shrinking", among, lambda c: c.change in CHANGES)
     yield line("Doubled, called growing", reported("doubled"), lambda c: c.change == "growing")
     yield line("New, called new", reported("new"), lambda c: c.change == "new")
     gone = [call for call in calls if call.fate == "gone" and call.marked]
@@ -163,6 +162,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth scan")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--calls", type=Path, help="a table to write, with a row per implant")
+    parser.add_argument(
+        "--coarse", choices=("before", "after"), help="thicker slices and a softer kernel there"
+    )
+    parser.add_argument("--release", type=Path, help="an earlier version's folder LungCAD")
     arguments = parser.parse_args(argv)
     scans = annotated_scans(arguments.scans, arguments.reference, None)
     donors = Donors(outlined_nodules(arguments.nodules, scans)[1])  # Unseen by the outliner.
@@ -170,7 +173,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for scan in scans:
         rng = step_rng(arguments.seed, scan.name)
         pair = simulate_pair(scan.read(), scan.nodules, donors, COUNTS, rng)
-        calls += follow_pair(pair, arguments.detect, rng)
+        if arguments.coarse:
+            pair = replace(pair, **{arguments.coarse: coarse(getattr(pair, arguments.coarse))})
+        calls += follow_pair(pair, arguments.detect, rng, arguments.release)
         if arguments.calls:
             write_table(arguments.calls, map(asdict, calls))
     print(f"{len(scans)} pairs", *summary(calls), sep="\n")
