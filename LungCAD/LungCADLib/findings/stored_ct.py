@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,17 @@ def write_ct(path: Path, volume: Volume) -> None:
     for name in ("spacing_mm", "origin_lps_mm", "direction"):
         header[name] = getattr(grid, name).tolist()
     step = round(np.clip(_STEP_PER_NOISE_HU * _noise_hu(volume), *_JPEG_STEPS))
-    with zipfile.ZipFile(path, "w") as archive:
+    # Pillow lets other threads run only while it writes to a real file.
+    with zipfile.ZipFile(path, "w") as archive, TemporaryFile(buffering=0, dir=path.parent) as jpeg:
         archive.writestr(zipfile.ZipInfo(_GRID_FILE), json.dumps(header))
         for number, hu in enumerate(volume.voxels):
             hu = hu.clip(LOWEST_HU, LOWEST_HU + 255 * STEP_HU)
             levels = ((hu - (LOWEST_HU - STEP_HU // 2)) // STEP_HU).astype(np.uint8)
-            picture = io.BytesIO()
-            Image.fromarray(levels).save(picture, "JPEG", qtables=[[step] * 64])
-            archive.writestr(zipfile.ZipInfo(f"{number:04}.jpg"), picture.getbuffer())
+            jpeg.seek(0)
+            Image.fromarray(levels).save(jpeg, "JPEG", qtables=[[step] * 64])
+            length = jpeg.tell()
+            jpeg.seek(0)
+            archive.writestr(zipfile.ZipInfo(f"{number:04}.jpg"), jpeg.read(length))
 
 
 def _noise_hu(volume: Volume) -> float:

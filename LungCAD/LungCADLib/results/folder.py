@@ -58,9 +58,9 @@ def write_files(
     A signed result gets a PDF too. `replaced` is the folder that this one will replace. The
     findings gain a warning if the DICOM objects could not be made.
     """
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
         # Compression leaves the interpreter free for the rest.
-        images = pool.submit(_write_images, folder, scan, analysis)
+        images = [pool.submit(part, folder, scan, analysis) for part in (_write_cts, _write_masks)]
         pdf = None
         if analysis.findings.signed:
             from LungCADLib.reports.pdf import render_pdf
@@ -83,7 +83,8 @@ def write_files(
             (folder / name).write_text(text + "\n", encoding="utf-8")
         write_table(folder / TABLE_FILE, nodule_rows(findings), COLUMNS)
         write_table(folder / MARKS_FILE, mark_rows(findings), MARK_COLUMNS)
-        images.result()
+        for written in images:
+            written.result()
     return findings
 
 
@@ -186,7 +187,14 @@ def prior_images(scan: Scan, analysis: Analysis) -> PriorImages:
     return PriorImages(_chest(scan.volume, analysis), masks)
 
 
-def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
+def _write_cts(folder: Path, scan: Scan, analysis: Analysis) -> None:
+    if analysis.lungs:
+        write_ct(folder / CT_FILE, _chest(scan.volume, analysis))
+    if analysis.findings.prior and analysis.prior:
+        write_ct(folder / PRIOR_CT_FILE, analysis.prior.volume)
+
+
+def _write_masks(folder: Path, scan: Scan, analysis: Analysis) -> None:
     findings, grid = analysis.findings, scan.volume.grid
     write_seg_nrrd(folder / NODULES_FILE, nodule_segments(findings.nodules, analysis.masks), grid)
     _write_cropped(folder / REJECTED_FILE, nodule_segments(findings.unlisted, analysis.masks))
@@ -194,11 +202,8 @@ def _write_images(folder: Path, scan: Scan, analysis: Analysis) -> None:
         _write_cropped(folder / name, other_segments(analysis, kind))
     _write_cropped(folder / ORGANS_FILE, organ_segments(analysis))
     _write_cropped(folder / LOBES_FILE, lobe_segments(analysis))
-    if lungs := lung_segments(analysis):
-        _write_cropped(folder / LUNGS_FILE, lungs)
-        write_ct(folder / CT_FILE, _chest(scan.volume, analysis))
+    _write_cropped(folder / LUNGS_FILE, lung_segments(analysis))
     if findings.prior and analysis.prior:
-        write_ct(folder / PRIOR_CT_FILE, analysis.prior.volume)
         segments = nodule_segments(findings.prior.nodules, analysis.prior.masks)
         _write_cropped(folder / PRIOR_NODULES_FILE, segments)
 
