@@ -86,8 +86,8 @@ def test_the_command_takes_the_patients_facts_however_they_are_typed(analyze):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--age 670", "age_years"),
-        ("--age nan", "age_years"),
+        ("--age 670", "--age must"),
+        ("--age nan", "--age must"),
         ("--spiculated N7", "no nodule N7"),
         ("--interval-days 90", "--prior"),
     ],

@@ -3,7 +3,11 @@
 import gc
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from importlib.util import LazyLoader, find_spec, module_from_spec
+from threading import Thread
 
 # BLAS gets one thread: its others would spin between our small products, on the networks' cores.
 BLAS_SETTINGS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -24,3 +28,24 @@ def start_quickly() -> None:
             sys.modules[name] = module = module_from_spec(spec)
             spec.loader.exec_module(module)
             setattr(numpy, part, module)
+
+
+@contextmanager
+def imports_meanwhile(*modules: str) -> Iterator[Callable[[], None]]:
+    """Yield a function that starts to import modules in a thread. The block waits for it to end.
+
+    It saves time only beside work that leaves the interpreter free, such as reading pixels.
+    """
+    thread = Thread(target=import_quietly, args=modules)
+    try:
+        yield thread.start
+    finally:
+        if thread.is_alive():
+            thread.join()
+
+
+def import_quietly(*modules: str) -> None:
+    """Import modules ahead of their use. Whoever uses one that fails will report it."""
+    with suppress(Exception):
+        for module in modules:
+            import_module(module)

@@ -20,13 +20,11 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 
 from LungCADLib.errors import explain
-from LungCADLib.jobs.startup import start_quickly
+from LungCADLib.jobs.startup import import_quietly, start_quickly
 
 RESULT_FILE = "result"
 # What sets our lines apart from those that a job or a library prints.
@@ -44,9 +42,7 @@ def main(arguments: list[str]) -> None:
     _listen(jobs)
     report_progress("starting", 0)
     start_quickly()
-    with suppress(Exception):  # The job will meet it again, and report it.
-        for module in ("cloudpickle", *modules):
-            import_module(module)
+    import_quietly("cloudpickle", *modules)
     while job := jobs.get():
         try:
             _do(job)

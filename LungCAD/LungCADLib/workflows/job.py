@@ -95,21 +95,26 @@ def run_request(
     progress: Progress | None = None,
     *,
     scan: Scan | None = None,
+    stages: Stages | None = None,
     known: Known | None = None,
     add_files: Callable[[Path, Findings], None] | None = None,
 ) -> Findings:
     """Analyse the scan and write `request.out`, whole or not at all.
 
-    `scan` stands in for reading `request.scan`. Without a prior or anything `known`, a result of
-    the same scan that is replaced hands on its comparison, unless the request says `overwrite`.
-    `add_files` may write more into the folder before it is renamed into place.
+    `scan` stands in for reading `request.scan`, and `stages` may have timed that already. Without
+    a prior or anything `known`, a result of the same scan that is replaced hands on its comparison,
+    unless the request says `overwrite`. `add_files` may write more into the folder before it is
+    renamed into place.
     """
-    _check_request(request, reads_scan=scan is None)
-    models, stages = Models(request), Stages(progress)
+    _check_prior_options(request)
+    if scan is None:
+        check_scan_is_outside(request)
+    models, stages = Models(request), stages or Stages(progress)
     with result_folder(request.out, request.overwrite) as folder:
-        with stages("reading"):
-            scan = scan or read_scan(request.scan, request.series)
-            earlier = None if known else _earlier(request, scan)
+        if scan is None:
+            with stages("reading"):
+                scan = read_scan(request.scan, request.series)
+        earlier = None if known else _earlier(request, scan)
         analysis = analyze_scan(scan, request, stages, models, earlier, known)
         with stages("writing"):
             findings = write_files(folder, scan, analysis, request.out)
@@ -124,17 +129,19 @@ def model_versions(settings: Settings) -> dict[str, str]:
     return Models(settings).versions
 
 
-def _check_request(request: Request, reads_scan: bool) -> None:
-    """Refuse options that conflict, and an input in the output folder, which is replaced whole."""
-    out = request.out.resolve()
-    if request.interval_days is not None and not request.prior:
-        raise InputError(*NEEDS_PRIOR)
-    if request.prior and request.prior.resolve() == out:
-        raise InputError("The result would replace its own prior; choose another folder")
-    if reads_scan and request.scan.resolve().is_relative_to(out):
+def check_scan_is_outside(request: Request) -> None:
+    """Refuse an input in the output folder, which is replaced whole."""
+    if request.scan.resolve().is_relative_to(request.out.resolve()):
         raise InputError(
             f"The scan is in {request.out}, which is replaced whole; choose a new folder"
         )
+
+
+def _check_prior_options(request: Request) -> None:
+    if request.interval_days is not None and not request.prior:
+        raise InputError(*NEEDS_PRIOR)
+    if request.prior and request.prior.resolve() == request.out.resolve():
+        raise InputError("The result would replace its own prior; choose another folder")
 
 
 def _earlier(request: Request, scan: Scan) -> Earlier | None:

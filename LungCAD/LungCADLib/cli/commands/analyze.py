@@ -11,7 +11,7 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
-from LungCADLib.jobs.startup import start_quickly
+from LungCADLib.jobs.startup import imports_meanwhile, start_quickly
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -53,9 +53,17 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
-    from LungCADLib.workflows.job import run_request
+    from LungCADLib.analysis.progress import Stages
+    from LungCADLib.imaging.reading import read_scan
 
-    print_summary(run_request(request_from(arguments), show_progress), arguments.out)
+    stages = Stages(show_progress)
+    with stages("reading"), imports_meanwhile("LungCADLib.workflows.job", "onnxruntime") as start:
+        scan = read_scan(arguments.scan, arguments.series, before_pixels=start)
+    from LungCADLib.workflows.job import check_scan_is_outside, run_request
+
+    request = request_from(arguments)
+    check_scan_is_outside(request)
+    print_summary(run_request(request, scan=scan, stages=stages), arguments.out)
     return 0
 
 
