@@ -17,7 +17,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "batch",
         help="analyse every scan of a folder tree or a CSV list",
         description="Write a result folder for each chest CT, with summary.csv, nodules.csv and "
-        "passed_over.csv. Run it again to do only what is missing or outdated.",
+        "passed_over.csv. Each scan is compared with its patient's earlier results in the output "
+        "folder. Run it again to do only what is missing or outdated; signed results never change.",
     )
     add_batch_options(parser)
     parser.set_defaults(run=run)
@@ -42,7 +43,7 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
         help="give up on a scan after this long (default %(default)g)",
     )
     parser.add_argument(
-        "--no-priors", action="store_true", help="do not compare with a patient's earlier scan"
+        "--no-priors", action="store_true", help="do not compare scans with earlier exams"
     )
 
 
