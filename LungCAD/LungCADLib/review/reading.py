@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Concatenate, ParamSpec
 
 from numpy.typing import ArrayLike
@@ -168,12 +169,12 @@ class Reading(Steps):
 
     def add_at(self, point_lps_mm: ArrayLike) -> str:
         """Outline and accept the nodule at a point, and give its id."""
-        return str(self.take(lambda *now: steps.add_at(*now, point_lps_mm)).id)
+        return str(self.take(partial(steps.add_at, point_lps_mm=point_lps_mm)).id)
 
     def add_drawn(self, mask: Mask, name: str = "", draft: str | None = None) -> str:
         """Make an accepted nodule of an outline, in place of its `draft`, and give its id."""
         drafts = {key: segment for key, segment in self.now.drafts.items() if key != draft}
-        return str(self.take(lambda *now: steps.add_drawn(*now, mask, name), drafts).id)
+        return str(self.take(partial(steps.add_drawn, mask=mask, name=name), drafts).id)
 
     def assume(self, **defaults: Any) -> Findings:
         """Give an exam that nobody has reviewed a site's defaults, where it says nothing itself."""

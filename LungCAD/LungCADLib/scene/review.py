@@ -4,6 +4,7 @@ import operator
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -365,7 +366,10 @@ class ReviewLogic(Steps):
             prior = {id: mask for id, mask in edits.prior_outlines.items() if not mask.is_empty}
             try:
                 reading.take(
-                    lambda *now: steps.edit(*now, edits.outlines, edits.names, prior), redrawn
+                    partial(
+                        steps.edit, outlines=edits.outlines, names=edits.names, prior_outlines=prior
+                    ),
+                    redrawn,
                 )
             except (DeclinedError, SignedError):
                 self._write()  # This puts the segments back.
