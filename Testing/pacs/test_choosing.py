@@ -4,8 +4,7 @@ import pytest
 from dicom_files import ct_slices, save
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.imaging.dicom.series import find_series
-from LungCADLib.pacs.choosing import best_series, describe
+from LungCADLib.pacs.choosing import choose
 
 
 def torso(top_mm, bottom_mm, thickness_mm):
@@ -34,6 +33,15 @@ def test_anatomy_counts_first_then_thickness_then_kernel(tmp_path, best, other):
     for number, (extent_mm, thickness_mm, kernel) in enumerate((best, other), 1):
         header = {"SeriesNumber": number, "ConvolutionKernel": kernel, "BodyPartExamined": "CHEST"}
         save(ct_slices(torso(*extent_mm, thickness_mm), **header), tmp_path / str(number))
-    chosen = best_series(find_series(tmp_path).series)
-    assert describe(chosen).startswith("series 1 (")
-    assert describe(chosen).endswith(f"of {best[1]:g} mm, kernel '{best[2]}')")
+    series, account = choose(tmp_path)
+    assert series.header.number == 1
+    assert account.startswith("chose series 1 (")
+    assert f"of {best[1]:g} mm, kernel '{best[2]}')" in account
+
+
+def test_a_damaged_series_is_not_taken_for_no_chest_ct(tmp_path):
+    for path in save(ct_slices(torso(*CHEST, 3)), tmp_path).iterdir():
+        path.write_bytes(
+            path.read_bytes().replace(b"\x28\0\x10\0US\2\0\x10", b"\x28\0\x10\0US\2\0\x20")
+        )
+    assert choose(tmp_path).series.problems

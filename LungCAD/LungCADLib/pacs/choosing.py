@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +11,7 @@ from scipy import ndimage
 from LungCADLib.errors import InputError
 from LungCADLib.imaging.dicom.headers import PASS_LABELS
 from LungCADLib.imaging.dicom.pixels import read_slices_hu
-from LungCADLib.imaging.dicom.series import Series, heights_mm
+from LungCADLib.imaging.dicom.series import Series, find_series, heights_mm
 
 # Breaths differ, and so do the samples, so nearly as much lung counts as the same.
 _LEAST_SHARE_OF_LUNG = 0.85
@@ -23,7 +25,27 @@ _SHARP = re.compile(
 )
 
 
-def best_series(candidates: Sequence[Series]) -> Series:
+class Choice(NamedTuple):
+    """The series to analyse, if there is one, and an account of that which is fit for a log."""
+
+    series: Series | None
+    account: str
+
+
+def choose(folder: Path) -> Choice:
+    """Choose among the series of a study's folder."""
+    found = find_series(folder).series if folder.exists() else ()
+    if chests := [series for series in found if not series.passed_over]:
+        best = _best(chests)
+        return Choice(best, f"chose {_describe(best)}, of {len(found)} series")
+    if damaged := [series for series in found if series.problems]:
+        # It is analysed all the same, so that its failure is listed among the cases.
+        return Choice(damaged[0], "its images are damaged")
+    reasons = sorted({str(series.passed_over) for series in found})
+    return Choice(None, f"it holds no chest CT, only: {'; '.join(reasons)}")
+
+
+def _best(candidates: Sequence[Series]) -> Series:
     """The series that shows the most lung, then has the thinnest slices, then the softest kernel.
 
     Anatomy is judged from the pixels, since every series of a study often names the same body
@@ -45,8 +67,8 @@ def best_series(candidates: Sequence[Series]) -> Series:
     )
 
 
-def describe(series: Series) -> str:
-    """A series in words that are fit for a log: without its description, which is free text."""
+def _describe(series: Series) -> str:
+    """A series in words, but without its description, which is free text."""
     number = "" if series.header.number is None else f" {series.short_key}"
     kernel = f", kernel {_kernel(series)[:16]!r}" if _kernel(series) else ""
     return f"series{number} ({len(series.slices)} slices of {_thickness_mm(series):g} mm{kernel})"

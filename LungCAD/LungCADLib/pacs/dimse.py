@@ -2,6 +2,7 @@
 
 import logging
 import re
+import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -43,7 +44,7 @@ def associated(destination: Destination, sop_classes: Iterable[str]) -> Iterator
             destination.port,
             ae_title=destination.title,
             tls_args=tls,
-            evt_handlers=[(evt.EVT_CONN_OPEN, limit_silence, [seconds])],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune_socket, [seconds])],
         )
     except OSError as error:
         raise PacsError(f"the PACS could not be reached: {error}") from error
@@ -57,9 +58,10 @@ def associated(destination: Destination, sop_classes: Iterable[str]) -> Iterator
         link.release()
 
 
-def limit_silence(event: evt.Event, seconds: float) -> None:
-    """Without this, a peer that stops in the middle of a message holds its connection for ever."""
+def tune_socket(event: evt.Event, seconds: float) -> None:
+    """Send small messages at once, and give up on a peer that is silent in the midst of one."""
     if (connection := event.assoc.dul.socket) and connection.socket:
+        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.socket.settimeout(seconds)
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from LungCADLib.errors import InputError, explain
@@ -24,7 +25,7 @@ from LungCADLib.pacs.studies import Studies
 from LungCADLib.reports.template import use_template
 from LungCADLib.results.folder import read_findings
 from LungCADLib.workflows.batch.running import Options, open_batch
-from LungCADLib.workflows.job import Request
+from LungCADLib.workflows.job import Request, model_versions
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ def listen(settings: NodeSettings) -> None:
         if pacs and outbox:
             # A thread of its own, so that a PACS that is slow or down holds up no analysis.
             threading.Thread(target=_keep_sending, args=(outbox, out, pacs), daemon=True).start()
+        # A first job starts the worker, so that the first study does not wait for its imports.
+        batch.runner.outcome(batch.runner.submit(partial(model_versions, request)))
         _keep_analysing(Studies(inbox, outbox, batch, priors_from), settings.delete_after_days)
 
 
@@ -68,6 +71,7 @@ def _keep_analysing(studies: Studies, delete_after_days: float | None) -> None:
                 studies.take(turn)
             has_news = True
         else:
+            studies.look_ahead()
             time.sleep(_LOOK_EVERY_SECONDS)
         started = time.monotonic()
         try:

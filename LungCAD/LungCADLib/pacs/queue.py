@@ -34,7 +34,7 @@ class Queue:
 
     def __init__(self, folder: Path, wait_seconds: float = 0) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._wait_seconds, self._lock = folder, wait_seconds, threading.Lock()
+        self._folder, self.wait_seconds, self._lock = folder, wait_seconds, threading.Lock()
         left = sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)
         self._turns = {path.name: Turn(path.name, time.monotonic() + wait_seconds) for path in left}
 
@@ -46,16 +46,16 @@ class Queue:
             if name not in self._turns:
                 (self._folder / name).touch()
                 force_to_disk(self._folder)
-            self._turns[name] = Turn(name, time.monotonic() + self._wait_seconds)
+            self._turns[name] = Turn(name, time.monotonic() + self.wait_seconds)
 
     def turns(self) -> list[Turn]:
         """All that wait, the first that is due first."""
         with self._lock:
             return sorted(self._turns.values(), key=lambda turn: turn.due)
 
-    def due(self) -> list[Turn]:
-        now = time.monotonic()
-        return [turn for turn in self.turns() if turn.due <= now]
+    def due(self, in_seconds: float = 0) -> list[Turn]:
+        then = time.monotonic() + in_seconds
+        return [turn for turn in self.turns() if turn.due <= then]
 
     def is_current(self, turn: Turn) -> bool:
         """False once its name has been put in again."""

@@ -15,7 +15,7 @@ from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
 from LungCADLib.errors import InputError
-from LungCADLib.pacs.dimse import limit_silence
+from LungCADLib.pacs.dimse import tune_socket
 from LungCADLib.pacs.inbox import Inbox, NoRoomError
 from LungCADLib.pacs.settings import NodeSettings
 from LungCADLib.reports.dicom_items import item
@@ -53,7 +53,7 @@ def receiving(settings: NodeSettings, address: str, inbox: Inbox) -> Iterator[in
     us.add_supported_context(_VERIFICATION)
     store = _Store(inbox, settings.max_image_mb)
     handlers: list = [
-        (evt.EVT_CONN_OPEN, limit_silence, [_PATIENCE_SECONDS]),
+        (evt.EVT_CONN_OPEN, tune_socket, [_PATIENCE_SECONDS]),
         (evt.EVT_REQUESTED, _offer),
         (evt.EVT_REJECTED, _log_refusal),
         (evt.EVT_PDU_RECV, store.limit_size),

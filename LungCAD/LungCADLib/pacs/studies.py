@@ -2,14 +2,16 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from weakref import WeakKeyDictionary
 
 from LungCADLib.imaging.dicom.headers import SeriesHeader, read_header, read_source_datasets
-from LungCADLib.imaging.dicom.series import Series, find_series
+from LungCADLib.imaging.dicom.series import Series
 from LungCADLib.imaging.dicom.sources import FileOpener, SourceFile
 from LungCADLib.imaging.patients import same_patient
-from LungCADLib.pacs.choosing import best_series, describe
+from LungCADLib.pacs.choosing import Choice, choose
 from LungCADLib.pacs.destination import Destination
 from LungCADLib.pacs.inbox import Inbox, study_name
 from LungCADLib.pacs.querying import earlier_chest_studies, fetch
@@ -35,6 +37,7 @@ class Studies:
     batch: Batch
     priors_from: Destination | None
     _headers: dict[str, SeriesHeader | None] = field(default_factory=dict)
+    _ahead: WeakKeyDictionary[Turn, Choice | None] = field(default_factory=WeakKeyDictionary)
 
     def next_turn(self) -> Turn | None:
         """The study that has been quiet longest, unless an earlier exam of its patient waits."""
@@ -52,12 +55,21 @@ class Studies:
                 return turn
         return None
 
+    def look_ahead(self) -> None:
+        """Use the second half of the next study's quiet time to choose its series."""
+        queue = self.inbox.queue
+        for turn in queue.due(in_seconds=queue.wait_seconds / 2)[:1]:
+            if turn not in self._ahead:
+                self._ahead[turn] = None
+                with suppress(Exception):  # It will happen again in its turn, and be logged then.
+                    self._ahead[turn] = choose(self.inbox.studies / turn.name)
+
     def take(self, turn: Turn) -> None:
         """Analyse a study. It leaves the queue, unless something failed that may yet work."""
         queue, study = self.inbox.queue, turn.name
         self._headers.pop(study, None)
         trouble = ""
-        if series := self._choose(study):
+        if series := self._choose(study, self._ahead.pop(turn, None)):
             try:
                 self._fetch_priors(study, series)
             except PacsError as error:
@@ -87,19 +99,12 @@ class Studies:
             header = path and read_header(SourceFile(path), opener)
         return header.series if header else None
 
-    def _choose(self, study: str) -> Series | None:
-        """The series to analyse. A damaged one is taken too, so that its failure gets listed."""
-        folder = self.inbox.studies / study
-        found = find_series(folder).series if folder.exists() else ()
-        if chests := [series for series in found if not series.passed_over]:
-            chosen = best_series(chests)
-            log.info("%s: chose %s, of %d series", study, describe(chosen), len(found))
-            return chosen
-        if not (damaged := [series for series in found if series.problems]):
-            reasons = sorted({str(series.passed_over) for series in found})
-            log.info("%s: it holds no chest CT, only: %s", study, "; ".join(reasons))
+    def _choose(self, study: str, made_ahead: Choice | None = None) -> Series | None:
+        choice = made_ahead or choose(self.inbox.studies / study)
+        log.info("%s: %s", study, choice.account)
+        if not choice.series:
             self.inbox.note_results(study, [])
-        return damaged[0] if damaged else None
+        return choice.series
 
     def _analyse(self, study: str, series: Series) -> BatchResult:
         result = self.batch.add(self.inbox.studies / study, series.key, name=study)

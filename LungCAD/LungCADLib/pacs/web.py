@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import requests
@@ -60,9 +60,8 @@ def _store(client: DICOMwebClient, dataset: Dataset) -> Answer:
     try:
         answer = client.store_instances([dcmread(BytesIO(file.getvalue()))])
     except requests.HTTPError as error:
-        assert error.response is not None
-        status = f"HTTP {error.response.status_code} {error.response.reason}"
-        return Answer("failed", f"the PACS answered {status}")
+        refusal = cast(requests.Response, error.response)
+        return Answer("failed", f"the PACS answered HTTP {refusal.status_code} {refusal.reason}")
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError):
         answer = Dataset()  # It claims to be DICOM's JSON or XML, and is not.
     except OSError as error:
