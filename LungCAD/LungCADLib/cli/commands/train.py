@@ -13,12 +13,21 @@ if TYPE_CHECKING:
     from LungCADLib.models.card import ModelCard
 
 UNFIT = 1
+_DATA = ("scans", "reference", "nodules", "excluded", "unmarked")
+_NEEDED = ("scans", "reference", "nodules", "work")
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("train", help="train one of LungCAD's models on your own data")
     models = parser.add_subparsers(dest="model", required=True)
-    detector = _add_network(models, "detector", "the networks that find nodules")
+    detector = _add_network(models, "detector", "the networks that find nodules", adapts=True)
+    detector.add_argument(
+        "--reviews",
+        type=Path,
+        metavar="RESULTS",
+        help="adapt the shipped detector to the reviewed results under this folder, instead of "
+        "training a new one. Besides --out, it takes only --steps, --seed and --credit",
+    )
     detector.add_argument(
         "--implants-only",
         action="store_true",
@@ -60,7 +69,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         learner.add_argument(
             "--nodules",
             type=Path,
-            required=True,
+            required=learner is not detector,
             metavar="COHORT.csv",
             help="a cohort table of outlined nodules, with a patient column",
         )
@@ -72,25 +81,28 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
-def _add_model(models: argparse._SubParsersAction, name: str, job: str) -> argparse.ArgumentParser:
+def _add_model(
+    models: argparse._SubParsersAction, name: str, job: str, adapts: bool = False
+) -> argparse.ArgumentParser:
+    """A model that `adapts` needs few of its options for that, so `run` asks for the others."""
     parser = models.add_parser(name, help=job)
-    for option, text in (
-        ("--work", "a folder for checkpoints, from which a rerun goes on"),
-        ("--out", "the model folder to write"),
+    for option, is_required, text in (
+        ("--work", not adapts, "a folder for checkpoints, from which a rerun goes on"),
+        ("--out", True, "the model folder to write"),
     ):
-        parser.add_argument(option, type=Path, required=True, metavar="DIR", help=text)
+        parser.add_argument(option, type=Path, required=is_required, metavar="DIR", help=text)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--credit", default="", help="whose data it is, for the model's card")
     return parser
 
 
 def _add_network(
-    models: argparse._SubParsersAction, name: str, job: str
+    models: argparse._SubParsersAction, name: str, job: str, adapts: bool = False
 ) -> argparse.ArgumentParser:
-    parser = _add_model(models, name, job)
+    parser = _add_model(models, name, job, adapts)
     for option, metavar, is_required, text in (
-        ("--scans", "DIR", True, "DICOM series or image files, at any depth"),
-        ("--reference", "FILE", True, "every nodule of those scans, in LUNA16's columns"),
+        ("--scans", "DIR", not adapts, "DICOM series or image files, at any depth"),
+        ("--reference", "FILE", not adapts, "every nodule of those scans, in LUNA16's columns"),
         ("--excluded", "FILE", False, "findings that count neither as nodules nor as false marks"),
         ("--unmarked", "DIR", False, "more scans, never scored; list their lesions in --excluded"),
     ):
@@ -103,6 +115,16 @@ def _add_network(
 def run(arguments: argparse.Namespace) -> int:
     if missing := [name for name in ("torch", "sklearn", "skl2onnx") if not find_spec(name)]:
         raise InputError(f"Training needs {', '.join(missing)}: pip install '.[train]'")
+    if arguments.model == "detector":
+        given = [f"--{name}" for name in _DATA if getattr(arguments, name)]
+        if arguments.reviews and given:
+            raise InputError(f"--reviews brings its own scans and nodules, so leave out {given[0]}")
+        if arguments.reviews:
+            return _adapt(arguments)
+        if lacking := [f"--{name}" for name in _NEEDED if not getattr(arguments, name)]:
+            raise InputError(
+                f"Give {', '.join(lacking)} to train a detector, or --reviews to adapt one"
+            )
     if arguments.work.resolve().is_relative_to(arguments.out.resolve()):
         raise InputError("--work must lie outside --out, which is replaced whole")
     from LungCADLib.results.manifest import result_folder
@@ -122,6 +144,31 @@ def run(arguments: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return 0 if is_fit else UNFIT
+
+
+def _adapt(arguments: argparse.Namespace) -> int:
+    from LungCADLib.results.manifest import FINDINGS_FILE, result_folder
+    from LungCADLib.training.adapting.build import STEPS, adapt_detector
+
+    def warn(message: str) -> None:
+        print(f"lungcad: warning: {message}", file=sys.stderr)
+
+    if (arguments.out / FINDINGS_FILE).exists():
+        raise InputError(f"{arguments.out} holds the result of a scan; choose a new folder")
+    with result_folder(arguments.out) as folder:
+        steps, seed, credit = arguments.steps or STEPS, arguments.seed, arguments.credit
+        card = adapt_detector(arguments.reviews, folder, warn, steps, seed, credit)
+    held = card.figures["held_out"]
+    print(f"It learnt from {card.training['scans']} scans. On {held['scans']} of other patients:")
+    for name in ("shipped", "adapted"):
+        found, false = held[name]["found"], held[name]["false_marks"]
+        counts = f"{found} of {held['nodules']} nodules, with {false} false marks"
+        print(f"  the {name} detector finds {counts}")
+    if held["recommended"]:
+        print(f"The adapted detector is recommended. Use it with --detector {arguments.out}")
+    else:
+        print(f"Keep the shipped detector. The adapted one is not better: {held['objection']}.")
+    return 0
 
 
 def _build(arguments: argparse.Namespace) -> tuple["ModelCard", dict[str, bytes]]:

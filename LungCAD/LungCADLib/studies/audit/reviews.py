@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,8 @@ from LungCADLib.studies.froc import Annotation, Froc, Mark, ScoredNodule
 
 Verdict = Literal["accepted", "added", "rejected", "undecided"]
 Warn = Callable[[str], None]
+# A mark points at a nodule from as far outside its radius as this.
+_REACH_MM = 2.0
 UNREADABLE = "could not be read"
 
 
@@ -46,8 +48,8 @@ class Judged:
     def is_nodule(self) -> bool:
         return self.verdict in ("accepted", "added")
 
-    def holds(self, point_lps_mm: Sequence[float]) -> bool:
-        return math.dist(self.center_lps_mm, point_lps_mm) < self.diameter_mm / 2
+    def holds(self, point_lps_mm: Iterable[float]) -> bool:
+        return math.dist(self.center_lps_mm, point_lps_mm) < self.diameter_mm / 2 + _REACH_MM
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ class Review:
 
     def was_shown(self, one: Judged) -> bool:
         return one.score is not None and one.score >= self.threshold
+
+    def is_false(self, point_lps_mm: Iterable[float]) -> bool:
+        """The lungs were read, so a mark is false unless it is on a nodule or an undecided mark."""
+        return not any(one.holds(point_lps_mm) for one in self.judged if one.verdict != "rejected")
 
     def annotation(self, one: Judged) -> Annotation:
         return Annotation(self.name, one.center_lps_mm, one.diameter_mm)
@@ -164,31 +170,27 @@ def _review(name: str, folder: Path) -> Review:
     # A nodule that the reader added or another detector marked, and that was rejected, is nothing.
     listed = [n for n in findings.every_nodule if _is_own(n) or n.decision.state != "rejected"]
     judged = tuple(_judged(nodule, marks) for nodule in listed)
-    false = [
-        Mark(name, one.center_lps_mm, one.score or 0) for one in judged if one.verdict == "rejected"
-    ]
-    # The lungs were read, so a mark too weak to be shown is false unless a nodule lies there.
-    kept = [one for one in judged if one.verdict != "rejected"]
-    false += [
-        Mark(name, mark.center_lps_mm, mark.confidence)
-        for mark in findings.weak_marks
-        if not (mark.source or mark.confidence >= threshold)
-        and not any(one.holds(mark.center_lps_mm) for one in kept)
-    ]
     final = findings.conclusion.lung_rads
     # Where the software had no confident mark, it gave no category, which is as good as 1.
     said = (first.likely_lung_rads or "1").removesuffix("S") if first and final else None
-    return Review(
+    review = Review(
         name,
         folder,
         with_patient_keys(folder, findings.scan),
         findings.versions.get("detector", ""),
         threshold,
         judged,
-        tuple(false),
+        (),
         (said, final and final.removesuffix("S")),
         findings.signed is not None,
     )
+    false = [(one.center_lps_mm, one.score or 0) for one in judged if one.verdict == "rejected"]
+    false += [
+        (mark.center_lps_mm, mark.confidence)
+        for mark in findings.weak_marks
+        if not mark.source and mark.confidence < threshold and review.is_false(mark.center_lps_mm)
+    ]
+    return replace(review, false_marks=tuple(Mark(name, *mark) for mark in false))
 
 
 def _is_own(nodule: Nodule) -> bool:
@@ -196,16 +198,17 @@ def _is_own(nodule: Nodule) -> bool:
 
 
 def _judged(nodule: Nodule, marks: Sequence[Mark]) -> Judged:
-    decision, center, diameter_mm = (
-        nodule.decision,
+    decision = nodule.decision
+    one = Judged(
+        nodule.id,
+        "undecided" if decision.state == "proposed" else decision.state,
         nodule.center_lps_mm,
         nodule.equivalent_diameter_mm,
+        nodule.density,
+        nodule.confidence,
+        decision.corrects_axes or decision.outline_edited or bool(decision.solid_part_mm),
     )
-    verdict: Verdict = "undecided" if decision.state == "proposed" else decision.state
-    score: float | None = nodule.confidence
-    if not _is_own(nodule):
-        verdict = "added" if verdict == "accepted" else verdict
-        on_it = [m.score for m in marks if math.dist(m.center_lps_mm, center) < diameter_mm / 2]
-        score = max(on_it, default=None)
-    resized = decision.corrects_axes or decision.outline_edited or bool(decision.solid_part_mm)
-    return Judged(nodule.id, verdict, center, diameter_mm, nodule.density, score, resized)
+    if _is_own(nodule):
+        return one
+    score = max((mark.score for mark in marks if one.holds(mark.center_lps_mm)), default=None)
+    return replace(one, verdict="added" if one.is_nodule else one.verdict, score=score)

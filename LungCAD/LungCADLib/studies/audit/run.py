@@ -70,7 +70,11 @@ def write_audit(
     chapters = [
         _overall(overall),
         _thresholds(by_detector, allowed),
-        *(_by_group(grouping, rows) for grouping, rows in groups.items()),
+        *(
+            _by_group(grouping, rows)
+            for grouping, rows in groups.items()
+            if grouping != "detector" or len(rows) > 1
+        ),
         *_mistakes(reviews, warn),
         _exams(reviews),
     ]
