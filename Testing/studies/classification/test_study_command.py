@@ -324,7 +324,6 @@ def test_overlap_is_given_by_voxel_size_beside_chance_and_halves(run, tmp_path):
         counts = row.number("first_count"), row.number("second_count")
         assert row.number("overlap") == pytest.approx(row.number("shared") / min(counts))
         assert row.number("chance") == pytest.approx(max(counts) / 1874, rel=0.25)
-        assert row.number("near_chance") > row.number("chance")
 
 
 @pytest.mark.parametrize(

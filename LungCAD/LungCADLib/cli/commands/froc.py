@@ -16,21 +16,38 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         description="Score a detector's marks by the rules of LUNA16. Positions are LPS mm.",
     )
     place = "seriesuid, coordX, coordY, coordZ"
-    parser.add_argument("marks", type=Path, metavar="MARKS.csv", help=f"{place}, probability")
     parser.add_argument(
-        "--reference", type=Path, required=True, metavar="F", help=f"{place}, diameter_mm"
+        "marks", type=Path, metavar="MARKS.csv", help=f"the marks: {place}, probability"
     )
     parser.add_argument(
-        "--excluded", type=Path, metavar="F", help="findings that count neither way, likewise"
+        "--reference",
+        type=Path,
+        required=True,
+        metavar="F",
+        help=f"the true nodules: {place}, diameter_mm",
+    )
+    parser.add_argument(
+        "--excluded",
+        type=Path,
+        metavar="F",
+        help="findings that count neither as nodules nor as false marks, in the same columns",
     )
     parser.add_argument(
         "--scans", type=Path, required=True, metavar="F", help="the scans that count, one a line"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="results folder")
     parser.add_argument(
-        "--resamples", type=int, default=1000, metavar="N", help="of the bootstrap (default 1000)"
+        "--out", type=Path, required=True, metavar="DIR", help="the folder for the scores"
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the bootstrap (default 0)")
+    parser.add_argument(
+        "--resamples",
+        type=int,
+        default=1000,
+        metavar="N",
+        help="how often the scans are resampled for the intervals (default: 1000)",
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="the seed of that resampling (default: 0)"
+    )
     parser.set_defaults(run=run)
 
 

@@ -13,20 +13,26 @@ _KINDS = ("classification", "detection")
 def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
         "study",
-        help="run a study file on a cohort",
-        description="Cross-validate by patient, and write a report, its tables and a model that "
-        "`lungcad predict --model DIR` loads. Run it again to resume after an interruption.",
+        help="train and test models on your own cohort",
+        description="Train the models that a study file describes, and test them by "
+        "cross-validation. It writes a report, its tables, and the best model, which --model or "
+        "--detector of other commands can load. Run it again to resume after an interruption.",
     )
-    parser.add_argument("study", type=Path, metavar="STUDY.toml")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("study", type=Path, metavar="STUDY.toml", help="the study file")
     parser.add_argument(
-        "--cohort", type=Path, metavar="COHORT.csv", help="use this table instead of the file's"
+        "--out", type=Path, required=True, metavar="DIR", help="for the report and the model"
+    )
+    parser.add_argument(
+        "--cohort",
+        type=Path,
+        metavar="COHORT.csv",
+        help="a cohort table, in place of the study file's",
     )
     parser.add_argument(
         "--cache",
         type=Path,
         metavar="DIR",
-        help="for finished steps, which studies may share (default: the output's name + .cache)",
+        help="where finished steps are kept; studies may share it (default: OUT.cache)",
     )
     parser.add_argument(
         "--workers", type=int, metavar="N", help="processes that read images (default: all cores)"

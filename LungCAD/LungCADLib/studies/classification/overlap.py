@@ -4,9 +4,8 @@ That is the paper's Table 1, and its claim that isotropic voxels make two centre
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, product
-from typing import Self
 
 import numpy as np
 
@@ -16,62 +15,31 @@ from LungCADLib.studies.classification.comparisons import voxel_sizes
 from LungCADLib.studies.classification.preparation import Setup
 from LungCADLib.studies.classification.results import ClassificationResults
 from LungCADLib.studies.classification.routes import RadiomicsRoute
-from LungCADLib.studies.classification.selection import filled_in, near_copies
 from LungCADLib.studies.classification.views import InputView
 from LungCADLib.studies.report import Chapter, Listing, Table
 
-_ALIKE = 0.9
 _MOST_SHOWN = 20
 _HALVINGS = 5
-_RANDOM_DRAWS = 200
 _MEANING = (
-    "Overlap is the share of the smaller selection that the other also holds. Many features are "
-    f"near copies, so the second figure also counts a Spearman correlation over {_ALIKE}. Chance "
-    "is what random selections of the same sizes give."
+    "Overlap is the share of the smaller selection that the other also holds. Chance is what "
+    "random selections of the same sizes give."
 )
-_HEADERS = {
-    "overlap": "Overlap",
-    "chance": "By chance",
-    "near": "With near copies",
-    "near_chance": "By chance",
-}
+_HEADERS = {"overlap": "Overlap", "chance": "By chance"}
 
 
-@dataclass(frozen=True)
-class _Features:
-    """The features that selection chooses from, and which of them are near copies."""
+def _overlap(first: Sequence[str], second: Sequence[str], offered: int) -> dict[str, float]:
+    """Compare two selections from so many features. The shares are NaN if either is empty."""
+    fewer, more = sorted((len(first), len(second)))
+    shared = len({*first} & {*second})
+    found = {"first_count": len(first), "second_count": len(second), "shared": shared}
+    if not fewer:
+        return found | dict.fromkeys(_HEADERS, np.nan)
+    return found | {"overlap": shared / fewer, "chance": more / offered}
 
-    names: np.ndarray
-    alike: np.ndarray
 
-    @classmethod
-    def of(cls, setup: Setup, route: RadiomicsRoute, view: InputView | None) -> Self:
-        values = setup.inputs(route, setup.cohort, view)
-        usable = route.usable(values)
-        return cls(np.array(route.names)[usable], near_copies(filled_in(values[:, usable]), _ALIKE))
-
-    def overlap(self, first: Sequence[str], second: Sequence[str]) -> dict[str, float]:
-        """Compare two selections of features. The shares are NaN if either is empty."""
-        fewer, more = sorted((first, second), key=len)
-        shared = len({*fewer} & {*more})
-        found = {"first_count": len(first), "second_count": len(second), "shared": shared}
-        if not fewer:
-            return found | dict.fromkeys(_HEADERS, np.nan)
-        rng, count = np.random.default_rng(0), len(self.names)
-        drawn = (
-            self._near(*(rng.permutation(count)[: len(chosen)] for chosen in (fewer, more)))
-            for _ in range(_RANDOM_DRAWS)
-        )
-        near = self._near(np.isin(self.names, fewer), np.isin(self.names, more))
-        return found | {
-            "overlap": shared / len(fewer),
-            "chance": len(more) / count,
-            "near": max(near, shared) / len(fewer),
-            "near_chance": sum(drawn) / _RANDOM_DRAWS / len(fewer),
-        }
-
-    def _near(self, fewer: np.ndarray, more: np.ndarray) -> int:
-        return int(self.alike[np.ix_(fewer, more)].any(axis=1).sum())
+def _offered(setup: Setup, route: RadiomicsRoute, view: InputView | None) -> int:
+    """How many features the selection chooses from."""
+    return len(route.usable(setup.inputs(route, setup.cohort, view)))
 
 
 def overlap_views(setup: Setup) -> dict[str, InputView]:
@@ -96,17 +64,17 @@ def overlap_chapters(setup: Setup, results: ClassificationResults) -> Iterator[C
             if external:
                 selections[f"{route.title}, external"] = _select(setup, route, external, None)
     if len(selections) > 1:
-        yield _at_one_size(_Features.of(setup, routes[0], None), selections)
+        yield _at_one_size(_offered(setup, routes[0], None), selections)
     if views := overlap_views(setup):
         yield _by_voxel_size(setup, routes, external, views)
 
 
-def _at_one_size(features: _Features, selections: dict[str, list[str]]) -> Chapter:
+def _at_one_size(offered: int, selections: dict[str, list[str]]) -> Chapter:
     pairs: Table = [
         {
             "first": first,
             "second": second,
-            **features.overlap(selections[first], selections[second]),
+            **_overlap(selections[first], selections[second], offered),
         }
         for first, second in combinations(selections, 2)
     ]
@@ -141,7 +109,7 @@ def _by_voxel_size(
     splits["two halves"] = [(cohort[side == 0], cohort[side == 1]) for side in sides]
     rows: Table = []
     for size, view in views.items():
-        features = _Features.of(setup, routes[0], view)
+        offered = _offered(setup, routes[0], view)
         for between, pairs in splits.items():
             chosen = {
                 route.title: [
@@ -151,7 +119,7 @@ def _by_voxel_size(
             }
             for first, second in product(chosen, repeat=2):
                 found = [
-                    features.overlap(left[0], right[1])
+                    _overlap(left[0], right[1], offered)
                     for left, right in zip(chosen[first], chosen[second], strict=True)
                 ]
                 means = {name: float(np.mean([each[name] for each in found])) for name in found[0]}

@@ -55,18 +55,13 @@ def lasso_importance(values: np.ndarray, labels: np.ndarray, splits: list[Split]
         return np.abs(lasso.fit(values, labels).coef_)
 
 
-def near_copies(values: np.ndarray, limit: float) -> np.ndarray:
-    """For each pair of columns, whether their Spearman correlation is over `limit` either way."""
-    ranks = stats.rankdata(values, axis=0)
-    return np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > limit
-
-
 def uncorrelated(values: np.ndarray, limit: float) -> np.ndarray:
-    """Drop each column that correlates over `limit` with an earlier kept one; return the rest.
+    """The columns whose Spearman correlation with every earlier kept one is within `limit`.
 
     Unfiltered features come first, so of two near copies the plainer one stays.
     """
-    alike = near_copies(values, limit)
+    ranks = stats.rankdata(values, axis=0)
+    alike = np.abs(np.atleast_2d(np.corrcoef(ranks, rowvar=False))) > limit
     kept = np.ones(len(alike), dtype=bool)
     for column in range(len(alike)):
         if kept[column]:
