@@ -71,7 +71,7 @@ def write_scans():
 
 def write_reviews():
     """A batch whose baseline is signed, and a scene with the follow-up's review."""
-    batch = ("batch", "list.csv", "--out", "batch", "--workers", "1", "--threshold", "0.01")
+    batch = ("batch", "list.csv", "--out", "batch", "--workers", "1", "--threshold", "0.5")
     run(*batch)
     rows = read_table(Path("batch/summary.csv"), [])
     before, now, _ = (Path("batch", row.get("folder")) for row in rows)

@@ -220,7 +220,7 @@ class Comparison:
             before, nodule = nodules[prior_id], analysis.findings.nodule(id)
             if prior_id in images.masks and not like_for_like(before, nodule):
                 sights = Sight(before, images.masks[prior_id]), Sight(nodule, analysis.masks[id])
-                like = self._pair(prior).like_for_like(*sights)
+                like = self._pair(prior).like_for_like(*sights, nodule.in_prior)
                 nodules[prior_id] = before.model_copy(update={"like_for_like": like})
         return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(nodules.values())}))
 

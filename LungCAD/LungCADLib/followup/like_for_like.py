@@ -6,6 +6,7 @@ and measured in one plane. The difference is then applied to today's own measure
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from LungCADLib.findings.timeline import basis_of
 from LungCADLib.findings.types import Outlined, Place, Prior
 from LungCADLib.followup.resolution import Resolution
 from LungCADLib.geometry.axes import axes_in_plane
-from LungCADLib.geometry.resampling import resample
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.morphology import dilate
+from LungCADLib.geometry.resampling import resample, resample_mask
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
@@ -26,9 +29,14 @@ from LungCADLib.nodules.outlining import outline_nodule
 _MARGIN_MM = 15
 # A dense volume this small is noise, and must not set a ratio.
 _SPECK_MM3 = 8.0
-# A nodule that has doubled leaves about half of its density at its place in the prior.
-_STILL_THERE_SHARE = 0.65
+# Of today's density, an unchanged nodule shows nearly all at its place in the prior.
+_STILL_THERE_SHARE = 0.8
 _FAINTEST_HU = 50
+# As a share of today's nodule. The tissue of unchanged implants differed by less than this in 19
+# pairs of 20, and that of doubled ones always by more.
+_LEAST_CHANGE = 0.15
+
+_Voxels = TypeVar("_Voxels", Volume, Mask)
 
 
 @dataclass(frozen=True)
@@ -81,14 +89,22 @@ class ScanPair:
             or then.resolution.is_finer_than(now.resolution)
         )
 
-    def like_for_like(self, before: Sight, today: Sight) -> LikeForLike:
-        """The earlier nodule as it would measure today. A reader's outline or axes stand."""
+    def like_for_like(self, before: Sight, today: Sight, place: Place | None) -> LikeForLike:
+        """The earlier nodule as it would measure today. A reader's outline or axes stand.
+
+        `place` is where today's nodule lies in the prior.
+        """
         then = Closeup.of(self._then.volume, before.mask)
         now = Closeup.of(self._now.volume, today.mask)
         if self._differ and not before.is_readers:
             then = self._outlined(self._then, before, self._now, today)
             if not today.is_readers:
                 now = self._outlined(self._now, today, self._then, before)
+        if place and place.sure and not (before.is_readers or today.is_readers):
+            shift_mm = np.subtract(place.center_lps_mm, today.mask.center_lps_mm)
+            earlier_ct = self._prior_on(now.ct.grid, today, shift_mm)
+            if _only_the_outlines_differ(now, earlier_ct, _moved(then.mask, -shift_mm)):
+                then = Closeup(earlier_ct, now.mask)
         return _on_todays_scale(before.nodule, then, today.nodule, now)
 
     def was_absent(self, today: Sight, place: Place) -> bool:
@@ -97,14 +113,12 @@ class ScanPair:
         It is not if the prior shows something there, or is too coarse to show such a nodule.
         """
         center, there = today.mask.center_lps_mm, np.array(place.center_lps_mm)
-        size_mm = today.nodule.equivalent_diameter_mm
-        now = self._now.as_coarse_as(self._then, center, there, size_mm)
-        then = self._then.as_coarse_as(self._now, there, center, size_mm)
-        mask, grid = today.mask, today.mask.grid
-        moved = Mask(mask.voxels, replace(grid, origin_lps_mm=grid.origin_lps_mm + there - center))
-        now_hu, then_hu = _excess_hu(now, mask), _excess_hu(then, moved)
+        ct = self._now.as_coarse_as(self._then, center, there, today.nodule.equivalent_diameter_mm)
+        own = Closeup.of(self._now.volume, today.mask).mask
+        pair = resample(ct, own.grid, "linear"), self._prior_on(own.grid, today, there - center)
+        now_hu, then_hu = (_excess_hu(one)[own.voxels].mean() for one in pair)
         is_there = place.sure and then_hu > _STILL_THERE_SHARE * now_hu
-        return now_hu >= _FAINTEST_HU and not is_there
+        return bool(now_hu >= _FAINTEST_HU and not is_there)
 
     def _outlined(self, image: _Image, own: Sight, other_image: _Image, other: Sight) -> Closeup:
         """A new outline. Both visits start from the larger size, so that they are seen alike."""
@@ -113,13 +127,34 @@ class ScanPair:
         ct = image.as_coarse_as(other_image, center, other.mask.center_lps_mm, diameter_mm)
         return Closeup.of(ct, outline_nodule(ct, center, self._outliner, diameter_mm).mask)
 
+    def _prior_on(self, grid: Grid, today: Sight, shift_mm: np.ndarray) -> Volume:
+        """The prior, no finer than today's scan, laid over a grid around today's nodule."""
+        center, size_mm = today.mask.center_lps_mm, today.nodule.equivalent_diameter_mm
+        ct = self._then.as_coarse_as(self._now, center + shift_mm, center, size_mm)
+        return resample(_moved(ct, -shift_mm), grid)
 
-def _excess_hu(volume: Volume, mask: Mask) -> float:
-    """How much denser than the lung around it the CT is within an outline."""
-    around = volume.voxels[volume.grid.box_around(mask.grid.corners_lps_mm(), 10)]
-    lung = around[around < -600]
-    inside = resample(volume, mask.grid, "linear").voxels[mask.voxels]
-    return float(inside.clip(max=100).mean() - (np.median(lung) if lung.size else -850))
+
+def _only_the_outlines_differ(now: Closeup, earlier_ct: Volume, earlier: Mask) -> bool:
+    """Whether two outlines differ in size, though the tissue within them hardly does.
+
+    One of them has then taken in a vessel or a haze that the other left out.
+    """
+    claimed = 1 - earlier.volume_mm3 / now.mask.volume_mm3
+    own = dilate(now.mask.voxels)
+    both = own | dilate(resample_mask(earlier, now.mask.grid).voxels)
+    today_hu, earlier_hu = _excess_hu(now.ct), _excess_hu(earlier_ct)
+    seen = np.sign(claimed) * (today_hu - earlier_hu)[both].sum() / max(today_hu[own].sum(), 1)
+    return bool(abs(claimed) > _LEAST_CHANGE and seen < min(abs(claimed) / 2, _LEAST_CHANGE))
+
+
+def _excess_hu(ct: Volume) -> np.ndarray:
+    """How much denser each voxel is than the lung. Calcium and contrast count as soft tissue."""
+    lung = ct.voxels[ct.voxels < -600]
+    return ct.voxels.clip(max=100) - (np.median(lung) if lung.size else -850)
+
+
+def _moved(image: _Voxels, by_mm: np.ndarray) -> _Voxels:
+    return replace(image, grid=replace(image.grid, origin_lps_mm=image.grid.origin_lps_mm + by_mm))
 
 
 def _on_todays_scale(before: Outlined, then: Closeup, today: Outlined, now: Closeup) -> LikeForLike:
