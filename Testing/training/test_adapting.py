@@ -97,7 +97,9 @@ def test_the_command_saves_a_detector_that_loads_and_is_not_recommended_for_noth
     monkeypatch.setattr(build, "FEWEST_PATIENTS", 2)
     write_volume(phantom_scan.volume, ct := tmp_path / "ct.mha")
     findings, accepted = phantom_analysis.findings, {"decision": Decision(state="accepted")}
-    findings = findings.with_nodules([n.model_copy(update=accepted) for n in findings.nodules])
+    found = [nodule.model_copy(update=accepted) for nodule in findings.nodules]
+    unseen = {"id": "N99", "origin": "drawn", "center_lps_mm": (80.0, -20.0, 20.0)}
+    findings = findings.with_nodules([*found, found[0].model_copy(update=unseen)])
     for name in "ab":
         scan = findings.scan.model_copy(update={"name": name, "patient_keys": patient_keys(name)})
         exam = findings.exam.model_copy(update={"lungs_read": True})
@@ -112,7 +114,7 @@ def test_the_command_saves_a_detector_that_loads_and_is_not_recommended_for_noth
     DenseDetector(model)
     held_out = model.card.figures["held_out"]
     assert (held_out["scans"], held_out["recommended"]) == (1, False)
-    assert held_out["adapted"]["found"] >= len(findings.nodules) - 1 > 0
+    assert held_out["adapted"]["found"] >= len(found) - 1 > 0
     assert str(tmp_path) not in Path(model.folder, "card.json").read_text()
 
 

@@ -134,10 +134,8 @@ def with_clinical(rows: Sequence[Row], path: Path) -> list[Row]:
         require_column(row, "patient")
         own = patients.get(patient_code(row.get("patient")))
         added = {name: cell for name, cell in own.cells.items() if not row.get(name)} if own else {}
-        cells = blank | row.cells | added
-        joined.append(
-            _Joined(**vars(row) | {"cells": cells}, clinical=own and replace(own, cells=added))
-        )
+        fields = vars(replace(row, cells=blank | row.cells | added))
+        joined.append(_Joined(**fields, clinical=own and replace(own, cells=added)))
     if rows and not patients.keys() & {patient_code(row.get("patient")) for row in rows}:
         raise InputError(
             f"{path.name} has none of the patients of {rows[0].source.name}; "

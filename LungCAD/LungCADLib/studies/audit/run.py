@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.stored_ct import read_ct
@@ -17,7 +18,7 @@ from LungCADLib.studies.audit.figures import (
     figures,
     grouped,
 )
-from LungCADLib.studies.audit.reviews import Judged, Review, Warn, as_froc
+from LungCADLib.studies.audit.reviews import Judged, Review, Verdict, Warn, as_froc
 from LungCADLib.studies.froc import CPM_RATES, interval
 from LungCADLib.studies.froc_plot import PLOT_RATES, froc_svg
 from LungCADLib.studies.report import (
@@ -204,7 +205,7 @@ def _exams(reviews: Sequence[Review]) -> Chapter:
         {"exam": review.name, "signature": review.scan.signature}
         | {grouping: group(review) for grouping, group in GROUPINGS.items()}
         | dict(zip(("first_lung_rads", "lung_rads"), review.categories, strict=True))
-        | Counter(str(one.verdict) for one in review.judged)
+        | {name: sum(one.verdict == name for one in review.judged) for name in get_args(Verdict)}
         for review in reviews
     ]
     return Chapter(

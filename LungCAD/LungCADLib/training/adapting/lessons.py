@@ -87,8 +87,8 @@ def _passed_by(nodule: Judged, volume: Volume, chest: Chest) -> Suspect:
     """A nodule that was never judged, as if both networks had been undecided about it."""
     level = Level(volume.reoriented(), closeups.LAYOUT.steps_mm[0], "area")
     proposal = Proposal(np.array(nodule.center_lps_mm), nodule.diameter_mm, 0.0, level)
-    slice_mm = float(level.source.grid.spacing_mm[0])
-    return Suspect(proposal, place_clues(proposal, chest.labels, slice_mm) | {"judge": 0.0})
+    clues = place_clues([proposal], chest.labels, float(level.source.grid.spacing_mm[0]))
+    return Suspect(proposal, {name: float(clues[name][0]) for name in clues} | {"judge": 0.0})
 
 
 @torch.no_grad()
