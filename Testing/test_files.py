@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import subprocess
 import sys
@@ -152,3 +153,14 @@ def test_a_file_that_cannot_be_removed_blocks_no_later_run(tmp_path, monkeypatch
     for text in ("first", "second", "third"):
         write(tmp_path / "out", text)
     assert (tmp_path / "out" / "result.txt").read_text() == "third"
+
+
+def test_a_folders_files_are_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
+    def note(descriptor):
+        forced.append((os.fstat(descriptor).st_ino, (tmp_path / "result").exists()))
+
+    forced = []
+    monkeypatch.setattr(os, "fsync", note)
+    with files.whole_folder(tmp_path / "result") as folder:
+        (folder / "report").write_text("All of it")
+    assert ((tmp_path / "result" / "report").stat().st_ino, False) in forced

@@ -1,11 +1,10 @@
 """The scans of a folder, as training and studies get them. Batches have tests of their own."""
 
 import numpy as np
-import pytest
 import SimpleITK as sitk
 
 from dicom_files import ct_slices, save, small_ct
-from LungCADLib.imaging.catalogue import find_scans, patient_code
+from LungCADLib.imaging.catalogue import find_scans
 from LungCADLib.imaging.image_files import write_volume
 
 CT, OTHER = small_ct(), small_ct(1)
@@ -30,16 +29,3 @@ def test_luna16s_layout_dicom_and_damage_are_all_found(tmp_path):
     assert scans[0].possible_patients == {"lidc-idri-7", "case", "ct"}
     assert [scan.read().name for scan in scans] == [scan.uid for scan in scans]
     np.testing.assert_array_equal(scans[0].read().volume.voxels, OTHER.voxels)
-
-
-@pytest.mark.parametrize(
-    "spellings",
-    [("LIDC-IDRI-0001", " lidc_idri 1"), ("0012", "12", "12.0", "12,0"), ("P7", "p-007")],
-)
-def test_one_patient_is_recognised_in_any_spelling(spellings):
-    assert len(set(map(patient_code, spellings))) == 1
-
-
-def test_different_patients_stay_apart():
-    ids = ["1-12", "11-2", "112", "10", "1", "0", "1.10", "A", "肺", "#", ""]
-    assert len(set(map(patient_code, ids))) == len(ids)

@@ -1,10 +1,7 @@
 """What users stored with version 0.1.0 opens whole. That version wrote the archive beside this."""
 
-import json
 import math
 import shutil
-import tarfile
-from pathlib import Path
 
 import pytest
 
@@ -16,28 +13,12 @@ from LungCADLib.tables import read_table
 from LungCADLib.workflows.batch.running import Options, run_batch
 from LungCADLib.workflows.batch.worklist import read_worklist
 from LungCADLib.workflows.job import Request
+from released.archives import kept_of, unpacked, written
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(folder)
-    return folder
-
-
-def written(path):
-    return json.loads(path.read_bytes())
-
-
-def kept_of(now, before):
-    """`now` without the keys that were added since `before` was written."""
-    if isinstance(before, dict) and isinstance(now, dict):
-        return {key: kept_of(now[key], value) for key, value in before.items() if key in now}
-    if isinstance(before, list) and isinstance(now, list) and len(now) == len(before):
-        return list(map(kept_of, now, before))
-    return now
+    return unpacked("0.1.0", tmp_path_factory.mktemp("released"))
 
 
 def assert_is_the_review(analysis, stored):
