@@ -71,7 +71,7 @@ class StoredExam:
     @property
     def kept_prior(self) -> "StoredExam | None":
         """The exam that this one was compared with, as this folder keeps it."""
-        return self.prior and StoredExam(self.folder, self.prior, is_kept_prior=True)
+        return StoredExam(self.folder, self.prior, is_kept_prior=True) if self.prior else None
 
 
 @dataclass(frozen=True)

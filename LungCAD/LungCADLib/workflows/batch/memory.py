@@ -56,13 +56,11 @@ class Memory:
 
 def _read_item(fields: dict[str, Any]) -> Item:
     day, path = fields["study_date"], fields["path"]
-    return Item(
-        **fields
-        | {
-            "patient": PatientKeys(**fields["patient"]),
-            "study_date": day and date.fromisoformat(day),
-            "path": path and Path(path),
-        }
+    return replace(
+        Item(**fields),
+        patient=PatientKeys(**fields["patient"]),
+        study_date=date.fromisoformat(day) if day else None,
+        path=Path(path) if path else None,
     )
 
 
