@@ -11,6 +11,7 @@ from LungCADWidgets.gate import RESOURCES
 _SAMPLES = {
     "Chest phantom": ("add_phantom", "LungCAD"),
     "Chest phantom, earlier": ("add_earlier_phantom", "LungCAD"),
+    "Chest phantom, no nodules": ("add_clear_phantom", "LungCAD"),
     "Chest phantom with readers": ("add_phantom_with_readers", "LungCADFusion"),
 }
 

@@ -20,7 +20,8 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--classifier",
         choices=("network", "forest"),
-        help="what judges each candidate (default: the network, if the detector has one)",
+        help="find nodules with the neural networks, or with a published random forest that is "
+        "meant for research (default: the networks, if the detector has them)",
     )
     parser.add_argument(
         "--threshold",
@@ -34,11 +35,20 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also rate another detector's marks: LUNA16's columns, MONAI's JSON or a label map",
     )
-    parser.add_argument("--detector", type=Path, metavar="DIR", help="your own detector")
-    parser.add_argument("--outliner", type=Path, metavar="DIR", help="your own outliner")
-    parser.add_argument("--chest-model", type=Path, metavar="DIR", help="your own chest network")
+    for option, job in (
+        ("--detector", "finds nodules"),
+        ("--outliner", "outlines nodules"),
+        ("--chest-model", "finds the lungs"),
+    ):
+        parser.add_argument(
+            option, type=Path, metavar="DIR", help=f"a model from `lungcad train` that {job}"
+        )
     parser.add_argument(
-        "--model", type=Path, dest="suspicion_model", metavar="DIR", help="your own suspicion model"
+        "--model",
+        type=Path,
+        dest="suspicion_model",
+        metavar="DIR",
+        help="a model from `lungcad study` that gives the suspicion score",
     )
     parser.add_argument(
         "--report-template", type=Path, metavar="FILE", help="word the report by your own template"
@@ -51,13 +61,14 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         dest="purpose",
         type=str.lower,
         choices=("screening", "incidental"),
-        help="Lung-RADS for screening, Fleischner for incidental (default: screening is assumed)",
+        help="why the CT was done: a screening exam is rated by Lung-RADS, and a nodule found by "
+        "chance by Fleischner's guideline (default: screening)",
     )
     parser.add_argument(
         "--guideline",
         type=str.lower,
         choices=("bts",),
-        help="advice by volume and doubling time, in place of the exam's usual guideline",
+        help="follow the British Thoracic Society's guideline in place of Lung-RADS or Fleischner",
     )
     parser.add_argument(
         "--round",
@@ -84,29 +95,35 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
         help="the patient's sex (default: the DICOM header's)",
     )
     for option, meaning in (
-        ("--family-history", "lung cancer in the family (Brock)"),
-        ("--emphysema", "emphysema (Brock)"),
-        ("--known-cancer", "a known primary cancer (Fleischner does not apply)"),
-        ("--immunosuppressed", "immunosuppressed (Fleischner does not apply)"),
+        ("--family-history", "whether a relative had lung cancer, for the Brock risk"),
+        ("--emphysema", "whether the patient has emphysema (default: as measured on the scan)"),
+        ("--known-cancer", "whether the patient has a cancer; if so, Fleischner gives no advice"),
+        ("--immunosuppressed", "whether the patient is; if so, Fleischner gives no advice"),
     ):
         facts.add_argument(option, type=yes_or_no, metavar="{yes,no}", help=meaning)
     facts.add_argument(
-        "--spiculated", type=_ids, metavar="N1,N3", help="the spiculated nodules, or none (Brock)"
+        "--spiculated",
+        type=_ids,
+        metavar="N1,N3",
+        help="the ids of the spiculated nodules, or the word none, for the Brock risk",
     )
     facts.add_argument(
-        "--risk", type=str.lower, choices=("low", "high"), help="Fleischner's risk group"
+        "--risk",
+        type=str.lower,
+        choices=("low", "high"),
+        help="the patient's risk of lung cancer, for Fleischner's guideline (default: high)",
     )
     facts.add_argument(
         "--prior-category",
         type=str.upper,
         choices=("0", "1", "2", "3", "4A", "4B", "4X"),
-        help="the last exam's Lung-RADS",
+        help="the Lung-RADS category of the patient's last exam",
     )
     facts.add_argument(
         "--incomplete",
         type=str.lower,
         choices=("prior-awaited", "unreadable", "infection"),
-        help="why the exam is Lung-RADS 0",
+        help="call the exam incomplete (Lung-RADS 0) for this reason",
     )
     facts.add_argument(
         "--indication", metavar="TEXT", default="", help="why the exam was done, for the report"

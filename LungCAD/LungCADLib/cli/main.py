@@ -24,7 +24,11 @@ INTERRUPTED = 130
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lungcad", description="Lung nodules on chest CT.")
+    parser = argparse.ArgumentParser(
+        prog="lungcad",
+        description="Find, outline, measure and rate lung nodules on chest CT.",
+        epilog="To try it, run `lungcad demo --out demo`. Each command has its own --help.",
+    )
     parser.add_argument("--version", action="version", version=f"LungCAD {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in pkgutil.iter_modules(commands.__path__):

@@ -59,7 +59,10 @@ def features(
     params: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> dict[str, float]:
-    """The radiomic features of one nodule, by pyradiomics' names. An undefined one is NaN.
+    """Compute the radiomic features of one nodule, under pyradiomics' names.
+
+    `mask` is the nodule's outline, or a list with one outline for each reader, which are fused
+    first. A feature that is undefined for this nodule is NaN.
 
     `segment` picks one of several nodules in the mask. `params` is a pyradiomics parameter file.
     Otherwise `settings` are `spacing` (mm; 0 does not resample), `bin_width` and `log_sigmas_mm`.
@@ -92,7 +95,7 @@ def score(
     age: float | None = None,
     sex: str | None = None,
 ) -> Suspicion:
-    """The suspicion score of one nodule, from 0 to 1. It is not a probability of cancer.
+    """Score how suspicious one outlined nodule is, from 0 to 1. That is no probability of cancer.
 
     `model` is the folder of a model that a study saved. `age`, in years, and `sex` are for a model
     that was trained with them.
@@ -118,7 +121,9 @@ def fuse(
 ) -> FusedLabels:
     """Fuse readers' outlines into one label per nodule.
 
-    The labels lie on the grid of `image`, the CT, or else on that of the finest mask.
+    The labels have the voxels of the CT, if you give it as `image`, and otherwise those of the
+    finest mask. `method` and `threshold` are as for `lungcad fuse`. With `segments`, only the
+    segments of those names are fused.
     """
     scan = (
         None if image is None else read_scan(file_or_image(image, "image"), series, allow_gaps=True)

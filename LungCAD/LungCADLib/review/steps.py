@@ -93,7 +93,7 @@ def answer(tools: Reassessor, analysis: Analysis, /, row: Listed, is_real: bool)
 
 
 def click(tools: Reassessor, analysis: Analysis, /, id: str, point_lps_mm: ArrayLike) -> Step:
-    """Add or drop the part of a finding that lies at a point, such as one plaque of calcium."""
+    """Add the part of a finding at a point, such as one plaque, or drop it if it is counted."""
     x, y, z = np.asarray(point_lps_mm, dtype=float).tolist()
     require_inside([(x, y, z)], tools.scan.volume)
     other, mask = analysis.findings.other_finding(id), analysis.other_masks.get(id)
@@ -180,7 +180,7 @@ def set_facts(tools: Reassessor, analysis: Analysis, /, **changes: Any) -> Step:
 
 
 def set_threshold(tools: Reassessor, analysis: Analysis, /, threshold: float) -> Step:
-    """List the marks of at least this confidence. This does not count as a review."""
+    """List the marks of at least this confidence. That alone does not make the exam reviewed."""
     own = own_threshold(analysis.findings, tools.settings)
     after = with_threshold(tools, analysis, threshold, own)
     return Step("changing the threshold", after, is_review=False)
@@ -233,14 +233,14 @@ def settle(tools: Reassessor, analysis: Analysis, /, prior_id: str, settled: boo
 
 
 def set_comment(tools: Reassessor, analysis: Analysis, /, text: str) -> Step:
-    """Give the report the reader's own words, in place of any earlier ones."""
+    """Set the reader's own comment in the report. It replaces any earlier comment."""
     return Step("writing a comment", tools.finish(analysis.updated(comment=text.strip())))
 
 
 def sign(
     tools: Reassessor, analysis: Analysis, /, name: str, organization: str = "", reason: str = ""
 ) -> Step:
-    """Sign a complete read, which is then locked. An amended one needs the `reason` for that.
+    """Sign a complete read, which locks it. After `amend`, give the `reason` for the change.
 
     Signing confirms each measured grade, such as emphysema's, that the reader left as it was.
     """

@@ -22,6 +22,11 @@ def add_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
     return _add(scene, wait(chest_phantom).volume, "Phantom")
 
 
+def add_clear_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
+    """The same chest without a nodule, for trying a negative exam."""
+    return _add(scene, wait(chest_phantom, nodules=()).volume, "Phantom without nodules")
+
+
 def add_earlier_phantom(scene: Scene, wait: Wait = operator.call) -> Node:
     """The same chest, with the first nodule smaller, and none at the wall yet."""
     first, *others = (spec for spec in DEFAULT_NODULES if spec.attachment != "wall")
