@@ -170,7 +170,8 @@ def _review(name: str, folder: Path) -> Review:
     # A nodule that the reader added or another detector marked, and that was rejected, is nothing.
     listed = [n for n in findings.every_nodule if _is_own(n) or n.decision.state != "rejected"]
     judged = tuple(_judged(nodule, marks) for nodule in listed)
-    final = findings.conclusion.lung_rads
+    # The likely category leaves out doubtful marks that the reader did not decide on.
+    final = findings.conclusion.likely_lung_rads or findings.conclusion.lung_rads
     # Where the software had no confident mark, it gave no category, which is as good as 1.
     said = (first.likely_lung_rads or "1").removesuffix("S") if first and final else None
     review = Review(
