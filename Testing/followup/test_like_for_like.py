@@ -48,7 +48,8 @@ def compared(first, second, outliner=OUTLINER.version, **decision):
     prior = prior.model_copy(update={"outliner": outliner})
     axes = {name: mm for name, mm in decision.items() if name.endswith("axis_mm")}
     before = prior.nodules[0].model_copy(update={"decision": Decision(**decision), **axes})
-    nodule, pair = new.findings.nodules[0], ScanPair(scan, images.volume, prior, OUTLINER)
+    nodule = new.findings.nodules[0]
+    pair = ScanPair(scan, images.volume, new.updated(prior=prior).findings, OUTLINER)
     like = pair.like_for_like(Sight(before, old.masks["N1"]), Sight(nodule, new.masks["N1"]), HERE)
     prior = prior.model_copy(
         update={"nodules": (before.model_copy(update={"like_for_like": like}),)}
@@ -101,7 +102,7 @@ def test_a_nodule_is_new_only_if_the_prior_would_have_shown_it(before, now, is_n
     scan, analysis = visit(now, mask)
     findings = analysis.findings
     prior = as_earlier(findings, PriorImages(None, {}), findings.scan, interval_days=9).prior
-    pair = ScanPair(scan, coarse(before), prior, OUTLINER)
+    pair = ScanPair(scan, coarse(before), analysis.updated(prior=prior).findings, OUTLINER)
     assert pair.was_absent(Sight(findings.nodules[0], mask), HERE) == is_new
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import LungCADLib as lungcad
-from dicom_files import ct_slices, save
+from dicom_files import PATIENT_ID, ct_slices, save
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.analysis import settings
 from LungCADLib.errors import InputError, explain
@@ -153,14 +153,14 @@ def grown(clinic):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_order_of_events_changes_a_category_or_a_signed_result(clinic, monkeypatch, seed):
-    """A scan leaves, or is signed, only once all earlier ones have come: no run can know more."""
+    """An exam is signed only once all earlier ones have come, since that fixes its category."""
     rng, come, signed = random.Random(seed), set(), {}
     for step in range(9):
         here = sorted(int(path.name) for path in clinic.inbox.glob("20*"))
         settled = [year for year in here if all(y in come for y in COURSE if y < year)]
         events = [("visit", year) for year in COURSE if year not in here] * 2
         events += [("touch", year) for year in here]
-        events += [("remove", year) for year in settled if len(here) > 1]
+        events += [("remove", year) for year in here if len(here) > 1]
         events += [("sign", year) for year in settled if year not in signed]
         kind, year = rng.choice([*events, *[("upgrade", 0)] * bool(here)])
         if kind == "visit":
@@ -305,13 +305,28 @@ def test_scans_are_added_one_by_one_in_any_order(clinic):
     assert [row.get("lung_rads") for row in rows] == ["4B", "3", ""]
 
 
-def test_an_earlier_exam_that_comes_after_the_scan_has_left_is_pointed_out(clinic):
+def test_an_earlier_exam_may_come_after_the_later_scan_has_gone(clinic):
+    for year in (2023, 2022, 2021):
+        scan = clinic.visit(year)
+        clinic.run()
+        shutil.rmtree(scan)
+    assert (clinic.verdict(2023), clinic.row("2023")["lung_rads"]) == (("4B", "growing"), "4B")
+    folder = clinic.folder(2023)
+    assert PATIENT_ID in (folder / "report.txt").read_text("utf-8")
+    assert [file.name for file in folder.glob("*.dcm")] == ["sr-outdated.dcm"]
+    assert lungcad.load(folder).masks["N1"].grid.matches(GRID)
     clinic.visit(2023)
     clinic.run()
-    shutil.rmtree(clinic.inbox / "2023")
+    assert sorted(file.name for file in folder.glob("*.dcm")) == ["seg.dcm", "sr.dcm"]
+
+
+def test_an_earlier_exam_that_comes_after_the_signature_is_pointed_out(clinic):
+    clinic.visit(2023)
+    clinic.run()
+    clinic.sign(2023)
     clinic.visit(2022)
     clinic.run()
-    assert "not compared with the exam of 2022-01-10" in clinic.row("2023")["message"]
+    assert "without the exam of 2022-01-10" in clinic.row("2023")["message"]
 
 
 def test_a_loaded_result_stays_what_it_was(grown, tmp_path):

@@ -204,10 +204,10 @@ class Comparison:
         prior = prior.model_copy(update={"nodules": tuple(followed)})
         return self._with_like_for_like(analysis.updated(prior=prior))
 
-    def _pair(self, prior: Prior) -> ScanPair:
+    def _pair(self, findings: Findings) -> ScanPair:
         if self._scans is None:
             assessor = self._assessor
-            self._scans = ScanPair(assessor.scan, self.volume, prior, assessor.models.outliner)
+            self._scans = ScanPair(assessor.scan, self.volume, findings, assessor.models.outliner)
         return self._scans
 
     def _with_like_for_like(self, analysis: Analysis) -> Analysis:
@@ -220,7 +220,7 @@ class Comparison:
             before, nodule = nodules[prior_id], analysis.findings.nodule(id)
             if prior_id in images.masks and not like_for_like(before, nodule):
                 sights = Sight(before, images.masks[prior_id]), Sight(nodule, analysis.masks[id])
-                like = self._pair(prior).like_for_like(*sights, nodule.in_prior)
+                like = self._pair(analysis.findings).like_for_like(*sights, nodule.in_prior)
                 nodules[prior_id] = before.model_copy(update={"like_for_like": like})
         return analysis.updated(prior=prior.model_copy(update={"nodules": tuple(nodules.values())}))
 
@@ -236,7 +236,8 @@ class Comparison:
         mask = look_for(nodule, images.volume, nodule.in_prior, self._assessor.models.outliner)
         if mask is None or any(same_nodule(mask, other) for other in images.masks.values()):
             place, today = nodule.in_prior, Sight(nodule, analysis.masks[id])
-            if prior_id or not place.covered or self._pair(prior).was_absent(today, place):
+            pair = self._pair(analysis.findings)
+            if prior_id or not place.covered or pair.was_absent(today, place):
                 return analysis
             return analysis.with_fields(id, in_prior=place.model_copy(update={"visible": False}))
         if prior_id:

@@ -12,7 +12,7 @@ import numpy as np
 
 from LungCADLib.findings.priors import LikeForLike
 from LungCADLib.findings.timeline import basis_of
-from LungCADLib.findings.types import Outlined, Place, Prior
+from LungCADLib.findings.types import Findings, Outlined, Place
 from LungCADLib.followup.resolution import Resolution
 from LungCADLib.geometry.axes import axes_in_plane
 from LungCADLib.geometry.grid import Grid
@@ -77,14 +77,18 @@ class _Image:
 class ScanPair:
     """Today's scan and its prior, each of which can be shown as coarsely as the other."""
 
-    def __init__(self, scan: Scan, prior_volume: Volume, prior: Prior, outliner: Model) -> None:
+    def __init__(
+        self, scan: Scan, prior_volume: Volume, findings: Findings, outliner: Model
+    ) -> None:
+        prior = findings.prior
+        assert prior
         # Only DICOM records a thickness, which must not make one format seem coarser than another.
         is_known = bool(scan.series and prior.scan.series_uid)
         self._now = now = _Image.of(scan.volume, is_known * scan.slice_thickness_mm)
         self._then = then = _Image.of(prior_volume, is_known * prior.scan.slice_thickness_mm)
         self._outliner = outliner
         self._differ = (
-            prior.outliner != outliner.version
+            {prior.outliner, findings.versions.get("outliner")} != {outliner.version}
             or now.resolution.is_finer_than(then.resolution)
             or then.resolution.is_finer_than(now.resolution)
         )

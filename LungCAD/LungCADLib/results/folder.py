@@ -41,10 +41,12 @@ NODULES_FILE, REJECTED_FILE, LUNGS_FILE = "nodules.seg.nrrd", "rejected.seg.nrrd
 CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE = "chest.zip", "prior-chest.zip", "prior.seg.nrrd"
 LOBES_FILE, ORGANS_FILE = "lobes.seg.nrrd", "organs.seg.nrrd"
 OTHER_FILES = {kind: f"{kind.kind}.seg.nrrd" for kind in OTHER_KINDS}
+# The SR of a result that was compared again after its scan had gone.
+OUTDATED_SR_FILE = "sr-outdated.dcm"
 OWN_FILES = {
     *(FINDINGS_FILE, REPORT_FILE, TEXT_FILE, TABLE_FILE, MARKS_FILE, SEG_FILE, SR_FILE),
     *(NODULES_FILE, REJECTED_FILE, LUNGS_FILE, CT_FILE, PRIOR_CT_FILE, PRIOR_NODULES_FILE),
-    *(LOBES_FILE, ORGANS_FILE, *OTHER_FILES.values()),
+    *(LOBES_FILE, ORGANS_FILE, OUTDATED_SR_FILE, *OTHER_FILES.values()),
 }
 # Enough for the outliner to see the wall beside a nodule, and for the report's pictures.
 _CT_MARGIN_MM = 20
@@ -86,6 +88,11 @@ def write_files(
         for written in images:
             written.result()
     return findings
+
+
+def report_object(folder: Path) -> Path | None:
+    """A result's SR, which names its patient and its study."""
+    return next(filter(Path.exists, (folder / SR_FILE, folder / OUTDATED_SR_FILE)), None)
 
 
 def write_source(folder: Path, path: Path, series: str | None) -> None:

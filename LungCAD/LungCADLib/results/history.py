@@ -31,7 +31,6 @@ from LungCADLib.imaging.dicom.sources import (
 )
 from LungCADLib.imaging.patients import PatientKeys, patient_keys, same_patient
 from LungCADLib.imaging.scan import Scan
-from LungCADLib.reports.dicom_files import SR_FILE
 from LungCADLib.results import folder as stored
 from LungCADLib.results.manifest import FINDINGS_FILE
 from LungCADLib.review.identity import Identity, read_identity
@@ -145,7 +144,7 @@ def stored_exam(folder: Path) -> StoredExam | None:
 
 def stored_identity(folder: Path, scan: ScanFacts) -> Identity:
     """Whose result this is, from its own SR or, without one, from the first files of its CT."""
-    if (folder / SR_FILE).exists() and (identity := read_identity(SourceFile(folder / SR_FILE))):
+    if (report := stored.report_object(folder)) and (identity := read_identity(SourceFile(report))):
         return identity
     with suppress(InputError, OSError):
         path = stored.read_source(folder)[0]

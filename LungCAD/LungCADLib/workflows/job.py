@@ -1,6 +1,7 @@
 """One scan to its findings: the job that the command, a batch, the library and Slicer all run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -73,21 +74,25 @@ def analyze_scan(
 
     It is compared with `earlier` or, without that, with the best of the `known` exams.
     """
-    stages, models, known = stages or Stages(), models or Models(settings), known or Known()
+    stages, models = stages or Stages(), models or Models(settings)
     analysis = analyze(scan, settings, stages, models=models)
-    if known.facts:
-        analysis = analysis.updated(scan=analysis.findings.scan.model_copy(update=known.facts))
-    if earlier or known.exams:
+    if earlier:
         with stages("comparing"):
-            if not earlier:
-                choice = choose_prior(scan, analysis, known.exams)
-                earlier, analysis = choice.earlier, analysis.updated(unused_prior=choice.unused)
-            if earlier:
-                analysis = Reassessor(scan, models).compare(analysis, earlier)
+            analysis = Reassessor(scan, models).compare(analysis, earlier)
+    elif known:
+        with stages("comparing") if known.exams else nullcontext():
+            analysis = with_history(scan, analysis, known, models)
     if settings.spiculated is not None:
         analysis = _with_spiculation(analysis, settings.spiculated)
-    analysis = replace(analysis, findings=interpret(analysis.findings))
     return analysis.updated(seconds=dict(stages.seconds))
+
+
+def with_history(scan: Scan, analysis: Analysis, known: Known, models: Models) -> Analysis:
+    """The analysis with the known facts, compared with the best earlier exam that can be used."""
+    analysis = analysis.updated(scan=analysis.findings.scan.model_copy(update=known.facts))
+    choice, steps = choose_prior(scan, analysis, known.exams), Reassessor(scan, models)
+    analysis = analysis.updated(unused_prior=choice.unused)
+    return steps.compare(analysis, choice.earlier) if choice.earlier else steps.finish(analysis)
 
 
 def run_request(
@@ -164,4 +169,4 @@ def _with_spiculation(analysis: Analysis, ids: tuple[str, ...]) -> Analysis:
     for nodule in analysis.findings.nodules:
         decision = changed(nodule.decision, {"spiculated": nodule.id in spiculated})
         analysis = analysis.with_fields(nodule.id, decision=decision)
-    return analysis
+    return replace(analysis, findings=interpret(analysis.findings))

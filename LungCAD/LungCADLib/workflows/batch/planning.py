@@ -103,7 +103,7 @@ class Plan:
             return Outcome("failed", item.problem)
         earlier = self._memory.history.before(item.facts)[:_MOST_EXAMS] if self._priors else []
         receipt, wanted = read_receipt(request.out), self._receipt_for(item, request, earlier)
-        is_departed = item.folder in self.departed
+        is_departed, is_gone = item.folder in self.departed, False
         if item.file_keys and not (is_departed or item.problem):
             self._list_files(item, request.scan)
 
@@ -111,10 +111,17 @@ class Plan:
             has_news = not receipt or receipt.history != wanted.history or receipt.try_again
             missed = _missed_exam(exam, earlier) if has_news else ""
             if is_departed:
-                if exam.reviewed or not (has_news and self._is_at_hand(item)):
-                    return Outcome("kept", missed)
+                is_gone = has_news and not self._is_at_hand(item)
+                if is_gone:  # Its DICOM objects will be lost, so an upgrade alone is no reason.
+                    visits = receipt and receipt.visits
+                    has_news = bool(missed) if visits is None else visits != wanted.visits
+                    wanted = wanted.model_copy(update={"stamp": ""})  # Should the scan return.
+                if exam.reviewed or not has_news:
+                    return Outcome("kept", missed if exam.reviewed else "")
             elif kept := self._kept(exam, has_news or not receipt or receipt.stamp != wanted.stamp):
                 return Outcome("kept", " ".join(filter(None, (kept.message, missed, item.problem))))
+        elif is_departed:
+            return Outcome("kept")
         elif _is_foreign(request.out) and not request.overwrite:
             message = f"{item.folder} was not written by a batch; move it, or give --overwrite"
             return Outcome("failed", message)
@@ -123,7 +130,7 @@ class Plan:
             earlier = best_first([*earlier, own], item.facts)
             wanted = wanted.model_copy(update={"prior": receipt.prior if receipt else ""})
         known = Known(earlier, item.known_facts)
-        return Task(request, known, wanted, self._versions if self._on_cluster else None)
+        return Task(request, known, wanted, self._versions if self._on_cluster else None, is_gone)
 
     def _kept(self, exam: StoredExam, is_outdated: bool) -> Outcome | None:
         """The outcome of a result that stands. A signed one always does."""
@@ -177,6 +184,7 @@ class Plan:
             files=item.stamp,
             file_count=len(files_of(item.file_keys, self._ledger)),
             history=digest(*map(_state_of, earlier)) if earlier else "",
+            visits=digest(sorted({(e.scan.study_date, e.content * e.reviewed) for e in earlier})),
         )
 
     def _is_at_hand(self, item: Item) -> bool:
@@ -208,8 +216,7 @@ def _missed_exam(exam: StoredExam, earlier: Sequence[StoredExam]) -> str:
     used = exam.prior and exam.prior.study_date
     if not latest or (exam.prior and (used or latest) >= latest):
         return ""
-    remedy = "Compare them in Slicer" if exam.reviewed else "Give its scan to the batch again"
-    return f"It is not compared with the exam of {latest}, which came later. {remedy}."
+    return f"It was read without the exam of {latest}, which came later; compare them in Slicer."
 
 
 def _is_foreign(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from LungCADLib.findings.types import Findings
 from LungCADLib.jobs.process import Failure
 from LungCADLib.jobs.worker import report_progress
 from LungCADLib.workflows.job import Known, Request, model_versions, run_request
+from LungCADLib.workflows.recomparing import compare_again
 
 RECEIPT_FILE = "batch.json"
 
@@ -20,8 +21,9 @@ class Receipt(BaseModel):
     """What a result was made from. It is renamed into place with the result, so it cannot lie.
 
     `files` is a digest of the scan's files, `stamp` one of those with the settings and the models,
-    and `history` one of the earlier exams that there were to choose from. `prior` is the folder of
-    the one that was chosen. With `try_again`, the comparison failed for a reason that may pass.
+    and `history` one of the earlier exams that there were to choose from. `visits` covers only
+    their dates and their reviews. `prior` is the folder of the one that was chosen. With
+    `try_again`, the comparison failed for a reason that may pass.
     """
 
     format: Literal[1] = 1
@@ -29,6 +31,7 @@ class Receipt(BaseModel):
     files: str = ""
     file_count: int | None = None
     history: str = ""
+    visits: str | None = None
     prior: str = ""
     try_again: bool = False
 
@@ -40,17 +43,24 @@ class NoChest(Failure):
 
 @dataclass(frozen=True)
 class Task:
-    """One scan's job. With `versions`, the worker checks that it has the same models."""
+    """One scan's job. With `versions`, the worker checks that it has the same models.
+
+    If its scan `is_gone`, its result is only compared again.
+    """
 
     request: Request
     known: Known
     receipt: Receipt
     versions: dict[str, str] | None = None
+    is_gone: bool = False
 
     def __call__(self) -> NoChest | None:
         """Analyse the scan. This runs in a worker."""
         if self.versions and (versions := model_versions(self.request)) != self.versions:
             raise OSError(f"A Dask worker has other models: {versions}")
+        if self.is_gone:
+            compare_again(self.request, self.known, self.finish)
+            return None
         try:
             run_request(self.request, report_progress, known=self.known, add_files=self.finish)
         except NoLungsError as error:
@@ -71,7 +81,7 @@ class Task:
         """The same task without a comparison, if that may have caused this failure."""
         has_priors = any(not exam.problem for exam in self.known.exams)
         is_unrelated = failure.cause in ("bad input", "cancelled", "disk full")
-        if not has_priors or is_unrelated or self._was_compared:
+        if not has_priors or is_unrelated or self._was_compared or self.is_gone:
             return None
         exams = [replace(exam, problem="the comparison failed") for exam in self.known.exams]
         receipt = self.receipt.model_copy(update={"try_again": True})
