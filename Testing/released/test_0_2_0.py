@@ -50,6 +50,15 @@ def test_a_signed_result_is_amended_and_kept(stored, tmp_path):
     assert len(signed_versions(folder)) == 1
 
 
+def test_a_review_that_takes_up_a_weak_mark_leaves_the_marks_as_they_were(stored, tmp_path):
+    folder = folders(stored / "batch")[2]
+    result = lungcad.load(folder, stored / "archive" / "listed.nrrd")
+    result.review().ask = lambda doubt: True
+    result.review().add_at(result.findings.weak_marks[0].center_lps_mm)
+    marks = (result.save(tmp_path / "reviewed") / "marks.csv").read_bytes()
+    assert marks == (folder / "marks.csv").read_bytes()
+
+
 def test_a_scene_opens_with_its_review(stored, tmp_path):
     pytest.importorskip("slicer", reason="slicer-core is not installed")
     from LungCADLib.scene.review import ReviewLogic

@@ -51,9 +51,15 @@ def analyze(
 ) -> "Result":
     """Find, outline, measure and rate the nodules of a chest CT.
 
-    `prior` is an earlier result, or its folder. `progress` is called with each stage's name and
-    the share done. `options` are those of `lungcad analyze`, such as `threshold=0.3`,
-    `at=[(x, y, z)]`, `exam="incidental"`, `guideline="bts"` or `age=67`.
+    `scan` is a path or a SimpleITK image. If a folder holds several DICOM series, `series` gives
+    the number or the UID of one.
+
+    `prior` is the result of an earlier CT, or its folder. Give `interval_days` if the scans have
+    no dates, and `trust_prior=True` to accept a prior that seems to be of another patient.
+
+    `progress` is called with each stage's name and the share done. `options` are those of
+    `lungcad analyze`, such as `threshold=0.3`, `at=[(x, y, z)]`, `exam="incidental"`,
+    `guideline="bts"` or `age=67`.
     """
     settings, stages = _settings(options), Stages(progress)
     if interval_days is not None and prior is None:
@@ -76,8 +82,8 @@ def analyze(
 def load(folder: Folder, scan: Image | None = None, **options: Any) -> "Result":
     """Open a result folder.
 
-    Only a review needs the CT, which is then read from where it was, unless it is given as `scan`.
-    `options` name your own models for that review.
+    The CT is needed only if you go on to review the result. It is then read from where it was
+    analysed; if it has moved, give it as `scan`. `options` name your own models for that review.
     """
     result = _load(folder, _settings(options))
     if scan is not None:
@@ -90,7 +96,7 @@ def load(folder: Folder, scan: Image | None = None, **options: Any) -> "Result":
 class Result:
     """The findings of one scan, with their outlines. In a notebook it shows its report.
 
-    One that was loaded stays as it was then, whatever becomes of its folder.
+    A loaded result does not change if its folder is later changed or deleted.
     """
 
     def __init__(
@@ -128,7 +134,7 @@ class Result:
         return nodule_rows(self.findings)
 
     def review(self) -> Reading:
-        """The review of this result, whose steps show in `findings`, `masks` and `save`."""
+        """Start or continue this result's review. Each step changes `findings` and `masks`."""
         if self._reading is None:
             reading = Reading(self._ct(), self._analysis, self._settings)
             reading.measure_stored_edits()
@@ -136,7 +142,10 @@ class Result:
         return self._reading
 
     def save(self, folder: Folder, overwrite: bool = False) -> Path:
-        """Write a result folder, as `lungcad analyze` does. `overwrite` discards others' review."""
+        """Write a result folder, as `lungcad analyze` does.
+
+        A folder that holds another review is replaced only with `overwrite=True`.
+        """
         out = Path(folder).expanduser()
         if self._loaded and self._reading is None:  # Nothing has changed, so no CT is needed.
             with result_folder(out, overwrite, self._revisions) as partial:
@@ -240,8 +249,9 @@ def _read(scan: Image, series: str | int | None) -> tuple[Scan, Source | None]:
 
 def _load(folder: Folder, settings: Settings | None = None) -> Result:
     path = Path(folder).expanduser().absolute()
-    analysis, snapshot = stored.read_analysis(path), Snapshot.of(path)
-    if snapshot.findings != analysis.findings:
+    findings, analysis = stored.read_findings(path), stored.read_analysis(path)
+    snapshot = Snapshot.of(path)
+    if snapshot.findings != findings:
         raise InputError(f"{path} was replaced while it was being read; load it again")
     return Result(analysis, settings or Settings(), loaded=snapshot)
 

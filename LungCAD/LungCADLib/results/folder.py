@@ -32,7 +32,7 @@ from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.reports.page import render_page
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.manifest import FINDINGS_FILE
-from LungCADLib.results.marks import MARK_COLUMNS, mark_rows
+from LungCADLib.results.marks import MARK_COLUMNS, detector_marks, mark_rows
 from LungCADLib.tables import write_table
 
 REPORT_FILE, TEXT_FILE, PDF_FILE = "report.html", "report.txt", "report.pdf"
@@ -138,6 +138,8 @@ def read_findings(folder: Path) -> Findings:
 
 def read_analysis(folder: Path) -> Analysis:
     findings = read_findings(folder)
+    if not findings.detector_marks:  # An old result's are set apart before a review moves any.
+        findings = findings.model_copy(update={"detector_marks": tuple(detector_marks(findings))})
     masks = _read_masks(folder / REJECTED_FILE) | _nodule_masks(folder, findings)
     parts = _read_masks(folder / LUNGS_FILE) | _read_masks(folder / LOBES_FILE)
     lungs = {side: parts[key] for side in get_args(Side) if (key := f"{side}-lung") in parts}

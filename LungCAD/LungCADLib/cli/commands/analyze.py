@@ -15,12 +15,17 @@ from LungCADLib.jobs.startup import imports_meanwhile, start_quickly
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("analyze", help="find, outline and measure the nodules of a CT")
+    parser = subparsers.add_parser(
+        "analyze",
+        help="find, outline and measure the nodules of a CT",
+        description="Find, outline, measure and rate the lung nodules of one chest CT. The report "
+        "is printed, and saved in the result folder with the outlines and a table.",
+    )
     parser.add_argument(
         "scan", type=Path, metavar="SCAN", help="DICOM folder or zip; NRRD, NIfTI or MetaImage file"
     )
     add_analysis_options(parser)
-    parser.add_argument("--series", help="number or UID, where there are several DICOM series")
+    parser.add_argument("--series", help="the number or UID of the series, if there are several")
     parser.add_argument(
         "--at",
         dest="points_lps_mm",
@@ -28,7 +33,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         action="append",
         default=[],
         metavar="X,Y,Z",
-        help="outline this point (LPS mm) instead of searching; write --at=X,Y,Z; repeatable",
+        help="measure only the nodule at this point, in DICOM's patient coordinates (mm). Write "
+        "--at=X,Y,Z with the equals sign, once for each nodule",
     )
     parser.add_argument(
         "--lobes",
@@ -37,10 +43,13 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         help="a segmentation of the lobes, such as TotalSegmentator's or lungmask's",
     )
     parser.add_argument(
-        "--prior", type=Path, metavar="DIR", help="an earlier result to compare with"
+        "--prior", type=Path, metavar="DIR", help="the result of an earlier CT to compare with"
     )
     parser.add_argument(
-        "--interval-days", type=int, metavar="N", help="since the prior (default: by DICOM dates)"
+        "--interval-days",
+        type=int,
+        metavar="N",
+        help="the days between the earlier CT and this one (default: from their DICOM dates)",
     )
     parser.add_argument(
         "--trust-prior",

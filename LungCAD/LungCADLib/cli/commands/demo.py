@@ -15,7 +15,12 @@ PHANTOM_FILE = "phantom.nrrd"
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("demo", help="analyse a generated chest phantom")
+    parser = subparsers.add_parser(
+        "demo",
+        help="try LungCAD on an artificial chest CT",
+        description="Draw an artificial chest CT with five nodules, and analyse it as `lungcad "
+        "analyze` would. Then open report.html in the result folder.",
+    )
     add_analysis_options(parser)
     add_patient_options(parser)
     parser.set_defaults(run=run)
