@@ -1,11 +1,16 @@
 """The Python examples of the docs, today's and 0.1.0's, on generated files with the names they use.
 
 The blocks of a page run in order and share their names. One that needs the whole application
-imports `LungCAD`, `qt` or `slicer.util`, and is left to Testing/application. Links are checked too.
+imports `LungCAD`, `qt` or `slicer.util`, and is left to Testing/application. Links are checked too,
+and the worked examples of CONTRIBUTING.md are applied to a copy of the code.
 """
 
+import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +22,9 @@ from LungCADLib.imaging.image_files import write_volume
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("Testing/released/*.md")]
+CHANGELOG, CONTRIBUTING = ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"
+# A block of code, after the name of its file unless that is the same as the last block's.
+BLOCK = re.compile(r"^(?:`(\S+)`:\n)?```(python|json|diff)\n(.*?)^```", re.S | re.M)
 NEEDS_THE_APPLICATION = re.compile(r"from LungCAD import|import qt|slicer\.(util|app|modules)")
 
 
@@ -37,15 +45,16 @@ def links(page):
     return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in found]
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG, CONTRIBUTING], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_lists_every_page():
-    assert set(ROOT.glob("docs/*.md")) <= {target for target, _ in links(ROOT / "README.md")}
+def test_the_start_page_lists_every_page():
+    start = ROOT / "docs/index.md"
+    assert set(ROOT.glob("docs/*.md")) <= {start, *(target for target, _ in links(start))}
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +110,36 @@ def test_the_examples_run(page, files, phantom, readers, tmp_path, monkeypatch):
         names |= scene_names(phantom, readers, monkeypatch)
     for number, block in enumerate(examples(page), 1):
         exec(compile(block, f"{page.name}, example {number}", "exec"), names)
+
+
+def apply_worked_examples(checkout):
+    name = None
+    for named, kind, block in BLOCK.findall(CONTRIBUTING.read_text("utf-8")):
+        path = checkout / (name := named or name)
+        if kind == "diff":
+            lines, text = block.splitlines(keepends=True), path.read_text("utf-8")
+            old, new = ("".join(one[1:] for one in lines if one[0] != sign) for sign in "+-")
+            assert text.count(old) == 1, f"{name} must have these lines once:\n{old}"
+            block = text.replace(old, new)
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(block, "utf-8")
+
+
+def test_a_new_finding_guideline_and_detector_reach_the_report(tmp_path):
+    shutil.copytree(ROOT / "LungCAD", tmp_path / "LungCAD")
+    apply_worked_examples(tmp_path)
+    options = ["--out", "demo", "--guideline", "local", "--detector", "spot-detector"]
+    subprocess.run(
+        [sys.executable, "-m", "LungCADLib.cli", "demo", *options],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "LungCAD")},
+        check=True,
+    )
+
+    findings = json.loads((tmp_path / "demo/findings.json").read_text("utf-8"))
+    report = (tmp_path / "demo/report.txt").read_text("utf-8")
+    assert f"The lungs hold {findings['lung_volume']['volume_ml']:.0f} ml." in report
+    assert "Local protocol" in report
+    assert "CT in 6 months." in report
+    assert findings["versions"]["classifier"] == "spots"
+    assert findings["nodules"]
