@@ -9,7 +9,6 @@ import qt
 import slicer
 import vtk
 
-from LungCADLib.findings.types import Nodule
 from LungCADLib.reports.wording import headline
 from LungCADLib.review.listing import next_undecided
 from LungCADLib.review.reading import Moment
@@ -57,7 +56,7 @@ class ReviewPanel(Panel):
             PriorPage(session, self.searching, self.views),
             ReportPage(session, self.sending),
             self.sending,
-            Recognising(session, self._start_reading),
+            Recognising(session, self.searching, self._start_reading),
             Keys(session),
             self.cases,
             self.axes,
@@ -210,6 +209,7 @@ class ReviewPanel(Panel):
             session.give_keys_back()
             self.ui.tabs.setCurrentWidget(self.ui.nodulesTab)
             self.state.marks_hidden = False
-            nodules = (row.id for row in session.rows if isinstance(row, Nodule))
-            session.select(next_undecided(session.rows) or next(nodules, None))
+            is_signed = session.findings and session.findings.signed
+            waiting = None if is_signed else next_undecided(session.rows)
+            session.select(waiting or session.first_nodule_id)
         self.refresh_later()

@@ -1,14 +1,20 @@
 """The Prior tab: choosing an earlier CT, checking the matches, and a nodule's timeline."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent import futures
 from functools import partial
 from pathlib import Path
 
 import qt
 import slicer
 
-from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
+from LungCADLib.errors import (
+    DoubtfulPriorError,
+    InputError,
+    UnknownIntervalError,
+    as_words,
+    explain,
+)
 from LungCADLib.findings.types import PriorNodule
 from LungCADLib.reports.chart import volume_chart
 from LungCADLib.results.history import StoredExam
@@ -23,6 +29,7 @@ from LungCADLib.scene.stored_reads import compare_with_best, earlier_results
 from LungCADReview.session import Session
 from LungCADReview.views import Views
 from LungCADWidgets.archive import StoredSeries, earlier_cts
+from LungCADWidgets.background import Background
 from LungCADWidgets.panel import fill_rows, on_click, path_or_none, selected_row
 from LungCADWidgets.searching import Searching
 from LungCADWidgets.selector import Selector, scene_cts
@@ -43,6 +50,7 @@ class PriorPage:
         self._from_database: StoredSeries | None = None
         self._results: list[StoredExam] = []
         self._uses_results = False
+        self._look_up: Background[list[StoredExam]] = Background(ui.priorTab, 0.8, self._looked_up)
         self._selector = Selector(ui.priorSelector, self._prior_chosen)
         self._partners = Selector(ui.partnerBox, self._partner_chosen)
         on_click(ui.compareButton, self._start)
@@ -66,7 +74,8 @@ class PriorPage:
         has_ct = bool(state.prior_volume or self._from_database)
         ui.priorFolderEdit.enabled = not (has_ct or self._uses_results)
         is_chosen = has_ct or self._uses_results or bool(path_or_none(state.prior_folder))
-        ui.compareButton.enabled = is_chosen and not self._searching.is_running
+        is_signed = bool(findings and findings.signed)
+        ui.compareButton.enabled = is_chosen and not (is_signed or self._searching.is_running)
         prior = findings.prior if findings else None
         if has_ct and not prior:
             self._searching.warm_up()
@@ -113,17 +122,9 @@ class PriorPage:
         today = session.identities.of(state.volume)
         if self._stored is None or self._stored[0] != today:
             self._stored = today, earlier_cts(today)
-            is_free = not (state.prior_volume or state.prior_folder)
-            self._results = []
-            if session.findings:
-                with suppress(InputError, OSError):  # Such as a folder too large to search.
-                    self._results = earlier_results(session.findings, session.result_roots)
-            # A result comes before a CT of its day, since it has a reader's decisions.
-            latest = next(iter(self._stored[1]), None)
-            read_on = self._results[0].scan.study_date if self._results else None
-            scanned_on = latest.identity.study_date if latest else None
-            self._uses_results = bool(is_free and read_on and read_on >= (scanned_on or read_on))
-            self._from_database = latest if is_free and not self._uses_results else None
+            self._results, self._uses_results, self._from_database = [], False, None
+            findings, roots = session.findings, session.result_roots
+            self._look_up.start(lambda: earlier_results(findings, roots) if findings else [])
         cts = [ct for ct in scene_cts() if ct is not state.volume]
         loaded = {session.identities.of(ct).series_uid for ct in cts}
         titles: dict[object, str] = {None: "None"}
@@ -137,6 +138,25 @@ class PriorPage:
                 titles[series] = series.title
         chosen = _RESULTS if self._uses_results else self._from_database
         self._selector.show(titles, state.prior_volume or chosen)
+
+    def _looked_up(self, work: futures.Future[list[StoredExam]]) -> None:
+        """Offer the stored results and, unless the reader has chosen a prior, choose the best."""
+        session, state = self._session, self._session.state
+        if self._stored is None:
+            return
+        latest = next(iter(self._stored[1]), None)
+        if error := work.exception():  # Such as a folder too large to search.
+            cause = explain(error, as_words)[1]
+            session.status.show(f"Earlier results could not be looked for. {cause}", "Warning")
+        else:
+            self._results = work.result()
+        if not (state.prior_volume or state.prior_folder or self._from_database):
+            # A result comes before a CT of its day, since it has a reader's decisions.
+            read_on = self._results[0].scan.study_date if self._results else None
+            scanned_on = latest.identity.study_date if latest else None
+            self._uses_results = bool(read_on and read_on >= (scanned_on or read_on))
+            self._from_database = None if self._uses_results else latest
+        self.refresh()
 
     def _show_chart(self) -> None:
         label, nodule = self._session.ui.chartLabel, self._session.nodule
@@ -199,7 +219,7 @@ class PriorPage:
         session = self._session
         if session.do("Comparing", compare):
             session.state.side_by_side = True
-            session.select(next(iter(session.order), None))
+            session.select(session.first_nodule_id)
 
     def _row_chosen(self) -> None:
         findings = self._session.findings

@@ -56,6 +56,10 @@ class Session:
         return [row.id for row in self.rows]
 
     @property
+    def first_nodule_id(self) -> str | None:
+        return next((row.id for row in self.rows if isinstance(row, Nodule)), None)
+
+    @property
     def selected(self) -> Listed | None:
         id = self.state and self.state.selected
         return next((row for row in self.rows if row.id == id), None)

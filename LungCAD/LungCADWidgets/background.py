@@ -36,6 +36,9 @@ class Background(Generic[_Result]):
         return self._work is not None
 
     def start(self, work: Callable[..., _Result], *arguments: Any) -> futures.Future[_Result]:
+        """Start this work in place of any other, whose result is then passed on to nobody."""
+        if self._work:
+            self._work.cancel()
         self._work = self._pool.submit(work, *arguments)
         self._timer.start()
         return self._work

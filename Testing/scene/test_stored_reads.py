@@ -10,6 +10,7 @@ from dicom_files import ct_slices, save
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.analysis.pipeline import scan_facts
 from LungCADLib.errors import InputError
+from LungCADLib.files import whole_file
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.pacs.destination import Destination
 from LungCADLib.results.export import export_review
@@ -17,7 +18,12 @@ from LungCADLib.results.signed import signed_versions
 from LungCADLib.scene.outbox import Outbox
 from LungCADLib.scene.review import ReviewLogic
 from LungCADLib.scene.scans import node_from_scan
-from LungCADLib.scene.stored_reads import compare_with_best, earlier_results, signed_result
+from LungCADLib.scene.stored_reads import (
+    compare_with_best,
+    earlier_results,
+    signed_exams,
+    signed_result,
+)
 from pacs.nodes import Archive
 
 DRAWN, MASKS = drawn_scan()
@@ -29,6 +35,10 @@ def loaded(scan, **options):
     review = ReviewLogic(scene, node_from_scan(scene, scan, "3: Lung"), **options)
     review.take_scan(scan)
     return review
+
+
+def recognised(review, *roots):
+    return signed_result(review, signed_exams(review.identity.series_uid, roots))
 
 
 @pytest.fixture(scope="module")
@@ -53,22 +63,33 @@ def signed(_signed, tmp_path):
 
 def test_a_signed_exam_that_is_loaded_again_is_recognised_and_amended_in_its_folder(scan, signed):
     again = loaded(scan)
-    assert signed_result(again, [signed.parent / "absent", signed.parent]) == signed
+    assert recognised(again, signed.parent / "absent", signed.parent) == signed
     review = ReviewLogic.open_folder(again.scene, signed, again.volume)
     assert (review.update().signed.name, review.signed_in) == ("A Reader", signed)
     review.amend()
     review.decide("N1", state="rejected")
     review.export(signed)
-    assert signed_result(loaded(scan), [signed.parent]) == signed
+    assert recognised(loaded(scan), signed.parent) == signed
     assert review.sign_and_export(signed, "A Reader", reason="A vessel.").signed.version == 2
     assert len(signed_versions(signed)) == 1
 
 
+def test_a_read_that_is_being_amended_replaces_marks_that_nobody_has_touched(scan, signed):
+    first = loaded(scan)
+    review = ReviewLogic.open_folder(first.scene, signed, first.volume)
+    amending = review.amend().amending
+    review.export(signed)
+    searched = loaded(scan)
+    searched.show(drawn_analysis(scan, MASKS[:1]))
+    again = ReviewLogic.open_folder(searched.scene, signed, searched.volume)
+    assert again.update().amending == amending
+
+
 def test_neither_another_series_nor_an_unsigned_result_is_taken_for_signed(scan, signed, tmp_path):
     other = replace(scan, series=replace(scan.series, uid="1.2.3"))
-    assert signed_result(loaded(other), [signed.parent]) is None
+    assert recognised(loaded(other), signed.parent) is None
     export_review(tmp_path / "unread", scan, drawn_analysis(scan, []))
-    assert signed_result(loaded(scan), [tmp_path / "unread"]) is None
+    assert recognised(loaded(scan), tmp_path / "unread") is None
 
 
 def test_what_the_pacs_did_not_take_is_remembered_until_it_has_it(signed, tmp_path):
@@ -81,6 +102,15 @@ def test_what_the_pacs_did_not_take_is_remembered_until_it_has_it(signed, tmp_pa
         archive.answer = lambda _: 0
         after_a_restart.retry(pacs)
         assert (after_a_restart.unsent, len(archive.of("SR"))) == ([], 1)
+
+
+def test_a_note_that_a_crash_left_half_written_is_no_unsent_read(tmp_path):
+    outbox = Outbox(tmp_path / "notes")
+    outbox.add(tmp_path / "case")
+    (note,) = (tmp_path / "notes").iterdir()
+    with whole_file(note) as unfinished:
+        unfinished.touch()
+        assert outbox.unsent == [tmp_path / "case"]
 
 
 def test_a_deleted_result_leaves_the_outbox_and_an_unsigned_one_is_never_sent(scan, tmp_path):

@@ -24,8 +24,8 @@ class Outbox:
     def unsent(self) -> list[Path]:
         """The result folders, starting with the one that was tried longest ago."""
         tried = {}
-        for note in self._notes.glob(f"*{_ENDING}"):
-            with suppress(FileNotFoundError):  # Another thread has just sent it.
+        for note in self._notes.glob(f"[!.]*{_ENDING}"):  # A hidden one is not whole yet.
+            with suppress(FileNotFoundError, PermissionError):  # Another thread is sending it.
                 tried[Path(os.fsdecode(note.read_bytes()))] = note.stat().st_mtime_ns
         return sorted(tried, key=tried.__getitem__)
 

@@ -182,7 +182,8 @@ class ReviewLogic(Steps):
         if self.scan.series and not (findings.scan.series_uid or findings.signed):
             analysis = self.wait(self._new_reading(analysis).tools.with_source, analysis)
         # A signed read comes in whole, where there is no work of a reader's to keep.
-        if shown and not (findings.signed and not self.update().reviewed):
+        was_signed = findings.signed or findings.amending
+        if shown and not (was_signed and not self.update().reviewed):
             self._current().merge(analysis)
         else:
             self._reading = self._new_reading(analysis)

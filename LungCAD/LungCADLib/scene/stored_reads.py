@@ -12,15 +12,20 @@ from LungCADLib.review.reassessing import Reassessor
 from LungCADLib.scene.review import ReviewLogic
 
 
-def signed_result(review: ReviewLogic, roots: Sequence[Path]) -> Path | None:
-    """The folder in which this DICOM series was signed, also if that read is being amended."""
-    if not (series_uid := review.identity.series_uid):
-        return None
-    exams = [
+def signed_exams(series_uid: str, roots: Sequence[Path]) -> list[StoredExam]:
+    """The results in which a DICOM series was signed, also those that are being amended.
+
+    Like `earlier_results`, this is slow on a large folder and touches no node: use a thread.
+    """
+    return [
         exam
-        for exam in review.wait(_exams_under, roots)
+        for exam in _exams_under(roots)
         if exam.scan.series_uid == series_uid and (exam.signed or signed_versions(exam.folder))
     ]
+
+
+def signed_result(review: ReviewLogic, exams: Sequence[StoredExam]) -> Path | None:
+    """The folder of the one among `signed_exams` that has this very CT's latest version."""
     # A cropped or filtered copy of a series keeps its UID.
     same = [exam for exam in exams if exam.scan.signature == scan_facts(review.scan).signature]
     latest = max(same, key=lambda exam: len(signed_versions(exam.folder)), default=None)

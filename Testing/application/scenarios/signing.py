@@ -121,6 +121,7 @@ def prior_from_the_database(panel, database, patients):
     hands.load_series(database, patients / "scans" / "today")
     hands.find_nodules(panel)
     open_tab(ui, "prior")
+    hands.until(lambda: ui.compareButton.enabled)
     offered = [ui.priorSelector.itemText(at) for at in range(ui.priorSelector.count)]
     assert ui.priorSelector.currentText.startswith("2023-03-05"), offered
     assert sum("images" in title for title in offered) == 1
