@@ -31,7 +31,7 @@ class Placing:
 
     def refresh(self) -> None:
         session, ui = self._session, self._session.ui
-        has_lost_its_finding = ui.partButton.checked and session.other is None
+        has_lost_its_finding = ui.partButton.checked and not ui.partButton.visible
         if has_lost_its_finding or not (session.review and session.is_on(ui.nodulesTab)):
             self.stop()
 

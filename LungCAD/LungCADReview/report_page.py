@@ -13,7 +13,7 @@ from LungCADLib.findings.types import Findings
 from LungCADLib.reports.dicom_files import stored_objects
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.folder import REPORT_FILE
-from LungCADLib.review.listing import left_to_do
+from LungCADLib.review.listing import is_undecided, left_to_do
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.fields import Fields
 from LungCADReview.sending import Sending
@@ -43,7 +43,7 @@ class ReportPage:
         if not (session.state.export_folder or ui.exportFolderEdit.isAncestorOf(_focus())):
             session.state.export_folder = session.site["export_folder"]
         self._comment.show({"comment": findings.comment if findings else ""}, {"comment": ""})
-        lines = [report_text(findings)] if findings else []
+        lines = [_text_or_problem(findings)] if findings else []
         if findings and findings.assumptions:
             lines += ["", "Provisional, because:", *_bullets(findings.assumptions)]
         ui.reportText.plainText = "\n".join([*lines, *_bullets(findings.notes if findings else ())])
@@ -105,6 +105,11 @@ class ReportPage:
         session, site, findings = self._session, self._session.site, review.update()
         if left := left_to_do(findings):
             raise InputError(f"The read can't be signed yet. {left}")
+        # A script's signature takes a measured grade as it is. A reader sees each one first.
+        if waiting := next(filter(is_undecided, session.rows), None):
+            session.ui.tabs.setCurrentWidget(session.ui.nodulesTab)
+            session.select(waiting.id)
+            raise InputError("The read can't be signed yet. Accept or reject the selected row.")
         if review.other_segments:
             names = ", ".join(review.other_segments.values())
             raise InputError(f"On the Outline tab, add {names} as a nodule, or remove it.")
@@ -164,6 +169,13 @@ def asking_to_replace(export: Callable[..., Findings]) -> Findings:
         if not confirm(f"{error.cause}.", "Replace it"):
             raise
         return export(overwrite=True)
+
+
+def _text_or_problem(findings: Findings) -> str:
+    try:
+        return report_text(findings)
+    except InputError as error:  # The site's template has a mistake.
+        return str(error)
 
 
 def _bullets(lines: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,8 @@
 """Sending signed reads to the PACS. What it does not take stays in view, and is tried again."""
 
+from collections.abc import Iterator
 from concurrent import futures
+from contextlib import contextmanager
 from pathlib import Path
 
 import qt
@@ -24,6 +26,7 @@ class Sending:
         self.outbox = Outbox(Path(slicer.app.userSettings().fileName()).parent / "LungCAD-unsent")
         # Most of its time goes into waiting for the PACS.
         self._background: Background[None] = Background(ui.unsentRow, 0.2, self._retried)
+        self._refusal = ""
         self._timer = qt.QTimer(ui.unsentRow)
         self._timer.interval = _RETRY_MILLISECONDS
         self._timer.timeout.connect(self._retry)
@@ -38,7 +41,17 @@ class Sending:
 
     def send(self, folder: Path) -> str:
         """Send now, within a step, and say what was stored."""
-        return wait(self.outbox.send, folder, self._pacs())
+        with self._noting_a_refusal():
+            return wait(self.outbox.send, folder, self._pacs())
+
+    @contextmanager
+    def _noting_a_refusal(self) -> Iterator[None]:
+        """Remember the error that the panel will show, to take it away once a retry succeeds."""
+        try:
+            yield
+        except InputError as error:
+            self._refusal = explain(error, as_words)[1]
+            raise
 
     def _pacs(self) -> Destination:
         site = self._session.site
@@ -47,7 +60,11 @@ class Sending:
         return archive.destination(site["pacs"], site["pacs_title"], site["own_title"])
 
     def _retry_now(self) -> None:
-        self._session.status.attempt("Sending", lambda: wait(self.outbox.retry, self._pacs()))
+        def retry() -> None:
+            with self._noting_a_refusal():
+                wait(self.outbox.retry, self._pacs())
+
+        self._session.status.attempt("Sending", retry)
         self._session.refresh()
 
     def _retry(self) -> None:
@@ -60,4 +77,6 @@ class Sending:
     def _retried(self, work: futures.Future[None]) -> None:
         error = work.exception()
         self._session.ui.unsentLabel.toolTip = explain(error, as_words)[1] if error else ""
+        if not error and self._session.status.text == self._refusal:
+            self._session.status.show("")
         self._session.refresh()

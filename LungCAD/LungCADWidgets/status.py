@@ -1,5 +1,6 @@
 """Running a user's step, and telling how it went. Messages can name files, so none is logged."""
 
+import logging
 from collections.abc import Callable
 from concurrent import futures
 from typing import Any, ParamSpec, TypeVar
@@ -15,6 +16,9 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _FRAME_SECONDS = 0.05
 
+# Slicer's log takes even debug messages, and these name result folders and quote the PACS.
+logging.getLogger("filelock").propagate = logging.getLogger("pynetdicom").propagate = False
+
 
 def wait(
     work: Callable[_Arguments, _Result], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
@@ -28,13 +32,14 @@ def wait(
 
 
 def confirm(question: str, action: str, is_warning: bool = True) -> bool:
-    """Ask whether to do `action`. Cancel is the default answer."""
+    """Ask whether to do `action`. Enter does it, but cancels if the question is a warning."""
     box = qt.QMessageBox(slicer.util.mainWindow())
     box.windowTitle = "LungCAD"
     box.icon = qt.QMessageBox.Warning if is_warning else qt.QMessageBox.Question
     box.textFormat, box.text = qt.Qt.PlainText, question
-    box.addButton(action, qt.QMessageBox.AcceptRole)
-    box.setDefaultButton(box.addButton(qt.QMessageBox.Cancel))
+    agree = box.addButton(action, qt.QMessageBox.AcceptRole)
+    cancel = box.addButton(qt.QMessageBox.Cancel)
+    box.setDefaultButton(cancel if is_warning else agree)
     slicer.app.setOverrideCursor(qt.Qt.ArrowCursor)
     box.exec_()
     slicer.app.restoreOverrideCursor()

@@ -309,7 +309,11 @@ def doubtful_marks_are_seen_before_one_key_rejects_them(_folder, patients):
 
 def a_grade_can_be_overruled(_folder, patients):
     panel = open_case(Path(patients))
-    panel.session.select("emphysema")
+    accept_all(panel)
+    panel.session.do("", lambda review: review.decide("emphysema", grade="mild", state="proposed"))
+    press("S")
+    assert "can't be signed yet" in panel.status.text
+    assert panel.state.selected == "emphysema"
     choose(panel.ui.other_grade, "Severe")
     assert "Emphysema: severe" in cells(panel.ui.noduleTable, "Type")
     press("X")

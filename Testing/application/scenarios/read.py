@@ -1,5 +1,6 @@
 """A whole read of the DICOM series of LIDC-IDRI-0003."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -215,10 +216,10 @@ def export(panel, folder):
     assert str(written) in panel.status.text
     assert read_findings(written).nodules == panel.session.findings.nodules
     segments = pydicom.dcmread(written / "seg.dcm").SegmentSequence
-    assert len(segments) == len(panel.session.findings.nodules)
+    assert len(segments) == sum(not nodule.doubtful for nodule in panel.session.findings.nodules)
     assert pydicom.dcmread(written / "sr.dcm").Modality == "SR"
     (rejected,) = panel.session.findings.rejected
-    assert f"{rejected.id}:" not in ui.reportText.plainText
+    assert not re.search(rf"\b{rejected.id}\b", ui.reportText.plainText)
     assert ui.openReportButton.enabled
     look("report")
 
