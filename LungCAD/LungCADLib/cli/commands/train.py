@@ -34,7 +34,10 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         help="don't learn from the scans' own nodules, and keep them all for scoring",
     )
     detector.add_argument(
-        "--no-forest", dest="forest", action="store_false", help="leave out the paper's forest"
+        "--no-forest",
+        dest="forest",
+        action="store_false",
+        help="don't also train the random forest that --classifier forest uses",
     )
     detector.add_argument(
         "--variants", type=_count, help="simulated copies of each scan for the forest (default 4)"
@@ -43,7 +46,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--chest-work",
         type=Path,
         metavar="DIR",
-        help="the --work of a chest network on the same scans, to score each fold with its own",
+        help="the --work folder of `train chest` on the same scans. Each fold is then scored with "
+        "a chest network that did not learn from that fold",
     )
     detector.add_argument(
         "--folds-from",
@@ -62,9 +66,17 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     )
     traits = _add_model(models, "traits", "the model that rates density, calcium and spiculation")
     traits.add_argument(
-        "--scans", type=Path, metavar="DIR", help="leave out the patients named as its entries"
+        "--scans",
+        type=Path,
+        metavar="DIR",
+        help="don't learn from the patients whose names are those of files or folders in DIR",
     )
-    traits.add_argument("--outliner", type=Path, metavar="DIR", help="default: the shipped one")
+    traits.add_argument(
+        "--outliner",
+        type=Path,
+        metavar="DIR",
+        help="the outliner whose outlines it learns from (default: the shipped one)",
+    )
     for learner in (detector, outliner, traits):
         learner.add_argument(
             "--nodules",
@@ -74,7 +86,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
             help="a cohort table of outlined nodules, with a patient column",
         )
     for folded in (detector, chest):
-        folded.add_argument("--folds", type=_count, help="default 3")
+        folded.add_argument(
+            "--folds", type=_count, help="the number of folds of the cross-validation (default 3)"
+        )
         folded.add_argument(
             "--first-fold-only", action="store_true", help="train and score only the first fold"
         )
@@ -85,13 +99,13 @@ def _add_model(
     models: argparse._SubParsersAction, name: str, job: str, adapts: bool = False
 ) -> argparse.ArgumentParser:
     """A model that `adapts` needs few of its options for that, so `run` asks for the others."""
-    parser = models.add_parser(name, help=job)
+    parser = models.add_parser(name, help=job, description=f"Train {job}.")
     for option, is_required, text in (
         ("--work", not adapts, "a folder for checkpoints, from which a rerun goes on"),
         ("--out", True, "the model folder to write"),
     ):
         parser.add_argument(option, type=Path, required=is_required, metavar="DIR", help=text)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="the seed of every random draw")
     parser.add_argument("--credit", default="", help="whose data it is, for the model's card")
     return parser
 
