@@ -1,6 +1,7 @@
 site_name: LungCAD
 site_description: Find, outline, measure and rate lung nodules on chest CT
 strict: true
+use_directory_urls: false  # So that the links also work when the pages are opened from a disk.
 
 # A page must open inside a hospital's network, so it loads nothing from another host. That rules
 # out the theme's web fonts, and `repo_url`, for which the theme asks GitHub for the star count.
