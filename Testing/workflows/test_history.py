@@ -291,6 +291,13 @@ def test_a_result_with_emptied_files_is_made_again(grown, names):
     assert "report.txt was changed" in grown.row("2022")["message"]
 
 
+def test_a_signed_report_survives_the_loss_of_its_findings(grown):
+    folder = grown.sign(2022).save(grown.folder(2022))
+    (folder / "findings.json").write_bytes(b"")
+    assert folder in grown.run().written
+    assert len(signed_versions(folder)) == 1
+
+
 def test_scans_are_added_one_by_one_in_any_order(clinic):
     with open_batch(Request(scan=clinic.inbox, out=clinic.out), Options(1)) as batch:
         later = batch.add(clinic.visit(2023), name="study 2")

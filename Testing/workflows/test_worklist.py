@@ -37,6 +37,11 @@ def test_a_case_is_done_only_once_the_lungs_were_read_too(results):
     ]
 
 
+def test_known_cases_are_not_read_again(results):
+    *known, last = read_worklist(results)
+    assert read_worklist(results, [case.folder for case in known]) == [last]
+
+
 def test_the_next_case_is_one_that_waits(results):
     done, started, _, unread = cases = read_worklist(results)
     assert next_case(cases, None) == started

@@ -21,14 +21,16 @@ def signed_versions(folder: Path) -> list[Path]:
 def keep_signed_versions(old: Path, new: Path) -> None:
     """Give `new`, which is about to replace `old`, all that was ever signed there."""
     before, versions = stored_fields(old), signed_versions(old)
-    if not (before.get("signed") or versions):
+    # If its findings are damaged, a PDF is the sign that a result was signed.
+    signature = before.get("signed") if before else (old / "report.pdf").exists()
+    if not (signature or versions):
         return
     after = stored_fields(new)
     if before and before["scan"]["signature"] != after["scan"]["signature"]:
         raise InputError(f"{old} holds a signed report of another scan; choose a new folder")
     for version in versions:
         shutil.copy2(version, new)
-    if before.get("signed") not in (None, after["signed"]):
+    if signature and signature != after["signed"]:
         left_out = _NOT_KEPT | {version.name for version in versions}
         path = new / f"signed-{len(signed_versions(new)) + 1}.zip"
         with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

@@ -98,39 +98,51 @@ class Plan:
         return tasks
 
     def _step(self, item: Item) -> Task | Outcome:
-        request, exam = self._request_for(item), self._memory.exam(item.folder)
-        if item.problem and not (exam and exam.signed):
-            return Outcome("failed", item.problem)
-        earlier = self._memory.history.before(item.facts)[:_MOST_EXAMS] if self._priors else []
-        receipt, wanted = read_receipt(request.out), self._receipt_for(item, request, earlier)
-        is_departed, is_gone = item.folder in self.departed, False
-        if item.file_keys and not (is_departed or item.problem):
-            self._list_files(item, request.scan)
-
+        exam, task = self._memory.exam(item.folder), self._task_for(item)
+        receipt, wanted = read_receipt(task.request.out), task.receipt
+        if item.folder in self.departed:
+            return self._revisit(item, exam, receipt, task) if exam and receipt else Outcome("kept")
+        if item.problem:
+            return Outcome("kept" if exam and exam.signed else "failed", item.problem)
+        if item.file_keys:
+            self._list_files(item, task.request.scan)
         if exam and (receipt or exam.signed):
-            has_news = not receipt or receipt.history != wanted.history or receipt.try_again
-            missed = _missed_exam(exam, earlier) if has_news else ""
-            if is_departed:
-                is_gone = has_news and not self._is_at_hand(item)
-                if is_gone:  # Its DICOM objects will be lost, so an upgrade alone is no reason.
-                    visits = receipt and receipt.visits
-                    has_news = bool(missed) if visits is None else visits != wanted.visits
-                    wanted = wanted.model_copy(update={"stamp": ""})  # Should the scan return.
-                if exam.reviewed or not has_news:
-                    return Outcome("kept", missed if exam.reviewed else "")
-            elif kept := self._kept(exam, has_news or not receipt or receipt.stamp != wanted.stamp):
-                return Outcome("kept", " ".join(filter(None, (kept.message, missed, item.problem))))
-        elif is_departed:
-            return Outcome("kept")
-        elif _is_foreign(request.out) and not request.overwrite:
+            has_news = not receipt or receipt.lacks_history_of(wanted)
+            is_outdated = has_news or not receipt or receipt.stamp != wanted.stamp
+            if kept := self._kept(exam, is_outdated):
+                missed = _missed_exam(exam, task.known.exams) if has_news else ""
+                return Outcome("kept", f"{kept.message} {missed}".strip())
+        elif _is_foreign(task.request.out) and not task.request.overwrite:
             message = f"{item.folder} was not written by a batch; move it, or give --overwrite"
             return Outcome("failed", message)
+        return task
 
+    def _revisit(
+        self, item: Item, exam: StoredExam, receipt: Receipt, task: Task
+    ) -> Task | Outcome:
+        """The step for a result whose scan is not in this input."""
+        if not receipt.lacks_history_of(task.receipt):
+            return Outcome("kept")
+        missed = _missed_exam(exam, task.known.exams)
+        if exam.reviewed or changed_files(exam.folder):
+            return Outcome("kept", missed)
+        if self._is_at_hand(item):
+            return task
+        # It will lose its DICOM objects, so a prior that was only made again is no reason.
+        visits = set(task.receipt.visits or ())
+        if not (missed if receipt.visits is None else visits - set(receipt.visits)):
+            return Outcome("kept")
+        # Without a stamp, it is made whole again if its scan returns.
+        return replace(task, receipt=task.receipt.model_copy(update={"stamp": ""}), is_gone=True)
+
+    def _task_for(self, item: Item) -> Task:
+        request, exam = self._request_for(item), self._memory.exam(item.folder)
+        earlier = self._memory.history.before(item.facts)[:_MOST_EXAMS] if self._priors else []
+        wanted = self._receipt_for(item, request, earlier)
         if own := self._kept_prior(exam, item):
             earlier = best_first([*earlier, own], item.facts)
-            wanted = wanted.model_copy(update={"prior": receipt.prior if receipt else ""})
         known = Known(earlier, item.known_facts)
-        return Task(request, known, wanted, self._versions if self._on_cluster else None, is_gone)
+        return Task(request, known, wanted, self._versions if self._on_cluster else None)
 
     def _kept(self, exam: StoredExam, is_outdated: bool) -> Outcome | None:
         """The outcome of a result that stands. A signed one always does."""
@@ -184,7 +196,7 @@ class Plan:
             files=item.stamp,
             file_count=len(files_of(item.file_keys, self._ledger)),
             history=digest(*map(_state_of, earlier)) if earlier else "",
-            visits=digest(sorted({(e.scan.study_date, e.content * e.reviewed) for e in earlier})),
+            visits=tuple(digest(e.scan.study_date, e.content * e.reviewed)[:8] for e in earlier),
         )
 
     def _is_at_hand(self, item: Item) -> bool:
@@ -212,7 +224,7 @@ def _state_of(exam: StoredExam) -> list[object]:
 
 def _missed_exam(exam: StoredExam, earlier: Sequence[StoredExam]) -> str:
     """A note if a result that stands was made without the patient's latest earlier exam."""
-    latest = earlier[0].scan.study_date if earlier else None
+    latest = next((one.scan.study_date for one in earlier if not one.is_kept_prior), None)
     used = exam.prior and exam.prior.study_date
     if not latest or (exam.prior and (used or latest) >= latest):
         return ""

@@ -21,8 +21,8 @@ class Receipt(BaseModel):
     """What a result was made from. It is renamed into place with the result, so it cannot lie.
 
     `files` is a digest of the scan's files, `stamp` one of those with the settings and the models,
-    and `history` one of the earlier exams that there were to choose from. `visits` covers only
-    their dates and their reviews. `prior` is the folder of the one that was chosen. With
+    and `history` one of the earlier exams that there were to choose from. `visits` has one for
+    each exam's date and review. `prior` is the folder of the one that was chosen. With
     `try_again`, the comparison failed for a reason that may pass.
     """
 
@@ -31,9 +31,13 @@ class Receipt(BaseModel):
     files: str = ""
     file_count: int | None = None
     history: str = ""
-    visits: str | None = None
+    visits: tuple[str, ...] | None = None
     prior: str = ""
     try_again: bool = False
+
+    def lacks_history_of(self, wanted: "Receipt") -> bool:
+        """Whether the result was made without the earlier exams as they are now."""
+        return self.try_again or self.history != wanted.history
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,8 @@ class Task:
             raise InputError("It could not be compared with its prior again")
         prior = findings.prior and findings.prior.scan
         used = (e.folder.name for e in self.known.exams if e.scan == prior and not e.is_kept_prior)
-        name = next(used, self.receipt.prior) if prior else ""
+        replaced = read_receipt(self.request.out)
+        name = next(used, replaced.prior if replaced else "") if prior else ""
         text = self.receipt.model_copy(update={"prior": name}).model_dump_json(indent=2) + "\n"
         (folder / RECEIPT_FILE).write_text(text, encoding="utf-8")
 

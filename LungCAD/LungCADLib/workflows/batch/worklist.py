@@ -1,7 +1,7 @@
 """A folder of results as cases to read. A case's state is what its own folder holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,19 +63,21 @@ def load_case(folder: Path, with_ct: bool = True) -> LoadedCase:
     return LoadedCase(folder, was, analysis, scan, source)
 
 
-def read_worklist(root: Path) -> list[Case]:
+def read_worklist(root: Path, known: Collection[Path] = ()) -> list[Case]:
     """Every result under `root`, by name. A batch's have their scans' names.
 
     A scan that the batch failed on is listed too, so that it does not go unread unnoticed.
+    Folders that are `known` are left out.
     """
     cases, summary = [], _batch_summary(root)
     names = {".": root.name} | {row.get("folder"): row.get("scan") for row in summary}
-    for folder in result_folders(root):
+    folders, known = set(result_folders(root)), set(known)
+    for folder in folders - known:
         name = folder.relative_to(root).as_posix()
         cases.append(read_case(folder, names.get(name, name)))
-    if not cases and not (root / BATCH_FOLDER).is_dir():
+    if not folders and not (root / BATCH_FOLDER).is_dir():
         raise InputError(f"{root} holds no result of LungCAD: there is no {FINDINGS_FILE} under it")
-    found = {case.folder for case in cases}
+    found = folders | known
     for row in summary:
         folder = root / (row.get("folder") or row.get("scan"))
         if row.get("status") == "failed" and folder not in found:
