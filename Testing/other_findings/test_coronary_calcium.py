@@ -135,6 +135,13 @@ def test_a_click_adds_what_the_search_left_out():
     assert found.clicked(images.scan.volume, mask, NOT_CORONARY["valve"])[0].agatston == 288
 
 
+def test_a_click_on_bone_is_refused():
+    volume = chest().scan.volume
+    volume.voxels[:, -30:, :30] = 300
+    with pytest.raises(InputError, match="too large for a plaque"):
+        CoronaryCalcium(agatston=0).clicked(volume, None, (-65, 75, 0))
+
+
 @pytest.mark.parametrize("point", [RIGHT_ARTERY, (0, 0, 500)])
 def test_a_click_on_no_calcium_is_refused(point):
     images = chest([(LEFT_ARTERY, 450)])

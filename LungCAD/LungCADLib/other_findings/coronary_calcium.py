@@ -48,6 +48,8 @@ _MIN_FAT_SHARE, _MAX_BY_AIR_SHARE = 0.1, 0.25
 _MIN_PEAK_HU, _MIN_RISE_HU, _SURE_HU = 150, 100, 600
 # A click may miss a plaque by the first distance, and adds nothing beyond the second.
 _CLICK_MM, _ADDED_MM = 3.0, 20.0
+# An artery that is calcified all along that reach holds less than this.
+_MAX_ADDED_MM3 = 2000
 _CORNERS_TOUCH = np.ones((3, 3, 3), dtype=bool)
 
 
@@ -188,17 +190,16 @@ def _coronary_bed(organs: Mapping[str, Mask], hu: Volume) -> Mask:
     nearness = smooth(Volume(heart | ascending, grid), _GROOVE_MM).voxels
     # The right artery's groove is the widest.
     outline = nearness > np.where((x < middle_x) & (y < middle_y), 0.08, 0.15)
-    # The network's aorta can spill into the fat in which both arteries start.
-    lumen = erode(aorta & (resample(hu, grid, "area").voxels > 0))
 
     def within(organ: np.ndarray, reach_mm: float) -> np.ndarray:
         return dilate(organ, round(reach_mm / grid.spacing_mm[0]))
 
-    elsewhere = (
-        (within(aorta, 4) & within(lumen, 12))
-        | within(aorta & ~ascending, 12)
-        | within(airways, _BY_AIRWAYS_MM)
-    )
+    # The network's aorta can spill into the fat in which both arteries start. Its wall has
+    # blood on one side, and so at most half its surroundings are fat.
+    is_fat = resample(hu, grid, "area").voxels < _FAT_HU
+    in_fat = smooth(Volume(is_fat, grid), _RING_MM).voxels > 0.6
+    elsewhere = within(aorta, 4) & within(erode(aorta & ~is_fat), 12) & ~in_fat
+    elsewhere |= within(aorta & ~ascending, 12) | within(airways, _BY_AIRWAYS_MM)
     elsewhere |= within(bone, 4) | (y < front_y)  # In front lies the ribs' cartilage.
     elsewhere |= z > np.percentile(z[heart], 98)  # The pulmonary trunk.
     # No artery runs behind the atria, where the right hilum and the oesophagus lie.
@@ -315,6 +316,8 @@ def _plaque_at(
         if counted is not None:
             dense &= ~resample_mask(counted, hu.grid).voxels
         lesion = _piece_near(Mask(dense, hu.grid), point_lps_mm)
+        if lesion and lesion.volume_mm3 > _MAX_ADDED_MM3:
+            raise InputError("That is too large for a plaque in an artery. Is it bone?")
         if lesion and (plaque := _scored(hu, lesion)).agatston:
             return plaque, lesion.trimmed()
     raise InputError(
