@@ -23,6 +23,7 @@ from LungCADWidgets.status import wait
 
 _SAVE_MILLISECONDS = 1500
 _LOOK_MILLISECONDS = 30_000
+_UNREADABLE = ("damaged", "failed")
 
 
 class ReadAhead:
@@ -117,6 +118,10 @@ class CasesPage:
         state = self._session.state
         return worklist.by_urgency(self._cases) if state and state.urgent_first else self._cases
 
+    @property
+    def _readable(self) -> set[Path]:
+        return {case.folder for case in self._cases if case.state not in _UNREADABLE}
+
     def _note_changes(self, review: ReviewLogic, folder: Path) -> bool:
         """Follow the open case's folder, plan a save if one is due, and say if none is needed."""
         findings = review.results and review.results.findings
@@ -156,16 +161,18 @@ class CasesPage:
         """Read the folder again, since a listener or a batch may still be adding to it."""
         if self._root:
             if self._session.is_on() and not self._arrivals.is_running:
-                self._arrivals.start(worklist.read_worklist, self._root)
+                self._arrivals.start(worklist.read_worklist, self._root, self._readable)
             self._look_timer.start()
 
     def _add_arrivals(self, work: futures.Future[list[Case]]) -> None:
-        """Add the new cases at the end, so that no row moves under the reader."""
+        """Add new cases at the end, so that no row moves. One that had failed keeps its row."""
         if (root := self._root) and work.exception() is None:
-            known = {case.folder for case in self._cases}
-            found = (case for case in work.result() if case.folder.is_relative_to(root))
-            if new := [case for case in found if case.folder not in known]:
-                self._cases += new
+            cases, readable = {case.folder: case for case in self._cases}, self._readable
+            for case in work.result():
+                if case.folder.is_relative_to(root) and case.folder not in readable:
+                    cases[case.folder] = case
+            if list(cases.values()) != self._cases:
+                self._cases = list(cases.values())
                 self._session.refresh()
 
     def _read_ahead(self) -> None:
@@ -180,7 +187,7 @@ class CasesPage:
         if case := worklist.next_case(self._in_order, self._folder):
             self._open(case)
         elif self._save_now():
-            lost = sum(case.state in ("damaged", "failed") for case in self._cases)
+            lost = sum(case.state in _UNREADABLE for case in self._cases)
             unread = f" {lost} can't be opened; the Cases tab lists them." if lost else ""
             self._session.status.show(f"No other case is waiting.{unread}")
 
