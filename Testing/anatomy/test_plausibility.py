@@ -18,7 +18,6 @@ ORGANS = {
     "heart": ball((25, -40, -45), 50, GRID),
     "aorta": ball((15, 5, 0), 30, GRID),
     "airways": ball((0, 0, 90), 18, GRID),
-    "abdomen": ball((-10, -20, -130), 70, GRID),
     "bone": ball((0, 30, 0), 60, GRID),
 }
 
@@ -48,9 +47,9 @@ def by_side(lungs):
     }
 
 
-def warnings_under(chest, *scales, organs=ORGANS):
+def warnings_under(chest, *scales):
     volume, lungs = (with_header(image, np.diag(scales)) for image in chest)
-    moved = {name: with_header(organ, np.diag(scales)) for name, organ in organs.items()}
+    moved = {name: with_header(organ, np.diag(scales)) for name, organ in ORGANS.items()}
     return " ".join(geometry_warnings(volume, by_side(lungs), moved))
 
 
@@ -75,15 +74,9 @@ def test_a_header_that_contradicts_the_chest_is_named(chest, scales, expected):
     assert expected in warnings_under(chest, *scales)
 
 
-def test_liver_that_is_taken_for_lung_does_not_turn_the_chest_upside_down(chest):
-    volume, lungs = chest
-    narrowing_downward = with_header(lungs, np.diag([1, 1, -1]))
-    assert geometry_warnings(volume, by_side(narrowing_downward), ORGANS) == []
-
-
-def test_shoulders_that_are_taken_for_the_abdomen_do_not_either(chest):
-    organs = ORGANS | {"abdomen": ball((0, 0, 130), 45, GRID)}
-    assert warnings_under(chest, 1, 1, 1, organs=organs) == ""
+def test_lungs_that_narrow_downward_are_not_upside_down_below_a_trachea(chest):
+    volume, lungs = (with_header(image, np.diag([1, 1, -1])) for image in chest)
+    assert geometry_warnings(volume, by_side(lungs), ORGANS) == []
 
 
 def test_a_spacing_that_was_surely_lost_is_refused(chest):
@@ -93,7 +86,7 @@ def test_a_spacing_that_was_surely_lost_is_refused(chest):
         geometry_warnings(Volume(np.zeros(grid.shape, np.int16), grid), by_side(lungs))
 
 
-@pytest.mark.parametrize("levels", [(0, 0.35), (0.3, 0.6), (0.65, 1)])
+@pytest.mark.parametrize("levels", [(0, 0.2), (0, 0.35), (0.3, 0.6), (0.65, 1)])
 def test_a_part_of_the_chest_is_no_fault(chest, levels):
     volume, lungs = (
         image.cropped(
@@ -104,7 +97,7 @@ def test_a_part_of_the_chest_is_no_fault(chest, levels):
         )
         for image in chest
     )
-    assert geometry_warnings(volume, by_side(lungs)) == []
+    assert geometry_warnings(volume, by_side(lungs), {"heart": ORGANS["heart"]}) == []
 
 
 def test_lungs_that_a_narrow_field_cuts_are_not_out_of_proportion(chest):

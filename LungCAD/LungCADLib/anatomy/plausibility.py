@@ -1,7 +1,7 @@
 """Checking an image's header against the chest that it shows.
 
 A header that lost its spacing or direction still reads without a fault. But a chest has a known
-size, its spine at the back, its abdomen below and its heart on the left.
+size, its spine at the back, its trachea above and its heart on the left.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from LungCADLib.findings.measures import Side
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import overlay
 from LungCADLib.geometry.resampling import resample
-from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume
 from LungCADLib.imaging.lost_geometry import has_default_spacing, has_scanner_matrix
 
 _STEP_MM = 4.0
@@ -25,8 +25,9 @@ _RIGHT_SHARE = (0.36, 0.7)
 _CORTEX_HU, _MARROW_HU = 300, 150
 _LEAST_SPINE_MM2 = 200
 _HEART_ON_RIGHT_MM = 5.0
+_CLEAR_OF_TOP_MM = 12.0
 # Less of an organ than this is a scrap, or the network's mistake.
-_LEAST_ORGAN_MM3 = {"abdomen": 2e5, "airways": 1e4, "heart": 2e5, "aorta": 5e4, "bone": 2e5}
+_LEAST_ORGAN_MM3 = {"airways": 1e4, "heart": 2e5, "aorta": 5e4, "bone": 2e5}
 
 _REMEDY = "Check the image against the original series."
 
@@ -115,11 +116,12 @@ def _odd_direction(
         for name, least_mm3 in _LEAST_ORGAN_MM3.items()
         if name in organs and organs[name].volume_mm3 >= least_mm3
     }
-    above = {name for name, offset_mm in offsets_mm.items() if offset_mm[2] > 0}
-    if "abdomen" in above and "airways" not in above:
+    # The network labels an abdomen below any chest, but finds a trachea only above a true one.
+    has_trachea = "airways" in offsets_mm and offsets_mm["airways"][2] > 0
+    if organs and not has_trachea and _has_base_on_top(volume, chest):
         return (
-            "The chest is upside down, with the abdomen above the lungs: the slices' order seems "
-            "reversed, so upper and lower lobes may be swapped."
+            "The lungs are upside down: the slices' order seems reversed, so upper and lower "
+            "lobes may be swapped."
         )
     if whole and offsets_mm.keys() >= {"heart", "aorta", "bone"}:
         to_left_mm = (offsets_mm["heart"] + offsets_mm["aorta"]) / 2 - offsets_mm["bone"]
@@ -129,6 +131,17 @@ def _odd_direction(
                 "shifted mediastinum, the image is mirrored, and left and right are swapped."
             )
     return None
+
+
+def _has_base_on_top(volume: Volume, chest: Mask) -> bool:
+    """Whether the aerated lungs end below the scan's top, and are wider there than further down."""
+    air = chest.voxels & (resample(volume, chest.grid, "linear").voxels < AERATED_HU)
+    lungs = Mask(air, chest.grid).cropped(_bulk(air))
+    scan_top_mm, top_mm = (image.grid.corners_lps_mm()[:, 2].max() for image in (volume, lungs))
+    eighth = len(lungs.voxels) // 8
+    ends = (lungs.voxels[at].any(axis=0) for at in (eighth, -1 - eighth))
+    lower, upper = (np.ptp(np.flatnonzero(end)) if end.any() else 0 for end in ends)
+    return bool(scan_top_mm - top_mm > _CLEAR_OF_TOP_MM and upper > 1.1 * lower > 0)
 
 
 def _has_spine_behind(volume: Volume, chest: Grid) -> bool:
