@@ -1,6 +1,6 @@
 """How far emphysema depends on the kernel, and how exactly a bulla is measured.
 
-python Testing/benchmarks/emphysema_figures.py DATA
+python Testing/benchmarks/emphysema_figures.py DATA [CHEST_MODEL]
 """
 
 import sys
@@ -89,8 +89,8 @@ def emphysema_mm3(images):
     return mask.volume_mm3 if mask else 0
 
 
-def main(data):
-    model = Model("chest")
+def main(data, model_folder=None):
+    model = Model("chest", model_folder)
     for name in REAL_KERNELS:
         print(f"{name}: {describe(images_of(read_scan(data / name), model))}")
     for name in SIMULATED_ON:
@@ -105,4 +105,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))
