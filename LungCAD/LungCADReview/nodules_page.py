@@ -77,7 +77,6 @@ class NodulesPage:
         ui.correctionsBox.title = f"Correct {nodule.name if nodule else 'a nodule'}"
         other = session.other
         ui.otherRow.visible = bool(other and other.is_graded)
-        ui.partButton.visible = bool(other and type(other).clicked is not OtherFinding.clicked)
         self._grade.show({"grade": other.decision.grade if other else None})
         ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
         ui.confirmButton.enabled = bool(nodule)  # With no proposal, its key only accepts.

@@ -1,4 +1,4 @@
-"""Taking one click in a slice view, to add a nodule or a part of another finding."""
+"""Adding a nodule by a click in a slice view."""
 
 from functools import partial
 from typing import Any
@@ -17,22 +17,18 @@ _PRIORITY = 10.0
 
 
 class Placing:
-    """While a button is down, the next click in a view of this CT is taken, wherever it is."""
+    """While the button is down, the next click in a view of this CT is taken, wherever it is."""
 
     def __init__(self, session: Session) -> None:
-        self._session, ui = session, session.ui
-        self._buttons = ui.addButton, ui.partButton
+        self._session, self._button = session, session.ui.addButton
         self._watched: dict[Any, int] = {}
         self._click: tuple[list[float], list[float] | None] | None = None
-        self._timer = delayed(ui.addButton, 0, self._finish)  # Not within the view's own event.
+        self._timer = delayed(self._button, 0, self._finish)  # Not within the view's own event.
         self._escape = shortcut("Esc", self.stop)
-        for button in self._buttons:
-            button.connect("toggled(bool)", partial(self._toggled, button))
+        self._button.toggled.connect(lambda on: self._start() if on else self.stop())
 
     def refresh(self) -> None:
-        session, ui = self._session, self._session.ui
-        has_lost_its_finding = ui.partButton.checked and not ui.partButton.visible
-        if has_lost_its_finding or not (session.review and session.is_on(ui.nodulesTab)):
+        if not (self._session.review and self._session.is_on(self._session.ui.nodulesTab)):
             self.stop()
 
     def stop(self) -> None:
@@ -41,16 +37,8 @@ class Placing:
             widget.sliceView().interactor().RemoveObserver(tag)
             widget.sliceView().unsetViewCursor()
         self._watched, self._click, self._escape.enabled = {}, None, False
-        for button in self._buttons:
-            with quietly(button):
-                button.checked = False
-
-    def _toggled(self, button: Any, is_down: bool) -> None:
-        self.stop()  # This also lets the other button up.
-        if is_down:
-            with quietly(button):
-                button.checked = True
-            self._start()
+        with quietly(self._button):
+            self._button.checked = False
 
     def _start(self) -> None:
         self._escape.enabled = True
@@ -76,9 +64,6 @@ class Placing:
 
     def _finish(self) -> None:
         session, click, added = self._session, self._click, []
-        other = session.other if session.ui.partButton.checked else None
         self.stop()
-        if click and other:
-            session.do("Measuring", lambda review: review.click(other.id, *click))
-        elif click and session.do("Outlining", lambda review: added.append(review.add_at(*click))):
+        if click and session.do("Outlining", lambda review: added.append(review.add_at(*click))):
             session.select(added[0])

@@ -15,9 +15,8 @@ from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
 from LungCADLib.errors import InputError
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.geometry.overlay import unite
-from LungCADLib.geometry.volume import Volume
-from LungCADLib.other_findings.coronary_calcium import CoronaryCalcium
 from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.results.folder import read_findings
 from LungCADLib.review.contact_sheet import contact_sheet
 from LungCADLib.review.listing import next_undecided, reading_order
@@ -110,29 +109,16 @@ def test_what_was_overruled_survives_a_new_search_and_a_saved_scene(misread, tmp
         again.reject_warning("Made up.")
 
 
-def test_a_click_adds_a_plaque_as_a_segment_and_a_second_drops_it(analysis):
-    at_lps_mm, hu = (0, -22, 0), SCAN.volume.voxels.copy()
-    hu[ball(at_lps_mm, 2.5, GRID).voxels] = 600
-    scene = slicer.vtkMRMLScene()
-    logic = ReviewLogic(scene, nodes.node_from_volume(scene, Volume(hu, GRID), "CT"))
-    logic.show(analysis.with_other_finding(CoronaryCalcium(agatston=0), None))
-    added = logic.click("calcium", nodes.lps_to_ras(at_lps_mm)).coronary_calcium
-    assert (len(added.plaques), added.agatston > 0, added.decision.state) == (1, True, "accepted")
-    assert nodes.mask_from_segment(logic.results.others["calcium"], "calcium").covers(at_lps_mm)
-    assert logic.click("calcium", nodes.lps_to_ras(at_lps_mm)).coronary_calcium.agatston == 0
-    assert "calcium" not in logic.results.others
-
-
 def test_a_grade_can_be_given_where_nothing_was_measured_and_signing_confirms_one(analysis):
-    logic = review_of(analysis.with_other_finding(CoronaryCalcium(agatston=150), None))
-    logic.decide("emphysema", grade="severe", state="accepted")
+    logic = review_of(analysis.with_other_finding(Emphysema(percent=8, perc15_hu=-935), None))
+    logic.decide("calcium", grade="severe", state="accepted")
     for id in ("N1", "N2"):
         logic.decide(id, state="accepted")
     logic.set_facts(lungs_read=True)
     reported = logic.sign("A Reader").reported_other_findings
     assert {other.id: other.grade for other in reported} == {
-        "emphysema": "severe",
-        "calcium": "moderate",
+        "emphysema": "moderate",
+        "calcium": "severe",
     }
 
 

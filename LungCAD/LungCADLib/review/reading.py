@@ -121,7 +121,6 @@ class Reading(Steps):
         self._past: deque[Moment] = deque(maxlen=UNDO_STEPS)
         self._undone: list[Moment] = []
 
-    click = _method(steps.click)
     merge = _method(steps.merge)
     compare = _method(steps.compare)
 

@@ -44,7 +44,7 @@ def cells(row: Listed) -> tuple[str, ...]:
     elif isinstance(row, WarningRow):
         texts |= {"": "✗" if row.is_rejected else "!", "Type": shorten(row.id, 40, placeholder="…")}
     elif row.is_graded:
-        texts["Type"] = f"{row.title}: {row.grade or 'not measured'}"
+        texts["Type"] = f"{row.title}: {row.grade or 'not graded'}"
     else:
         texts["Type"] = row.label
     return tuple(texts.get(column, "") for column in COLUMNS)

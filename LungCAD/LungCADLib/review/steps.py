@@ -92,15 +92,6 @@ def answer(tools: Reassessor, analysis: Analysis, /, row: Listed, is_real: bool)
     return Step(f"{_VERBS[state]} the {row.id}", tools.finish(analysis))
 
 
-def click(tools: Reassessor, analysis: Analysis, /, id: str, point_lps_mm: ArrayLike) -> Step:
-    """Add the part of a finding at a point, such as one plaque, or drop it if it is counted."""
-    x, y, z = np.asarray(point_lps_mm, dtype=float).tolist()
-    require_inside([(x, y, z)], tools.scan.volume)
-    other, mask = analysis.findings.other_finding(id), analysis.other_masks.get(id)
-    analysis = analysis.with_other_finding(*other.clicked(tools.scan.volume, mask, (x, y, z)))
-    return replace(decide(tools, analysis, id, state="accepted"), title=f"editing {id}")
-
-
 def add_at(tools: Reassessor, analysis: Analysis, /, point_lps_mm: ArrayLike) -> Step:
     """Outline and accept the nodule at a point.
 

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Settings
@@ -219,13 +217,10 @@ class ReviewLogic(Steps):
 
         For a click on a maximum-intensity view, `slab_ras_mm` runs from one face to the other.
         """
-        return self.step(Reading.add_at, self._clicked_lps_mm(ras_mm, slab_ras_mm))
-
-    def click(
-        self, id: str, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None = None
-    ) -> Findings:
-        """Add or drop the part of a finding that was clicked, such as one plaque of calcium."""
-        return self.step(Reading.click, id, self._clicked_lps_mm(ras_mm, slab_ras_mm))
+        point = nodes.ras_to_lps(ras_mm)
+        if slab_ras_mm is not None:
+            point = brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
+        return self.step(Reading.add_at, point)
 
     def add_segment(self, segment_id: str, segmentation: Node | None = None) -> str:
         """Make a nodule of a segment that the user painted. One among the results is replaced."""
@@ -326,14 +321,6 @@ class ReviewLogic(Steps):
     def _remember_signed_in(self, folder: Path) -> None:
         assert self.results
         self.results.segmentation.SetAttribute(_SIGNED_IN, str(folder.resolve()))
-
-    def _clicked_lps_mm(
-        self, ras_mm: Sequence[float], slab_ras_mm: Sequence[float] | None
-    ) -> np.ndarray:
-        point = nodes.ras_to_lps(ras_mm)
-        if slab_ras_mm is None:
-            return point
-        return brightest_through(self.scan.volume, point, nodes.ras_to_lps(slab_ras_mm))
 
     def _new_reading(self, analysis: Analysis | None) -> Reading:
         drafts = self._store.drafts(analysis.findings) if analysis else {}
