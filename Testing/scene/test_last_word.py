@@ -18,6 +18,7 @@ from LungCADLib.geometry.overlay import unite
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.results.folder import read_findings
+from LungCADLib.results.marks import detector_marks
 from LungCADLib.review.contact_sheet import contact_sheet
 from LungCADLib.review.listing import next_undecided, reading_order
 from LungCADLib.review.steps import SignedError
@@ -32,7 +33,9 @@ UPSIDE_DOWN = "The scan seems to be upside down."
 
 @pytest.fixture(scope="module")
 def analysis():
-    return drawn_analysis(SCAN, MASKS[:2])
+    """Like a search's, it keeps the detector's marks. Reading a folder would else add them."""
+    drawn = drawn_analysis(SCAN, MASKS[:2])
+    return drawn.updated(detector_marks=tuple(detector_marks(drawn.findings)))
 
 
 @pytest.fixture(scope="module")
