@@ -1,11 +1,6 @@
 """The self-tests. Each starts the real application, in which a scenario drives the widgets."""
 
-import json
 import shutil
-import socket
-import subprocess
-import time
-import urllib.request
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +16,7 @@ from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.phantom import DEFAULT_NODULES, NoduleSpec, chest_phantom
 from LungCADLib.results.manifest import add_to_result
 from LungCADLib.tables import read_table
+from pacs.nodes import Archive
 
 DRIVER = Path(__file__).with_name("driver.py")
 TEN_PLACES_MM = ((-10, 62), (25, 45), (40, 10), (-15, 25), (45, -30))
@@ -90,43 +86,17 @@ def mistakes_made(run_slicer, source_tree, patients, tmp_path_factory):
     return run_slicer(source_tree, DRIVER, name, folder, patients).stdout
 
 
-@pytest.fixture
-def orthanc(slicer_command, tmp_path):
-    """The DICOM and HTTP ports of a new, empty PACS that answers only this computer."""
-    if not (program := shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")):
-        pytest.skip("Orthanc is not installed")
-    with (
-        socket.create_server(("127.0.0.1", 0)) as first,
-        socket.create_server(("127.0.0.1", 0)) as second,
-    ):
-        ports = [server.getsockname()[1] for server in (first, second)]
-    settings = {
-        **dict(zip(("DicomPort", "HttpPort"), ports, strict=True)),
-        **dict.fromkeys(("StorageDirectory", "IndexDirectory"), str(tmp_path / "pacs")),
-        **dict.fromkeys(
-            ("RemoteAccessAllowed", "DicomAlwaysAllowStore", "DicomAlwaysAllowEcho"), False
-        ),
-        "DicomCheckModalityHost": True,
-        "Plugins": list(map(str, Path("/usr/share/orthanc/plugins").glob("*DicomWeb.so"))),
-        "DicomModalities": {"slicer": ["LUNGCAD", "127.0.0.1", 104]},
-    }
-    (tmp_path / "pacs.json").write_text(json.dumps(settings))
-    with subprocess.Popen([program, tmp_path / "pacs.json"]) as server:
-        for _ in range(300):
-            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{ports[1]}/system"):
-                break
-            time.sleep(0.1)
-        yield [str(port) for port in ports]
-        server.terminate()
-
-
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_tired_readers_mistake(mistakes_made, mistake):
     assert f"Passed: mistakes:{mistake}" in mistakes_made, mistakes_made
 
 
-def test_ten_marks_are_read_signed_and_sent_once(play, patients, orthanc):
-    play("signing", patients, *orthanc)
+def test_ten_marks_are_read_signed_and_sent_once(play, patients):
+    with Archive(callers=["LUNGCAD"]) as pacs:
+        play("signing", patients, pacs.address)
+    # It is sent several times, and a PACS keeps one object for each UID.
+    for modality in ("DOC", "SEG", "SR"):
+        assert len({dataset.SOPInstanceUID for dataset in pacs.of(modality)}) == 1
 
 
 def test_a_whole_read_of_a_real_scan(play, assembled_data, tmp_path):

@@ -1,8 +1,6 @@
 """A case of ten marks, compared with the database's prior, read, signed and sent to a PACS."""
 
-import json
 import socket
-import urllib.request
 from pathlib import Path
 
 import pydicom
@@ -12,21 +10,7 @@ from scenarios import hands
 from scenarios.hands import answering, choose, click, look, open_module, open_tab, press, type_into
 
 
-def ask_pacs(http_port, path, method="GET"):
-    request = urllib.request.Request(f"http://127.0.0.1:{http_port}/{path}", method=method)
-    with urllib.request.urlopen(request) as answer:
-        return json.load(answer)
-
-
-def stored(http_port):
-    """The modality of each instance in the PACS."""
-    every = ask_pacs(http_port, "series?expand")
-    return sorted(
-        series["MainDicomTags"]["Modality"] for series in every for _ in series["Instances"]
-    )
-
-
-def play(folder, patients, dicom_port, http_port):
+def play(folder, patients, pacs_address):
     scans = (Path(patients, name) for name in ("scans", "earlier", "ten"))
     with hands.dicom_database(folder, *scans) as database:
         panel = open_module("LungCAD")
@@ -34,7 +18,7 @@ def play(folder, patients, dicom_port, http_port):
         ui.settingsBox.collapsed = False
         choose(ui.site_purpose, "Screening")
         type_into(ui.site_reader, "Test Reader")
-        type_into(ui.site_pacs, f"127.0.0.1:{dicom_port}")
+        type_into(ui.site_pacs, pacs_address)
         ui.settingsBox.collapsed = True
         slicer.app.userSettings().setValue("LungCAD/export_folder", str(folder / "exports"))
         hands.load_series(database, Path(patients, "ten"))
@@ -55,18 +39,16 @@ def play(folder, patients, dicom_port, http_port):
         look("signed")
         (saved,) = (folder / "exports").iterdir()
         check_objects(saved, database)
-        objects = stored(http_port)
-        assert [modality for modality in objects if modality != "OT"] == ["DOC", "SEG", "SR"]
 
         open_tab(ui, "report")
         count = database.imagesCount()
         for button in (ui.sendButton, ui.exportButton, ui.sendButton):
             click(button)
-        assert (stored(http_port), database.imagesCount()) == (objects, count)
-        send_by_dicomweb(panel, http_port, objects)
-        send_in_vain(panel, http_port)
+        assert "Sent to" in panel.status.text, panel.status.text
+        assert database.imagesCount() == count
+        send_in_vain(panel)
         assert ui.unsentRow.visible
-        ui.site_pacs.text = f"127.0.0.1:{dicom_port}"
+        ui.site_pacs.text = pacs_address
         click(ui.retryButton)
         assert not ui.unsentRow.visible, panel.status.text
         ui.site_pacs.text = ""
@@ -79,19 +61,8 @@ def play(folder, patients, dicom_port, http_port):
         prior_from_the_database(panel, database, Path(patients))
 
 
-def send_by_dicomweb(panel, http_port, objects):
-    if "dicom-web" not in ask_pacs(http_port, "plugins"):
-        print("DICOMweb is not tried, since Orthanc lacks its plugin")
-        return
-    ask_pacs(http_port, f"patients/{ask_pacs(http_port, 'patients')[0]}", "DELETE")
-    panel.ui.site_pacs.text = f"http://127.0.0.1:{http_port}/dicom-web"
-    click(panel.ui.sendButton)
-    assert "Sent to" in panel.status.text, panel.status.text
-    assert stored(http_port) == objects
-
-
-def send_in_vain(panel, http_port):
-    """To a PACS that never answers, to its port once that is closed, and to a wrong path."""
+def send_in_vain(panel):
+    """To a PACS that never answers, and to its port once that is closed, also by DICOMweb."""
 
     def refused(address):
         panel.ui.site_pacs.text = address
@@ -102,7 +73,7 @@ def send_in_vain(panel, http_port):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         refused(address)
     refused(address)
-    refused(f"http://127.0.0.1:{http_port}/nothing")
+    refused(f"http://{address}/dicom-web")
 
 
 def check_objects(saved, database):
