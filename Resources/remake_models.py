@@ -18,9 +18,9 @@ from LungCADLib.models.loader import SHIPPED, Model
 
 # Each model learns with those before it. The steps are what a CPU does in about half an hour.
 OPTIONS = {
-    "outliner": ["--steps=6000", "--batch=6"],
+    "outliner": ["--steps=7500", "--batch=6"],
     "traits": [],
-    "chest": ["--steps=4000", "--batch=2", "--first-fold-only"],
+    "chest": ["--steps=5500", "--batch=2", "--first-fold-only"],
     "detector": ["--steps=2600", "--batch=6"],
 }
 # The other unmarked scans are kept to check on, or hold disease that nobody has outlined.

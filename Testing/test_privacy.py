@@ -100,7 +100,6 @@ def test_each_file_names_the_patient_only_as_the_manual_says(tmp_path, phantom):
     assert main(["analyze", str(tmp_path / "Jane-Doe.nrrd"), "--out", str(out), AT]) == 0
     assert files_with(out, "Jane-Doe") == {
         "findings.json",
-        "marks.csv",
         "report.html",
         "report.txt",
         "source.json",

@@ -1,13 +1,15 @@
-"""The detector's figures on real lesions, masses, cavities and rescans, through `analyze`.
+r"""The detector's figures on real lesions, masses, cavities and rescans, through `analyze`.
 
     python Testing/benchmarks/detection_figures.py DATA lesions masses
-    python Testing/benchmarks/detection_figures.py DATA cavities rescans --scans NAME...
+    python Testing/benchmarks/detection_figures.py DATA cavities part_solid clicks rescans \
+        --scans NAME...
 
 DATA is the assembled data. Name only scans that the models did not learn from.
 """
 
 import argparse
 import csv
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +21,13 @@ from scipy.stats import binomtest
 from LungCADLib.analysis.pipeline import analyze
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.morphology import erode
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.models.loader import Model
+from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.studies.learning.degradation import add_noise
 
 MASSES = Path(__file__).resolve().parents[3] / "shared" / "data" / "masses.csv"
@@ -82,25 +87,92 @@ def masses(data, _, run):
         print(f"{row['id']}, {size_mm} mm: confidence, long axis and equivalent diameter {found}")
 
 
+def host(data, name, run, rng, count, depth=5):
+    """A scan, a copy of its CT to paint in, and places well apart and deep in its lungs."""
+    scan = read_scan(data / "scans" / name)
+    lungs, chosen = run(scan).lungs.values(), []
+    sites = np.concatenate([m.grid.to_lps(np.argwhere(erode(m.voxels, depth))) for m in lungs])
+    for center in rng.choice(sites, 200):
+        if len(chosen) < count and all(np.linalg.norm(center - other) > 60 for other in chosen):
+            chosen.append(center)
+    return scan, Volume(scan.volume.voxels.astype(np.float32), scan.volume.grid), np.array(chosen)
+
+
+def paint(ct, center, diameter_mm, share, hu, rng):
+    """Move a ball's voxels by this share towards a density."""
+    site = ct.cropped(ct.grid.box_around(center, diameter_mm))
+    voxels = site.grid.to_lps(np.moveaxis(np.indices(site.grid.shape), 0, -1))
+    depth_mm = diameter_mm / 2 - np.linalg.norm(voxels - center, axis=-1)
+    fill = share * np.clip(depth_mm / 1.5 + 0.5, 0, 1)
+    site.voxels[...] += fill * (rng.normal(hu, 15, fill.shape) - site.voxels)
+
+
 def cavities(data, names, run):
-    rng, found = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(0), []
     for name in names:
-        scan = read_scan(data / "scans" / name)
-        lungs, ct = run(scan).lungs.values(), scan.volume
-        ct, placed = Volume(ct.voxels.astype(np.float32), ct.grid), []
-        sites = np.concatenate([m.grid.to_lps(np.argwhere(erode(m.voxels, 5))) for m in lungs])
-        for center in rng.choice(sites, 200):
-            if len(placed) < 10 and all(np.linalg.norm(center - c) > 60 for c, _ in placed):
-                placed.append((center, size_mm := rng.uniform(10, 45)))
-                site = ct.cropped(ct.grid.box_around(center, size_mm))
-                voxels = site.grid.to_lps(np.moveaxis(np.indices(site.grid.shape), 0, -1))
-                depth_mm = size_mm / 2 - np.linalg.norm(voxels - center, axis=-1)
-                for wall_mm, hu in ((0, 35), (rng.uniform(2, 0.3 * size_mm), -980)):
-                    fill = np.clip((depth_mm - wall_mm) / 1.5 + 0.5, 0, 1)
-                    site.voxels[...] += fill * (rng.normal(hu, 15, fill.shape) - site.voxels)
+        scan, ct, sites = host(data, name, run, rng, 10)
+        sizes_mm = rng.uniform(10, 45, len(sites))
+        for center, size_mm in zip(sites, sizes_mm, strict=True):
+            paint(ct, center, size_mm, 1, 35, rng)
+            paint(ct, center, size_mm - 2 * rng.uniform(2, 0.3 * size_mm), 1, -980, rng)
         nodules = run(replace(scan, volume=ct)).findings.nodules
-        found += [bool(near(nodules, center, size_mm / 2)) for center, size_mm in placed]
-    print(f"cavities of 10 to 45 mm: {share(found)}")
+        rows += [near(nodules, at, mm / 2) for at, mm in zip(sites, sizes_mm, strict=True)]
+    print(f"cavities of 10 to 45 mm: {share([bool(marks) for marks in rows])}")
+    print(f"called solid: {share([marks[0].density == 'solid' for marks in rows if marks])}")
+
+
+def part_solid(data, names, run):
+    """Balls of haze of 10 to 25 mm with a solid core, found by the search."""
+    rng, rows = np.random.default_rng(0), []
+    for name in names:
+        scan, ct, sites = host(data, name, run, rng, 8)
+        sizes_mm = [(mm := rng.uniform(10, 25), rng.uniform(4.5, 0.6 * mm)) for _ in sites]
+        for center, (whole_mm, core_mm) in zip(sites, sizes_mm, strict=True):
+            paint(ct, center, whole_mm, rng.uniform(0.18, 0.4), 30, rng)
+            paint(ct, center, core_mm, 1, 30, rng)
+        # So many subsolid marks are listed together, as an infection.
+        nodules = run(replace(scan, volume=ct)).findings.every_nodule
+        for center, (whole_mm, core_mm) in zip(sites, sizes_mm, strict=True):
+            size = next((n.size for n in near(nodules, center, whole_mm / 2)), None)
+            is_called = bool(size) and size.density == "part-solid"
+            errors_mm = (
+                (size.mean_mm - whole_mm, size.solid_part_mm - core_mm) if is_called else (9, 9)
+            )
+            rows.append((is_called, *errors_mm))
+    called, whole, core = np.array(rows).T
+    print(f"called part-solid: {share(called > 0)}")
+    print(f"with both sizes within 1.5 mm: {share(np.maximum(abs(whole), abs(core)) <= 1.5)}")
+    whole, core = whole[called > 0], core[called > 0]
+    print(f"bias: whole {np.median(whole):+.1f} mm, solid part {np.median(core):+.1f} mm")
+
+
+def clicks(data, names, run):
+    """Clicks in a cavity's air, on its wall, at a mass's rim, and on a nodule at the wall."""
+    rng, rights, model = np.random.default_rng(0), defaultdict(list), Model("outliner")
+    for name in names:
+        scan, ct, sites = host(data, name, run, rng, 6, depth=11)
+        tried = []
+        for number, center in enumerate(sites):
+            size_mm, way = rng.uniform(14, 42), Rotation.random(rng=rng).apply([1, 0, 0])
+            paint(ct, center, size_mm, 1, 35, rng)
+            if number % 3:
+                wall_mm = rng.uniform(2, 0.2 * size_mm)
+                paint(ct, center, size_mm - 2 * wall_mm, 1, -980, rng)
+                tried.append(("in a cavity's air", center + 0.15 * size_mm * way, size_mm))
+                tried.append(("on its wall", center + (size_mm - wall_mm) / 2 * way, size_mm))
+            else:
+                tried.append(("at a solid rim", center + 0.44 * size_mm * way, size_mm))
+        lung = max(run(scan).lungs.values(), key=lambda lung: lung.volume_mm3)
+        rim = lung.grid.to_lps(np.argwhere(erode(lung.voxels, 1) & ~erode(lung.voxels, 2)))
+        for center in rng.choice(rim, 10):
+            if np.linalg.norm(sites - center, axis=1).min() > 40:
+                paint(ct, center, 8, 1, 35, rng)
+                tried.append(("on 8 mm at the chest wall", center, 8))
+        for kind, click, size_mm in tried:
+            measured_mm = ball_diameter_mm(outline_nodule(ct, click, model).mask.volume_mm3)
+            rights[kind].append(abs(measured_mm - size_mm) < max(2, 0.15 * size_mm))
+    for kind, hits in rights.items():
+        print(f"clicks {kind}, within 2 mm or 15%: {share(hits)}")
 
 
 def rescans(data, names, run):
@@ -125,7 +197,9 @@ def rescans(data, names, run):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lesions, masses, cavities, rescans)}
+    parts = {
+        part.__name__: part for part in (lesions, masses, cavities, part_solid, clicks, rescans)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -65,20 +65,7 @@ def test_a_lesion_gets_one_mark_and_is_outlined_whole(sick, kind):
     assert mark_on(sick, kind).confidence >= 0.5
 
 
-TOO_WIDE = pytest.mark.xfail(
-    strict=True, reason="the outline runs wide of a thin wall or a faint edge"
-)
-
-
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "small cavity",
-        "large cavity",
-        pytest.param("thin-walled cavity", marks=TOO_WIDE),
-        pytest.param("faint ground glass", marks=TOO_WIDE),
-    ],
-)
+@pytest.mark.parametrize("kind", LESIONS)
 def test_an_outline_keeps_to_its_lesion(sick, kind):
     assert mark_on(sick, kind).long_axis_mm < 1.2 * LESIONS[kind][1]
 

@@ -30,4 +30,4 @@ def test_a_wrong_or_damaged_model_is_named(copy):
 
 
 def test_the_shipped_weights_stay_small():
-    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 15e6
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 10e6

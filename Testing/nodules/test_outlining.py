@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from drawing import ball
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import overlay
 from LungCADLib.geometry.resampling import smooth
@@ -9,6 +10,7 @@ from LungCADLib.geometry.volume import Volume, dice
 from LungCADLib.imaging.phantom import WALL_MASS, chest_phantom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.models.loader import Model
+from LungCADLib.nodules.measuring import measure_nodule
 from LungCADLib.nodules.outlining import outline_nodule
 
 MODEL = Model("outliner")
@@ -47,11 +49,12 @@ def test_a_click_on_a_small_nodule_at_the_wall_does_not_take_in_the_lung_beside_
     clicks = [(62, -19, -285), (-88, 35, -229), (44, 113, -177), (-156, 77, -255), (-66, 19, -167)]
     for click in clicks:
         site = ct.cropped(ct.grid.box_around(click, 10))
-        site.voxels[...] += smooth(ball(click, 4, site.grid), 0.6).voxels * (30 - site.voxels).clip(
-            0
-        )
+        share = smooth(ball(click, 4, site.grid), 0.6).voxels
+        # Part of each ball lies in the wall, where it is no nodule.
+        in_lung_mm3 = share[site.voxels < -400].sum() * ct.grid.voxel_mm3
+        site.voxels[...] += share * (30 - site.voxels).clip(0)
         volume_mm3 = outline_nodule(ct, click, MODEL).mask.volume_mm3
-        assert np.cbrt(6 / np.pi * volume_mm3) == pytest.approx(8, abs=1.5)
+        assert ball_diameter_mm(volume_mm3) == pytest.approx(ball_diameter_mm(in_lung_mm3), abs=1.5)
 
 
 def test_a_click_on_a_cavitys_thin_wall_outlines_all_of_it(assembled_data):
@@ -64,6 +67,33 @@ def test_a_click_on_a_cavitys_thin_wall_outlines_all_of_it(assembled_data):
     for offset_mm in ((16, 0, 0), (0, 16, 0), (-16, 0, 0)):
         volume_mm3 = outline_nodule(ct, center + offset_mm, MODEL).mask.volume_mm3
         assert np.cbrt(6 / np.pi * volume_mm3) == pytest.approx(35, rel=0.12)
+
+
+@pytest.mark.parametrize("offset_mm", [(0, 0, 0), (6, 0, 0)])
+def test_a_click_in_a_cavitys_air_outlines_it_and_its_air_is_no_haze(shared_data, offset_mm):
+    ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
+    ct, center = Volume(ct.voxels.astype(np.float32), ct.grid), np.array([-65, 55, -215])
+    site = ct.cropped(ct.grid.box_around(center, 30))
+    for radius_mm, hu in ((14, 35), (11.5, -990)):
+        share = smooth(ball(center, radius_mm, site.grid), 0.6).voxels
+        site.voxels[...] += share * (hu - site.voxels)
+    measured = measure_nodule(ct, outline_nodule(ct, center + offset_mm, MODEL).mask)
+    assert measured.equivalent_diameter_mm == pytest.approx(28, rel=0.1)
+    assert measured.density == "solid"
+
+
+@pytest.mark.parametrize(("whole_mm", "core_mm"), [(14, 6), (24, 10)])
+def test_ground_glass_with_a_solid_core_is_outlined_whole(shared_data, whole_mm, core_mm):
+    ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
+    ct, center = Volume(ct.voxels.astype(np.float32), ct.grid), np.array([-115, 50, -215])
+    site = ct.cropped(ct.grid.box_around(center, 30))
+    for diameter_mm, taken in ((whole_mm, 0.25), (core_mm, 1)):
+        share = taken * smooth(ball(center, diameter_mm / 2, site.grid), 0.6).voxels
+        site.voxels[...] += share * (30 - site.voxels)
+    measured = measure_nodule(ct, outline_nodule(ct, center, MODEL).mask)
+    assert measured.density == "part-solid"
+    assert measured.axial.mean_mm == pytest.approx(whole_mm, rel=0.1)
+    assert measured.solid_part.mean_mm == pytest.approx(core_mm, abs=1.5)
 
 
 def test_a_single_slice_gives_an_outline_at_any_zoom():

@@ -40,6 +40,11 @@ JUDGE = """(float[N, 1, 32, 32, 32] x, float[N, 1] step) => (float[N, 1] y)
     box = Slice(x, a, b, axes)
     y = ReduceMean<axes = [2, 3, 4], keepdims = 0>(box)
 }"""
+# It sees no lung, so a threshold finds the lungs, and the marks don't depend on the shipped one.
+CHEST = """(float[N, 1, D, H, W] x) => (float[N, 4, D, H, W] y)
+<float[4, 1, 1, 1, 1] gain = {0, 0, 0, 0}, float[4] bias = {-9, -9, -9, -9}> {
+    y = Conv(x, gain, bias)
+}"""
 OUTLINER = """(float[N, 1, 32, 32, 32] x) => (float[N, 1, 32, 32, 32] y)
 <int64[3] a = {11, 11, 11}, int64[3] b = {21, 21, 21}, int64[3] axes = {2, 3, 4},
  int64[10] pads = {0, 0, 11, 11, 11, 0, 0, 11, 11, 11}, float lung = {-1.0}, float gain = {20.0}> {
@@ -96,6 +101,7 @@ def write_models():
     graphs = {"proposer": PROPOSER, "judge-1": JUDGE, "judge-2": JUDGE}
     for task, parts in (
         ("detector", graphs),
+        ("chest", {"network": CHEST}),
         ("outliner", dict.fromkeys(("network", "wide"), OUTLINER)),
     ):
         changes = {"files": {role: f"{role}.onnx" for role in parts}}
@@ -134,7 +140,7 @@ def write_what_the_models_gave():
         )
     point = json.loads(Path("gave/scene.json").read_bytes())["nodules"][0]["center_lps_mm"]
     for name, options in {
-        "detector": {"detector": "models/detector", "threshold": 1},
+        "detector": {"detector": "models/detector", "chest_model": "models/chest", "threshold": 1},
         "outliner": {"outliner": "models/outliner", "at": point},
     }.items():
         findings = lungcad.analyze("archive/now", **options).findings

@@ -132,9 +132,11 @@ def test_an_outliner_outlines_as_it_did(stored):
 def test_a_detector_marks_what_it_did(stored):
     before = written(stored / "gave" / "detector.json")["weak_marks"][:10]
     result = lungcad.analyze(
-        stored / "archive/now", threshold=1, detector=stored / "models/detector"
+        stored / "archive/now",
+        threshold=1,
+        detector=stored / "models/detector",
+        chest_model=stored / "models/chest",
     )
-    # The marks depend on the lungs, which are not the model's, so not every one must stay.
     kept = [
         any(
             math.dist(mark.center_lps_mm, was["center_lps_mm"]) < 4
@@ -143,4 +145,4 @@ def test_a_detector_marks_what_it_did(stored):
         )
         for was in before
     ]
-    assert sum(kept) >= 7
+    assert sum(kept) >= 9

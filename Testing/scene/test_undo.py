@@ -11,6 +11,7 @@ from drawing import ball
 from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
 from LungCADLib.errors import InputError
 from LungCADLib.findings.types import WeakMark
+from LungCADLib.results.marks import detector_marks
 from LungCADLib.scene import nodes, segments
 from LungCADLib.scene.review import ReviewLogic
 from scene_files import open_bundle
@@ -22,7 +23,8 @@ SCAN, MASKS = drawn_scan(PLACES)
 @pytest.fixture(scope="module")
 def analysis():
     weak = WeakMark(center_lps_mm=PLACES[2][0], diameter_mm=8, confidence=0.2)
-    return drawn_analysis(SCAN, MASKS[:2], weak_marks=(weak,))
+    drawn = drawn_analysis(SCAN, MASKS[:2], weak_marks=(weak,))
+    return drawn.updated(detector_marks=tuple(detector_marks(drawn.findings)))
 
 
 def review_of(analysis, scene=None, **options):

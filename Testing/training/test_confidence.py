@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from LungCADLib.detection.confidence import LOGITS, Confidence
+from LungCADLib.studies.learning.examples import NEGATIVE
 from LungCADLib.training.detector.confidence import PREVALENCE, SHAPES, fit_confidence
-from LungCADLib.training.detector.trials import NEGATIVE, Trial
+from LungCADLib.training.detector.trials import Trial
 
 START = Confidence(0, {"judge": (LOGITS, LOGITS)})
 PLAIN = dict.fromkeys(SHAPES, 0.0) | {"diameter_mm": 8, "slice_mm": 1, "lung": 1, "lung_nearby": 1}
@@ -59,4 +60,4 @@ def test_each_clue_counts_only_in_its_own_way(fitted, name, first, second):
 
 def test_searches_without_a_hit_leave_the_confidence_as_it_was():
     blind = Trial([[0, 0, 0, 8]], [PLAIN], [NEGATIVE], [[50, 0, 0, 8]])
-    assert fit_confidence([blind], 1, START) is START
+    assert fit_confidence([blind], 1, START) == START

@@ -123,6 +123,7 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
     # To save time, the forest and the judge get few candidates.
     monkeypatch.setattr(trials, "CONDITIONS", {"plain": trials.CONDITIONS["plain"]})
     monkeypatch.setattr(dense, "MOST_JUDGED", 32)
+    monkeypatch.setattr(trials, "CHESTS_PER_SCAN", 1)
     monkeypatch.setattr(chain, "PEAKS", 60)
     monkeypatch.setattr(masses, "DIAMETERS_MM", {32.0: 3})
     out, learnt = tmp_path / "detector", []
@@ -136,7 +137,8 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
     )
     assert train(data, "detector", out, "--steps=2", "--folds=2", "--variants=1") == UNFIT
     # Each fold learns from the outlines on the other's scan, and never from those on its own.
-    assert [patients & {"p0", "p1"} for patients in learnt] == [{"p1"}, {"p0"}]
+    # The distilled judge, which comes last, needs neither.
+    assert [patients & {"p0", "p1"} for patients in learnt] == [{"p1"}, {"p0"}, set()]
     scan, result = data / "scans" / "p0.nrrd", tmp_path / "result"
     assert main(["analyze", str(scan), f"--out={result}", f"--detector={out}"]) == 0
     model = Model("detector", out)

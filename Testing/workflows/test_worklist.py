@@ -1,7 +1,10 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.errors import InputError
+from LungCADLib.results.folder import read_findings
 from LungCADLib.review.reading import Reading
 from LungCADLib.workflows.batch.worklist import by_urgency, next_case, read_worklist
 
@@ -35,6 +38,13 @@ def test_a_case_is_done_only_once_the_lungs_were_read_too(results):
         ("scan 4", "damaged", None),
         ("scan 10", "unread", 2),
     ]
+
+
+def test_a_read_that_is_being_amended_waits_again(results):
+    file = results / "scan 1" / "findings.json"
+    signed = read_findings(file.parent).with_signature("A Reader", "", datetime.now(UTC), "")
+    file.write_text(signed.opened_for_amending().model_dump_json(), encoding="utf-8")
+    assert read_worklist(results)[0].state == "started"
 
 
 def test_known_cases_are_not_read_again(results):

@@ -58,7 +58,7 @@ def analyze(
     imported = [] if settings.marks is None else read_marks(settings.marks, scan, warnings.append)
     if imported and models.detector is None:
         raise InputError(
-            Setting("marks"), " joins a search, so it can't be given with ", Setting("at")
+            Setting("marks"), " adds to a search, and nothing is searched for with ", Setting("at")
         )
     analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
     assessor = Assessor(scan, Anatomy.of(analysis), models, analysis.findings.known_patient)

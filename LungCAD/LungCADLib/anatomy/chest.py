@@ -35,10 +35,7 @@ MAX_OVERLOOKED_MM3, SURE_LUNG_MM3 = 30_000, 2_000_000
 MIN_EXTENT_MM = 36
 # Ground glass is this much denser than the median lung, within these limits.
 GROUND_GLASS_EXCESS_HU, GROUND_GLASS_HU = 220, (-650, -450)
-# Beside the wall or the heart, the network is sure only of an opacity's core. Where a core is
-# this large, the dense tissue around it counts from this chance.
-MIN_CORE_MM3, LEAST_OPAQUE = 3000, 0.15
-_EMPTY_HU, _TISSUE_HU = -950, -50
+_EMPTY_HU = -950
 
 
 @dataclass(frozen=True)
@@ -71,8 +68,7 @@ class Chest:
 def find_chest(volume: Volume, model: Model) -> Chest:
     """Raises NoLungsError where there is too little lung to call it a chest."""
     coarse = resample_isotropic(volume.reoriented(), SPACING_MM, "area")
-    labels = _with_whole_opacities(_without_strays(label_chest(coarse, model)))
-    labels = _with_overlooked_lung(_grown(labels), coarse)
+    labels = _with_overlooked_lung(_without_strays(label_chest(coarse, model)), coarse)
     found, grid = labels.lung.voxels > 0.5, labels.hu.grid
     textured = found & _is_textured(labels.hu.voxels)
     if np.count_nonzero(textured) * grid.voxel_mm3 < MIN_LUNG_MM3:
@@ -122,17 +118,6 @@ def _with_ground_glass(labels: ChestLabels) -> Volume:
     return Volume(np.maximum(labels.opaque.voxels, hazy), labels.hu.grid)
 
 
-def _with_whole_opacities(labels: ChestLabels) -> ChestLabels:
-    """Grow each sure core of opaque lung through the less sure tissue around it."""
-    opaque, grid = labels.opaque.voxels, labels.hu.grid
-    pieces, sizes = components((opaque > LEAST_OPAQUE) & (labels.hu.voxels > _TISSUE_HU))
-    is_core = (opaque > 0.5) & (labels.mass.voxels < 0.2) & (pieces > 0)
-    cores_mm3 = np.bincount(pieces[is_core], minlength=len(sizes)) * grid.voxel_mm3
-    whole = (cores_mm3 > MIN_CORE_MM3)[pieces]
-    labels = _with_lung(labels, whole)
-    return replace(labels, opaque=Volume(np.maximum(opaque, whole), grid))
-
-
 def _without_strays(labels: ChestLabels) -> ChestLabels:
     """Drop what the network takes for lung in a breast, the bowel or the head."""
     lung, grid = labels.lung.voxels > 0.5, labels.hu.grid
@@ -157,26 +142,6 @@ def _without_strays(labels: ChestLabels) -> ChestLabels:
     parts = (labels.right, labels.left, labels.opaque, labels.mass)
     right, left, opaque, mass = (Volume(part.voxels * kept, grid) for part in parts)
     return replace(labels, right=right, left=left, opaque=opaque, mass=mass)
-
-
-def _grown(labels: ChestLabels) -> ChestLabels:
-    """Carry the lungs on through their own texture, as to the edge of a tight field of view."""
-    lung, textured = labels.lung.voxels > 0.5, _is_textured(labels.hu.voxels)
-    pieces, sizes = components(erode(textured))
-    is_lung = np.bincount(pieces[lung], minlength=len(sizes)) > sizes / 2
-    return _with_lung(labels, dilate(is_lung[pieces] & (pieces > 0) & ~lung, 2) & textured & ~lung)
-
-
-def _with_lung(labels: ChestLabels, missed: np.ndarray) -> ChestLabels:
-    """Add the missed voxels, each to the nearer lung."""
-    if not missed.any():
-        return labels
-    on_right = ndimage.uniform_filter(labels.right.voxels - labels.left.voxels, 25) > 0
-    right, left = (
-        Volume(np.maximum(side.voxels, missed & own), side.grid)
-        for side, own in ((labels.right, on_right), (labels.left, ~on_right))
-    )
-    return replace(labels, right=right, left=left)
 
 
 def _with_overlooked_lung(labels: ChestLabels, coarse: Volume) -> ChestLabels:

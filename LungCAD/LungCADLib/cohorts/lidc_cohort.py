@@ -76,7 +76,7 @@ def _attempt(folder: Path, job: tuple[FoundScan, list[Path], int]) -> list[_Row]
 def _scan_rows(folder: Path, found: FoundScan, readings: Sequence[Path], number: int) -> list[_Row]:
     """Write one scan's nodules, and give their rows. `number` counts the patient's scans."""
     if not readings:
-        raise InputError("no XML file reads it")
+        raise InputError("none of the XML files is of this scan")
     scan = found.read()
     path = sole_reading(readings, scan.volume)
     ratings, patient = read_ratings(path), _patient_id(found)

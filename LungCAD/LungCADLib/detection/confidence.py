@@ -13,7 +13,7 @@ import numpy as np
 from LungCADLib.anatomy.chest_labels import ChestLabels
 from LungCADLib.detection.proposals import Proposal
 
-# The chest network's voxels are too coarse to tell whether anything smaller is a mass.
+# The chest network's voxels are too coarse to say much of anything smaller.
 MIN_MASS_MM = 20
 # No network's logit gets beyond these, so a curve between them is a plain factor.
 LOGITS = (-100.0, 100.0)
@@ -24,16 +24,26 @@ Curve = tuple[tuple[float, ...], tuple[float, ...]]
 
 @dataclass(frozen=True)
 class Confidence:
-    """`curves` has one for "judge", the judge's logit, and for any of `place_clues`."""
+    """`curves` has one for "judge", the judge's logit, and for any of `place_clues`.
+
+    A mass that merges with its neighbours can fool the judge, and still be plain to the chest
+    network. So a place from MIN_MASS_MM is also rated by the curves in `large`, and gets the
+    higher of the two logits.
+    """
 
     intercept: float
     curves: dict[str, Curve]
+    large: "Confidence | None" = None
 
     def logit(self, clues: Mapping[str, Any]) -> Any:
         """The logit for one place, or for arrays of clues."""
-        return self.intercept + sum(
+        own = self.intercept + sum(
             np.interp(clues[name], *curve) for name, curve in self.curves.items()
         )
+        if not self.large:
+            return own
+        is_large = np.greater_equal(clues["diameter_mm"], MIN_MASS_MM)
+        return np.maximum(own, np.where(is_large, self.large.logit(clues), own))
 
 
 def place_clues(
@@ -65,8 +75,7 @@ def place_clues(
         "slice_mm": np.full(len(proposals), slice_mm),
         "lung": in_lung,
         "lung_nearby": np.array(nearby),
-        "mass": in_mass * (sizes_mm >= MIN_MASS_MM),
-        "small_mass": in_mass * (sizes_mm < MIN_MASS_MM),
+        "mass": in_mass,
         "blood": in_blood,
         "other_organ": in_others,
     }
@@ -97,7 +106,6 @@ class Bonuses:
             "slice_mm": ((1.25, 2.5), (0, -self.thick_penalty)),
             "diameter_mm": (self.favoured_mm, self.favour),
         }
-        return Confidence(
-            intercept,
-            {name: (at, tuple(slope * y for y in adds)) for name, (at, adds) in curves.items()},
-        )
+        large = {name: (at, tuple(slope * y for y in adds)) for name, (at, adds) in curves.items()}
+        small = {name: curve for name, curve in large.items() if name != "mass"}
+        return Confidence(intercept, small, Confidence(intercept, large))

@@ -71,10 +71,15 @@ class DenseDetector:
         shown = sum(value > self._operating_logit for value in logits)
         return Search(marks, is_cut_short or bool(shown >= COUNTLESS))
 
-    def judged(self, volume: Volume, chest: Chest, stage: Timer) -> list[Suspect]:
-        """The places that were worth the judge's look, each with all its clues."""
+    def judged(
+        self, volume: Volume, chest: Chest, stage: Timer, finely: bool = True
+    ) -> list[Suspect]:
+        """The places that were worth the judge's look, each with all its clues.
+
+        Unless it is searched `finely`, a scan is searched only for what is large.
+        """
         with stage("candidates"):
-            proposals = self._proposals(volume, chest)
+            proposals = self._proposals(volume, chest, finely)
             slice_mm = float(volume.reoriented().grid.spacing_mm[0])
             clues = place_clues(proposals, chest.labels, slice_mm)
             # The judge mostly agrees with the proposer, whose logit stands in for its vote.
@@ -108,11 +113,11 @@ class DenseDetector:
         least = self._operating_logit - DOUBT_LOGIT / 2
         return len(logits) < FEWEST_JUDGED or bool(max(logits[-PATIENCE:]) > least)
 
-    def _proposals(self, volume: Volume, chest: Chest) -> list[Proposal]:
+    def _proposals(self, volume: Volume, chest: Chest, finely: bool) -> list[Proposal]:
         fine_mm, coarse_mm = self._settings.layout.steps_mm
         fine = Level(volume.reoriented(), fine_mm, "area")
         coarse = Level(chest.hu, coarse_mm, "linear")
-        lungs = chest.lungs.by_side.values()
+        lungs = chest.lungs.by_side.values() if finely else ()
         blocks = [block for lung in lungs for block in blocks_over(lung, fine)]
         blocks += blocks_over(chest.lungs.both, coarse)
         with ThreadPoolExecutor(min(usable_threads(), 2)) as pool:

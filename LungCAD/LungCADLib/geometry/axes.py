@@ -39,9 +39,13 @@ def axes_in_plane(mask: Mask, axis: int = 0) -> Axes:
     filled = sorted(
         np.flatnonzero(areas_mm2), key=lambda k: (-areas_mm2[k], abs(2 * k + 1 - len(slices)))
     )
-    outlines = {k: [line * pixel_mm for line in _outlines(slices[k])] for k in filled}
-    diameters = {k: _longest_diameter(outlines[k]) for k in filled}
-    best = max(filled, key=lambda k: round(_length(diameters[k]), 6))
+    outlines, diameters, longest_mm = {}, {}, 0.0
+    for k in filled:
+        if _widest_possible_mm(slices[k], pixel_mm) >= longest_mm:
+            outlines[k] = [line * pixel_mm for line in _outlines(slices[k])]
+            diameters[k] = _longest_diameter(outlines[k])
+            longest_mm = max(longest_mm, _length(diameters[k]))
+    best = max(diameters, key=lambda k: round(_length(diameters[k]), 6))
 
     # The outline of a pixel or two hugs their centres, so their area sets a floor.
     long_ends = _at_least(diameters[best], 2 * np.sqrt(areas_mm2[best] / np.pi))
@@ -53,6 +57,13 @@ def axes_in_plane(mask: Mask, axis: int = 0) -> Axes:
         for ends in (long_ends, short_ends)
     )
     return Axes(long_mm, min(_length(short_ends), long_mm), long_lps, short_lps)
+
+
+def _widest_possible_mm(pixels: np.ndarray, pixel_mm: np.ndarray) -> float:
+    """A quick bound on a slice's diameter. Its outline stays within a pixel of its pixels."""
+    points_mm = np.argwhere(pixels) * pixel_mm
+    from_middle_mm = points_mm - (points_mm.min(axis=0) + points_mm.max(axis=0)) / 2
+    return float(2 * (np.sqrt(np.square(from_middle_mm).sum(axis=1).max()) + pixel_mm.max()))
 
 
 def _outlines(pixels: np.ndarray) -> list[np.ndarray]:

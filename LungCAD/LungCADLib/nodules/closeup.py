@@ -17,7 +17,7 @@ _MARGIN_MM = 8.0
 # Without it, a noisier scan would have more dense voxels in the same ground glass.
 DENOISING_MM = 0.6
 _LEAST_CAVITY_MM = 4.0
-_WIDEST_VESSEL_MM = 5.0
+WIDEST_VESSEL_MM = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,13 @@ class Closeup:
 
     @cached_property
     def cavity(self) -> np.ndarray:
-        """The air that the nodule's wall encloses, whether or not the outline includes it."""
+        """The air within the nodule, whether or not the outline includes it."""
+        # A wall can be open, or too thin to show as one. Haze is never emptier than the lung.
+        is_empty = self.mask.voxels & (self.hu < min(self.lung_hu - 40, -900))
+        wide = self.opened(is_empty, _LEAST_CAVITY_MM)
+        return self._walled_air() | (dilate(wide) & self.mask.voxels & (self.hu < _AIR_HU))
+
+    def _walled_air(self) -> np.ndarray:
         wall = (self.hu > _WALL_HU) & dilate(self.mask.voxels, 2)
         in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
         labels, count = ndimage.label(~wall, in_plane)
@@ -109,7 +115,7 @@ class Closeup:
         outside = dense & ~dilate(self.mask.voxels)
         np.maximum.at(within, labels[inside], width_mm[inside])
         np.maximum.at(beyond, labels[outside], width_mm[outside])
-        tubes = (beyond > 0) & (within <= beyond + 1) & (beyond <= _WIDEST_VESSEL_MM)
+        tubes = (beyond > 0) & (within <= beyond + 1) & (beyond <= WIDEST_VESSEL_MM)
         return dilate(inside & tubes[labels]) & self.tissue
 
     def opened(self, voxels: np.ndarray, width_mm: float) -> np.ndarray:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from LungCADLib.geometry.morphology import dilate, largest_component
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.guidelines.facts import Density
-from LungCADLib.nodules.closeup import SOLID_HU, Closeup
+from LungCADLib.nodules.closeup import SOLID_HU, WIDEST_VESSEL_MM, Closeup
 from LungCADLib.nodules.ratings import estimate_ratings, trait_model
 
 DENSITIES: tuple[Density, ...] = ("non-solid", "part-solid", "solid")
@@ -16,6 +17,8 @@ DENSITIES: tuple[Density, ...] = ("non-solid", "part-solid", "solid")
 _LEAST_PART_SOLID_MM = 4.0
 # An opacity of about -200 HU, and a texture rating.
 _PLAIN_CORE, _NEARLY_SOLID = 0.75, 3.4
+# What is less than this share of a core's thickness is taken for a vessel.
+_ARM_SHARE = 0.6
 
 
 def classify_density(closeup: Closeup) -> Density:
@@ -49,5 +52,19 @@ def solid_part(closeup: Closeup) -> Mask:
     # A core that blur has left fainter than solid tissue is measured at its own densest level.
     level_hu = min(SOLID_HU, thick_hu[own].max() - 50)
     core = largest_component(own & (thick_hu > level_hu))
+    core = _without_thin_arms(core, closeup.spacing_mm)
     # The rim that opening took from the piece itself is given back.
     return Mask(own & (closeup.hu > level_hu) & dilate(core), closeup.mask.grid)
+
+
+def _without_thin_arms(core: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    """A core without the vessels that touch it: arms that are far thinner than it is."""
+    if not core.any():
+        return core
+    in_plane_mm = (1000, *spacing_mm[1:])
+    depth_mm = ndimage.distance_transform_edt(core, in_plane_mm)
+    radius_mm = min(_ARM_SHARE * depth_mm.max(), WIDEST_VESSEL_MM / 2)
+    middle = largest_component(depth_mm > radius_mm)
+    return core & (
+        ndimage.distance_transform_edt(~middle, spacing_mm) <= radius_mm + spacing_mm[1] / 2
+    )

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from LungCADLib.errors import InputError
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.guidelines.facts import Frozen, Lobe, Patient, Point, Side, State
 from LungCADLib.imaging.scan import Scan
@@ -105,9 +104,3 @@ class OtherFinding(Frozen):
     def warning(self) -> str:
         """A warning if it could hide a nodule, and else nothing."""
         return ""
-
-    def clicked(
-        self, volume: Volume, mask: Mask | None, point_lps_mm: Point
-    ) -> tuple[Self, Mask | None]:
-        """The finding and its mask after a reader's click that adds or drops a part of it."""
-        raise InputError(f"{self.title} can't be changed by a click; accept or reject it")

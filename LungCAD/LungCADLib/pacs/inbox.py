@@ -132,7 +132,7 @@ def _uids(path: Path) -> list[str]:
         header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(_UIDS))
         uids = [text(header, keyword) for keyword in _UIDS]
     if not all(uids):
-        raise InputError("The image has no study UID, or none of its own")
+        raise InputError("The image has no study UID, or no SOP instance UID")
     return uids
 
 

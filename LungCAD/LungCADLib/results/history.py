@@ -128,7 +128,10 @@ def result_folders(root: Path) -> Iterator[Path]:
     """Each folder at or under `root` that has findings. Hidden folders are passed over."""
     for count, (parent, folders, files) in enumerate(os.walk(root)):
         if count > MAX_FOLDERS:
-            raise InputError(f"{root} has over {MAX_FOLDERS:,} folders; choose that of the results")
+            raise InputError(
+                f"{root} has over {MAX_FOLDERS:,} folders, too many to search; "
+                "choose the folder that holds only the results"
+            )
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if FINDINGS_FILE in files:
             yield Path(parent)

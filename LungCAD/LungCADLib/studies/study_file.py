@@ -27,7 +27,7 @@ class Section(BaseModel):
 
 def read_study_file(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".csv", ".tsv"):
-        raise InputError(f"{path} is a table, not a study file (TOML); name it in one")
+        raise InputError(f"{path} is a table, not a study file (TOML); put its name in one")
     try:
         return tomllib.loads(read_text(path, "a study file (TOML)", "UTF-8"))
     except tomllib.TOMLDecodeError as error:

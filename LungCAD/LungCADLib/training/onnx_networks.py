@@ -93,7 +93,8 @@ def _folded(network: nn.Module) -> nn.Module:
     """The network with each normalisation folded into its convolution, and the filters rounded."""
     for layer in _normalised_layers(network):
         layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()
-        layer[0].weight.copy_(layer[0].weight.half())
+    for filters in (part for part in network.parameters() if part.ndim == 5):
+        filters.copy_(filters.half())
     return network
 
 

@@ -25,7 +25,7 @@ def assign_folds(scans: Sequence[AnnotatedScan], count: int) -> list[list[Annota
     for scan in scans:
         patients.setdefault(scan.patient, []).append(scan)
     if not 2 <= count <= len(patients):
-        raise InputError(f"There must be from 2 to {len(patients)} folds, one a patient at most")
+        raise InputError(f"There must be from 2 to {len(patients)} folds, as each needs a patient")
     ranked = sorted(patients.values(), key=lambda own: -sum(len(scan.nodules) for scan in own))
     return [[scan for own in ranked[fold::count] for scan in own] for fold in range(count)]
 

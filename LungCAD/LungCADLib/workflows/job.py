@@ -138,7 +138,8 @@ def check_scan_is_outside(request: Request) -> None:
     """Refuse an input in the output folder, which is replaced whole."""
     if request.scan.resolve().is_relative_to(request.out.resolve()):
         raise InputError(
-            f"The scan is in {request.out}, which is replaced whole; choose a new folder"
+            f"The scan lies in the output folder {request.out}. A result replaces all that is in "
+            "its folder, so choose a new folder"
         )
 
 

@@ -14,8 +14,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "process. Run it on an idle machine.",
     )
     parser.add_argument("scan", type=Path, metavar="SCAN", help="folder of one DICOM series")
-    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default 3")
-    parser.add_argument("--classifier", choices=("network", "forest"), default="network")
+    parser.add_argument(
+        "--repeats", type=int, default=3, metavar="N", help="how often to time each (default 3)"
+    )
+    parser.add_argument(
+        "--classifier", choices=("network", "forest"), default="network", help="as for analyze"
+    )
     parser.set_defaults(run=run)
 
 

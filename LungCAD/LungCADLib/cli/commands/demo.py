@@ -28,16 +28,19 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
+    from LungCADLib.analysis.progress import Stages
     from LungCADLib.imaging.image_files import write_volume
     from LungCADLib.imaging.phantom import chest_phantom
     from LungCADLib.imaging.scan import Scan
     from LungCADLib.workflows.job import run_request
 
     request = request_from(arguments, scan=arguments.out / PHANTOM_FILE)
-    volume = chest_phantom().volume
+    stages = Stages(show_progress)
+    with stages("reading"):
+        volume = chest_phantom().volume
     findings = run_request(
         request,
-        show_progress,
+        stages=stages,
         scan=Scan(volume, "phantom", float(volume.grid.spacing_mm[0])),
         add_files=lambda folder, _: write_volume(volume, folder / PHANTOM_FILE),
     )

@@ -107,9 +107,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.mask:
         source = row_of_files(source, arguments.mask, arguments.segment)
     elif source.is_dir() or image_suffix(source):
-        raise InputError(f"{source} is no cohort table; after an image, name its mask")
+        raise InputError(f"{source} is no cohort table. If it is an image, name its mask after it")
     elif arguments.segment:
-        raise InputError("--segment goes with one mask; a cohort table has a column segment")
+        raise InputError("--segment is for a single mask; in a cohort, use the column segment")
     loading = Loading(arguments.method or Loading.method, arguments.threshold, hounsfield=False)
     statuses = write_features(
         source, arguments.out, settings, loading, arguments.workers, arguments.scheduler

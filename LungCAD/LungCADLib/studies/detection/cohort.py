@@ -95,7 +95,8 @@ def build_cohort(study: Study, cache: Cache, say: Callable[[str], None]) -> Coho
     notes = _check_annotated(study, sources, references)
     if study.data.lidc_xml:
         unread = [source for source in sources if source.uid not in references]
-        left_out += [LeftOut(source.name, source.uid, "no XML file reads it") for source in unread]
+        reason = "none of the XML files is of this scan"
+        left_out += [LeftOut(source.name, source.uid, reason) for source in unread]
         sources = [source for source in sources if source.uid in references]
     pools = donor_pools(study, donors, sources) if donors else []
 

@@ -11,24 +11,25 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from torch import nn
 from tqdm import tqdm
 
-from LungCADLib.anatomy.chest_labels import ORGANS, ChestSettings, label_chest
-from LungCADLib.geometry.morphology import components
-from LungCADLib.geometry.resampling import resample, resample_isotropic
-from LungCADLib.geometry.volume import Volume
+from LungCADLib.anatomy.chest_labels import ORGANS, ChestSettings
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.cache import step_rng
 from LungCADLib.studies.learning.export import write_model
-from LungCADLib.training.chest.label_maps import LabelMap, drawn_ct, read_label_maps
+from LungCADLib.training.chest.label_maps import (
+    LabelMap,
+    drawn_ct,
+    labelled_organs,
+    read_label_maps,
+)
 from LungCADLib.training.chest.scoring import chest_figures, score_chest
 from LungCADLib.training.chest.training import train_chest
 from LungCADLib.training.networks import ChestNetwork
 from LungCADLib.training.onnx_networks import to_onnx
-from LungCADLib.training.packing import BODY_SPACING_MM, pack_body, pack_drawn_body
+from LungCADLib.training.packing import pack_body, pack_drawn_body
 from LungCADLib.training.preparation import assign_folds, seeded_device
 from LungCADLib.training.recipes import ChestRecipe
 from LungCADLib.training.simulation.chests import STEP_MM
@@ -40,11 +41,9 @@ _SETTINGS = ChestSettings(STEP_MM, organs=ORGANS)
 _CARD = ModelCard(
     task="chest", name="chest", files={"network": "network.onnx"}, preprocessing=asdict(_SETTINGS)
 )
-# The shares of `steps` for the network that labels the organs, and for the last stretch.
-LABELLING_SHARE, FINISHING_SHARE = 0.2, 0.25
+# The network that labels the organs needs few steps. The last stretch takes this share of them.
+LABELLING_STEPS, FINISHING_SHARE = 800, 0.15
 CTS_PER_LABEL_MAP = 4
-# A piece of an organ that is this much smaller than its largest is the labeller's mistake.
-_LEAST_PIECE_SHARE = {"heart": 0.5, "aorta": 0.15, "abdomen": 0.02}
 
 
 def build_chest(
@@ -65,16 +64,16 @@ def build_chest(
         start = ChestNetwork()
     maps = {body.name: body for body in read_label_maps(label_maps)} if label_maps else {}
 
-    def packed(scan: AnnotatedScan, labeller: Model | None) -> Path:
+    def packed(scan: AnnotatedScan, labeller: Model) -> Path:
         own = maps.get(scan.name)
-        organs = (lambda _: own.organs) if own else partial(_labelled_organs, labeller)
-        source = labeller.version if labeller and not own else scan.name
+        organs = (lambda _: own.organs) if own else partial(labelled_organs, labeller)
+        source = labeller.version if not own else scan.name
         return work.file("bodies", partial(pack_body, scan, organs=organs), scan.facts, source)
 
     def trained(
-        network: nn.Module, name: str, bodies: list[Path], share: float = 1, **options: float
+        network: nn.Module, name: str, bodies: list[Path], steps: int, **options: float
     ) -> Model:
-        steps, batch = max(round(share * recipe.steps), 1), recipe.batch
+        batch = recipe.batch
         checkpoint = work.checkpoint(name, [path.name for path in bodies], batch, recipe.seed)
         with seeded_device(recipe.seed, name) as rng:
             scans = PackedScans(bodies, rng)
@@ -85,7 +84,7 @@ def build_chest(
 
     labeller, drawn = Model("chest"), []
     if maps:
-        real = [packed(scan, None) for scan in every if scan.name in maps]
+        real = [packed(scan, labeller) for scan in every if scan.name in maps]
         names = {scan.name for scan in every}
         drawn = [
             work.file("bodies", _drawing(body, recipe.seed, copy), name, recipe.seed, copy)
@@ -94,7 +93,7 @@ def build_chest(
             if name not in names
         ]
         bodies = drawn + real * (len(drawn) // max(len(real), 1) or 1)
-        labeller = trained(start, "organs", bodies, LABELLING_SHARE)
+        labeller = trained(start, "organs", bodies, min(LABELLING_STEPS, recipe.steps))
 
     packed_bodies = {
         scan.key: packed(scan, labeller) for scan in tqdm(every, "Labelling organs", disable=None)
@@ -104,7 +103,7 @@ def build_chest(
         patients = {scan.patient for scan in tested}
         bodies = [packed_bodies[scan.key] for scan in every if scan.patient not in patients]
         network = deepcopy(start)
-        model = trained(network, f"fold-{number}", bodies + drawn[: len(drawn) // 4])
+        model = trained(network, f"fold-{number}", bodies + drawn[: len(drawn) // 4], recipe.steps)
         results.append((network, model))
         # Every fold has learnt from a scan with a label map, through the labeller.
         unseen = [scan for scan in tested if scan.name not in maps]
@@ -114,7 +113,8 @@ def build_chest(
 
     network, model = results[0]
     name = f"all-after-{model.version.split()[-1]}"
-    model = trained(network, name, list(packed_bodies.values()), FINISHING_SHARE, pace=0.35)
+    steps = max(round(FINISHING_SHARE * recipe.steps), 1)
+    model = trained(network, name, list(packed_bodies.values()), steps, pace=0.35)
     training = asdict(recipe) | describe(every, []) | {"label_maps": len(maps)}
     card = _CARD.model_copy(update={"training": training, "figures": chest_figures(trials)})
     return card, {"network": (model.folder / card.files["network"]).read_bytes()}
@@ -123,16 +123,3 @@ def build_chest(
 def _drawing(body: LabelMap, seed: int, copy: int) -> Callable[[Path], None]:
     rng = step_rng(seed, f"{body.name} {copy}")
     return lambda path: pack_drawn_body(drawn_ct(body, rng), body.lungs, body.organs, path)
-
-
-def _labelled_organs(labeller: Model | None, volume: Volume) -> Volume:
-    """A label map of a scan's organs, as a chest network sees them."""
-    assert labeller
-    coarse = resample_isotropic(volume, BODY_SPACING_MM, "area")
-    chances = label_chest(coarse, labeller).organs
-    labels = np.zeros(coarse.grid.shape, np.uint8)
-    for number, name in enumerate(ORGANS, 1):
-        pieces, sizes = components(resample(chances[name], coarse.grid, "linear", 0.0).voxels > 0.5)
-        is_kept = sizes > _LEAST_PIECE_SHARE.get(name, 0) * sizes.max()
-        labels[is_kept[pieces]] = number
-    return Volume(labels, coarse.grid)

@@ -1,4 +1,4 @@
-"""Organ label maps as bodies to learn from. Where a map's CT is not at hand, one is drawn."""
+"""Organ label maps: given ones, with a CT drawn where none is at hand, and a network's own."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -8,11 +8,14 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from LungCADLib.anatomy.chest_labels import ORGANS
+from LungCADLib.anatomy.chest_labels import ORGANS, label_chest
 from LungCADLib.errors import InputError
-from LungCADLib.geometry.resampling import resample_labels, smooth
+from LungCADLib.geometry.morphology import components
+from LungCADLib.geometry.resampling import resample, resample_isotropic, resample_labels, smooth
 from LungCADLib.geometry.volume import Volume, bounding_box
+from LungCADLib.models.loader import Model
 from LungCADLib.tables import read_table
+from LungCADLib.training.packing import BODY_SPACING_MM
 
 NAMES_FILE = "labels.csv"
 _STEP_MM = 2.0
@@ -33,6 +36,8 @@ _STRUCTURES: tuple[tuple[str, str | None, tuple[int, int] | str], ...] = (
     ("*", None, _MUSCLE_HU),
 )
 _BOWEL_ROW = 7
+# A piece of an organ that is this much smaller than its largest is the labeller's mistake.
+_LEAST_PIECE_SHARE = {"heart": 0.5, "aorta": 0.15, "abdomen": 0.02}
 
 
 @dataclass(frozen=True)
@@ -106,3 +111,15 @@ def drawn_ct(body: LabelMap, rng: np.random.Generator) -> Volume:
     hu += (hu > 140) * 70 * noise(3)
     hu[(rows == _BOWEL_ROW + 1) & (noise(9) > rng.uniform(0.6, 1.5))] = -950
     return Volume(hu + 6 * noise(4), grid)
+
+
+def labelled_organs(labeller: Model, volume: Volume) -> Volume:
+    """A label map of a scan's organs, as a chest network sees them."""
+    coarse = resample_isotropic(volume, BODY_SPACING_MM, "area")
+    chances = label_chest(coarse, labeller).organs
+    labels = np.zeros(coarse.grid.shape, np.uint8)
+    for name, chance in chances.items():
+        pieces, sizes = components(resample(chance, coarse.grid, "linear", 0.0).voxels > 0.5)
+        is_kept = sizes > _LEAST_PIECE_SHARE.get(name, 0) * sizes.max()
+        labels[is_kept[pieces]] = 1 + ORGANS.index(name)
+    return Volume(labels, coarse.grid)

@@ -28,14 +28,16 @@ from LungCADLib.studies.learning.export import write_model
 from LungCADLib.studies.learning.implants import Donors
 from LungCADLib.studies.learning.operating_point import operating_point
 from LungCADLib.studies.learning.outlined import OutlinedNodule
+from LungCADLib.training.chest.label_maps import labelled_organs
 from LungCADLib.training.detector import scoring
 from LungCADLib.training.detector.confidence import fit_confidence
 from LungCADLib.training.detector.forest import forest_examples, train_forest
 from LungCADLib.training.detector.judge import distil_judges, train_judge
 from LungCADLib.training.detector.proposer import in_whole_numbers, train_proposer
-from LungCADLib.training.detector.trials import REAL, Trial, run_trials
+from LungCADLib.training.detector.trials import REAL, Trial, mass_trials, run_trials
 from LungCADLib.training.networks import Judge, Proposer
 from LungCADLib.training.onnx_networks import from_onnx, to_onnx
+from LungCADLib.training.packing import pack_body
 from LungCADLib.training.preparation import assign_folds, crop_simulator, seeded_device
 from LungCADLib.training.recipes import DetectorRecipe
 from LungCADLib.training.simulation.closeups import LAYOUT
@@ -72,7 +74,7 @@ def build_detector(
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
     trainer = _Trainer(cohort, *outlined_nodules(cohort, scans), recipe, work)
     with_implants = sum(len(scan.nodules) for scan in scans) < ENOUGH_NODULES
-    fold_models, trials = [], []
+    fold_models, trials, masses = [], [], []
     for number, tested in enumerate(folds, 1):
         name, seen = f"fold-{number}", [scan for scan in scans if scan not in tested]
         if folds_from:
@@ -85,8 +87,9 @@ def build_detector(
         chest = Model("chest", own_chest if own_chest and own_chest.exists() else None)
         shown = tqdm(tested, f"Scoring fold {number}", disable=None)
         trials.append([trainer.trials(scan, model, chest, with_implants) for scan in shown])
+        masses.append([one for scan in tested for one in trainer.mass_trials(scan, model, chest)])
 
-    confidence, threshold, figures = _fitted(folds, trials)
+    confidence, threshold, figures = _fitted(folds, trials, masses)
     thresholds = {"network": threshold}
     parts = trainer.final_networks(fold_models, [*scans, *unmarked])
     if folds_from and recipe.forest and "forest" in folds_from.card.files:
@@ -220,6 +223,15 @@ class _Trainer:
         stored = self.work.value("trials", run, with_implants, self.recipe.seed, *inputs)
         return {name: Trial(**fields) for name, fields in stored.items()}
 
+    def mass_trials(self, scan: AnnotatedScan, detector: Model, chest: Model) -> list[Trial]:
+        def run() -> list[dict[str, object]]:
+            pack = partial(pack_body, scan, organs=partial(labelled_organs, chest))
+            body = self.work.file("bodies", pack, scan.facts, chest.version)
+            return list(map(asdict, mass_trials(body, detector, chest, self.recipe.seed)))
+
+        inputs = scan.facts, detector.version, chest.version, self.recipe.seed
+        return [Trial(**fields) for fields in self.work.value("mass-trials", run, *inputs)]
+
     @cached_property
     def _donors(self) -> Donors:
         return Donors(self.learnt, more_haze=True)
@@ -228,27 +240,31 @@ class _Trainer:
     def _unseen_donors(self) -> Donors:
         """LUNA16 too counts only what several readers agree on."""
         most = max(nodule.readers for nodule in self.held_out)
-        return Donors([nodule for nodule in self.held_out if 2 * nodule.readers >= most])
+        return Donors(
+            [nodule for nodule in self.held_out if 2 * nodule.readers >= most], more_haze=True
+        )
 
 
 def _fitted(
-    folds: Sequence[Sequence[AnnotatedScan]], trials: Sequence[Sequence[dict[str, Trial]]]
+    folds: Sequence[Sequence[AnnotatedScan]],
+    trials: Sequence[Sequence[dict[str, Trial]]],
+    masses: Sequence[Sequence[Trial]],
 ) -> tuple[Confidence, float, dict[str, Any]]:
     """The confidence, its operating point, and the figures.
 
     For the last two, each fold's places get the confidence that the other folds' trials give.
     """
 
-    def fitted(chosen: Sequence[Sequence[dict[str, Trial]]]) -> Confidence:
-        by_scan = [own for fold in chosen for own in fold]
-        return fit_confidence(
-            [one for own in by_scan for one in own.values()], len(by_scan), _UNFITTED
-        )
+    def fitted(chosen: Sequence[int]) -> Confidence:
+        by_scan = [own for fold in chosen for own in trials[fold]]
+        searches = [one for own in by_scan for one in own.values()]
+        with_masses = [one for fold in chosen for one in masses[fold]]
+        return fit_confidence(searches, len(by_scan), _UNFITTED, with_masses)
 
-    scans, searched = [scan for fold in folds for scan in fold], []
-    for fold in trials:
-        confidence = fitted([other for other in trials if other is not fold] or trials)
-        searched += [(own, confidence) for own in fold]
+    scans, everyone, searched = [scan for fold in folds for scan in fold], range(len(folds)), []
+    for fold in everyone:
+        confidence = fitted([other for other in everyone if other != fold] or everyone)
+        searched += [(own, confidence) for own in trials[fold]]
 
     def scored(name: str) -> Any:
         marks = [own[name].marks(confidence) for own, confidence in searched]
@@ -264,7 +280,7 @@ def _fitted(
         if name != REAL
     }
     figures = {"network": scoring.real_figures(real, threshold), "implanted": implanted}
-    return fitted(trials), threshold, figures
+    return fitted(everyone), threshold, figures
 
 
 def _threshold(result: Any) -> float:

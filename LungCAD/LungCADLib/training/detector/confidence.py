@@ -1,69 +1,90 @@
 """Fitting the curves that turn a place's clues into a confidence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from LungCADLib.detection.confidence import LOGITS, Confidence
-from LungCADLib.training.detector.trials import NEGATIVE, Trial
+from LungCADLib.detection.confidence import LOGITS, MIN_MASS_MM, Confidence
+from LungCADLib.studies.learning.examples import NEGATIVE
+from LungCADLib.training.detector.trials import Trial
 
 # Nodules a scan in LUNA16, which sets what a confidence means.
 PREVALENCE = 1186 / 888
+# LUNA16 counts no masses. This many a scan is between a screening programme and a cancer clinic.
+MASS_PREVALENCE = 0.2
 # For each clue: the values between which its curve is straight, whether it may only rise (1) or
 # only fall (-1), and the size of step that is to be expected from one value to the next. The few
 # scans at hand can't tell much more than that.
 SHAPES: dict[str, tuple[Sequence[float], int, float]] = {
     "judge": (LOGITS, 1, 200),
     "proposer": (LOGITS, 1, 200),
-    "diameter_mm": ((4.5, 7, 12, 25, 45), 1, 1),
+    "diameter_mm": ((4.5, 7, 12, 20, 45), 1, 2),
     "slice_mm": ((1.25, 2.5, 5), -1, 1),
     "lung": ((0, 0.3), 1, 2),
     "lung_nearby": ((0.25, 0.75), 1, 4),
-    "mass": ((0, 0.3, 1), 1, 3),
-    "small_mass": ((0, 0.5), 1, 1),
-    "blood": ((0, 0.7), -1, 4),
-    "other_organ": ((0, 0.7), -1, 4),
+    "mass": ((0, 0.3, 1), 1, 2),
+    "blood": ((0.4, 0.9), -1, 4),
+    "other_organ": ((0.3, 0.8), -1, 4),
 }
 # Each nodule is learnt from by its best place, which the fit itself decides; so it is repeated.
 _ROUNDS = 3
 
 
-def fit_confidence(trials: Sequence[Trial], scans: int, start: Confidence) -> Confidence:
-    """A logistic regression on the judged places of `trials`, which were made from so many scans.
+def fit_confidence(
+    trials: Sequence[Trial], scans: int, start: Confidence, mass_trials: Sequence[Trial] = ()
+) -> Confidence:
+    """A logistic regression on the judged places of trials that were made from so many scans.
 
-    The nodules are weighted to be as common as they are in LUNA16.
+    The nodules and the masses are weighted to be as common as their prevalences say.
     """
-    confidence, nodules = start, sum(len(trial.nodules) for trial in trials)
-    steps = [(way, size) for knots, way, size in SHAPES.values() for _ in knots[1:]]
-    ways, sizes = np.array(steps, dtype=float).T
+    confidence = start
     for _ in range(_ROUNDS):
-        rows, is_hit = _examples(trials, confidence)
-        if is_hit.all() or not is_hit.any():
-            return start
         # The variants of one scan repeat its false places, so they count as two scans at most.
-        counted = min(len(trials), 2 * scans)
-        weights = np.where(is_hit, PREVALENCE * counted / nodules, counted / len(trials))
-        intercept, amounts = _regression(rows * ways * sizes, is_hit, weights)
-        confidence = _as_curves(intercept, amounts * ways * sizes)
+        nodules = _examples(trials, confidence, min(len(trials), 2 * scans), PREVALENCE)
+        masses = _examples(mass_trials, confidence, len(mass_trials), MASS_PREVALENCE)
+        large = [one for one in (*nodules, *masses) if one.clues["diameter_mm"] >= MIN_MASS_MM]
+        confidence = replace(_fitted(nodules) or start, large=_fitted(large))
     return confidence
 
 
-def _examples(trials: Sequence[Trial], confidence: Confidence) -> tuple[np.ndarray, np.ndarray]:
-    """How far each example has come along each step of the curves, and whether it is a nodule."""
-    rows, hits = [], []
+class _Example(NamedTuple):
+    clues: dict[str, float]
+    is_hit: bool
+    weight: float
+
+
+def _examples(
+    trials: Sequence[Trial], confidence: Confidence, scans: int, prevalence: float
+) -> list[_Example]:
+    """Each nodule's best place and each false mark, weighted to count as so many scans."""
+    each_hit = prevalence * scans / max(sum(len(trial.nodules) for trial in trials), 1)
+    examples = []
     for trial in trials:
         labels, order = np.array(trial.labels, dtype=int), np.argsort(-trial.logits(confidence))
         best = [order[labels[order] == number][0] for number in set(labels[labels >= 0])]
         false = [row for row in trial.marked_rows(confidence) if labels[row] == NEGATIVE]
-        rows += [_along_steps(trial.clues[row]) for row in (*best, *false)]
-        hits += [True] * len(best) + [False] * len(false)
-    return np.array(rows), np.array(hits)
+        examples += [_Example(trial.clues[row], True, each_hit) for row in best]
+        examples += [_Example(trial.clues[row], False, scans / len(trials)) for row in false]
+    return examples
+
+
+def _fitted(examples: Sequence[_Example]) -> Confidence | None:
+    """None unless there are both nodules and false marks to learn from."""
+    if len({example.is_hit for example in examples}) < 2:
+        return None
+    clues, is_hit, weights = zip(*examples, strict=True)
+    scales = np.array([way * size for knots, way, size in SHAPES.values() for _ in knots[1:]])
+    rows = np.array([_along_steps(own) for own in clues]) * scales
+    intercept, amounts = _regression(rows, np.array(is_hit), np.array(weights))
+    return _as_curves(intercept, amounts * scales)
 
 
 def _along_steps(clues: dict[str, float]) -> np.ndarray:
-    """Each value runs from -0.5 to 0.5, which keeps the intercept small."""
+    """How far the clues have come along each step of their curves, from -0.5 to 0.5."""
     shares = [(clues[name] - np.array(at[:-1])) / np.diff(at) for name, (at, *_) in SHAPES.items()]
     return np.concatenate(shares).clip(0, 1) - 0.5
 

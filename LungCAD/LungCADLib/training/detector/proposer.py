@@ -56,7 +56,7 @@ def in_whole_numbers(proposer: Path, simulator: CropSimulator) -> bytes:
             for step_mm, sizes_mm in zip(LAYOUT.steps_mm, (NODULE_MM, MASS_MM), strict=True)
         ]
     )
-    cubes, log_steps = network_input(crops.hu).cpu().numpy(), crops.step_mm.log().cpu().numpy()
+    cubes, log_steps = network_input(crops.hu.cpu().numpy()), crops.step_mm.log().cpu().numpy()
     examples = iter(
         {"cubes": cube[None, None], "log_step": log_step[None, None]}
         for cube, log_step in zip(cubes, log_steps, strict=True)

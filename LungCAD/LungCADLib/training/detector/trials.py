@@ -1,8 +1,9 @@
-"""Searching scans that a detector never saw: as they are, and with real nodules implanted."""
+"""Searching scans that a detector never saw: as they are, with nodules, and with masses."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +11,26 @@ from scipy.special import expit
 
 from LungCADLib.anatomy.chest import find_chest
 from LungCADLib.anatomy.lungs import NoLungsError
-from LungCADLib.detection.confidence import Confidence
+from LungCADLib.detection.confidence import MIN_MASS_MM, Confidence
 from LungCADLib.detection.dense import DenseDetector
 from LungCADLib.detection.marks import strongest_rows
+from LungCADLib.geometry.ball import ball_diameter_mm
+from LungCADLib.geometry.grid import Grid
+from LungCADLib.geometry.morphology import components, dilate
 from LungCADLib.geometry.resampling import smooth
-from LungCADLib.geometry.volume import Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.learning.degradation import add_noise, sharpen, thicken
-from LungCADLib.studies.learning.examples import NEGATIVE as NEGATIVE
-from LungCADLib.studies.learning.examples import label_candidates
+from LungCADLib.studies.learning.examples import IGNORED, NEGATIVE, label_candidates
 from LungCADLib.studies.learning.implants import Donors
 from LungCADLib.studies.learning.simulator import Simulator
+from LungCADLib.training.preparation import seeded_device
+from LungCADLib.training.simulation.chests import STEP_MM, simulate_chests
+from LungCADLib.training.simulation.sources import PackedScans
 from LungCADLib.training.training_data import AnnotatedScan
 
 IMPLANTS, IMPLANTED_MASSES = 20, 2
+CHESTS_PER_SCAN = 12
 REAL = "real"
 CONDITIONS: dict[str, Callable[[Volume, np.random.Generator], Volume]] = {
     "plain": lambda volume, rng: volume,
@@ -75,31 +82,74 @@ def run_trials(
     rng: np.random.Generator,
 ) -> dict[str, Trial]:
     """The scan as it is and, if there are `donors`, with implants under each of CONDITIONS."""
-
-    def trial(volume: Volume, nodules: Sequence[Any], others: Sequence[Any]) -> Trial:
-        try:
-            judged = DenseDetector(detector).judged(volume, find_chest(volume, chest), nullcontext)
-        except NoLungsError:
-            judged = []
-        places: list[Any] = [suspect.proposal for suspect in judged]
-        return Trial(
-            [_row(place) for place in places],
-            [suspect.clues for suspect in judged],
-            label_candidates(places, nodules, others).tolist(),
-            [_row(nodule) for nodule in nodules],
-        )
-
     volume, own = scan.read(), [*scan.nodules, *scan.excluded]
-    trials = {REAL: trial(volume, scan.nodules, scan.excluded)}
+    trials = {REAL: _trial(volume, detector, chest, scan.nodules, scan.excluded)}
     if donors:
         simulator = Simulator(volume, own)
         for name, degrade in CONDITIONS.items():
             made = simulator.with_implants(
                 simulator.volume, donors, rng, IMPLANTS, IMPLANTED_MASSES
             )
-            trials[name] = trial(degrade(made.volume, rng), made.implants, own)
+            trials[name] = _trial(degrade(made.volume, rng), detector, chest, made.implants, own)
             trials[name].kinds.extend([one.density, one.attachment] for one in made.implants)
     return trials
+
+
+def mass_trials(body: Path, detector: Model, chest: Model, seed: int) -> list[Trial]:
+    """Searches of a packed body, simulated with masses that wrap its organs or lie in dense lung.
+
+    Implants are round and stand free, so they would never show that the judge can miss a mass, or
+    take a wide aorta for one.
+    """
+    trials = []
+    with seeded_device(seed, body.name) as rng:
+        bodies = PackedScans([body], rng)
+        for _ in range(CHESTS_PER_SCAN):
+            chests = simulate_chests(bodies, 1, rng)
+            hu, known, labels = (
+                part[0].cpu().numpy() for part in (chests.hu, chests.known, chests.labels)
+            )
+            volume = Volume(hu.clip(-1024), Grid(hu.shape, np.full(3, STEP_MM)))
+            pieces, sizes = components(labels[3] > 0.5)
+            masses = [Mask(pieces == piece, volume.grid) for piece in np.flatnonzero(sizes)]
+            targets: list[Any] = [
+                _Place(mass.center_lps_mm, size_mm)
+                for mass in masses
+                if (size_mm := ball_diameter_mm(mass.volume_mm3)) >= MIN_MASS_MM
+            ]
+            trial = _trial(volume, detector, chest, targets, [], finely=False)
+            # What is small can't be judged in voxels so coarse, and dense lung may hide a mass.
+            is_unsure = dilate((labels[2:].max(axis=0) > 0.5) | (known < 0.5))
+            for row, (*center, size_mm) in enumerate(trial.places):
+                trial.clues[row]["slice_mm"] = rng.choice([1.25, 2.5, 5.0])
+                on_unsure = is_unsure[volume.grid.nearest_voxel(center)]
+                if trial.labels[row] == NEGATIVE and (size_mm < MIN_MASS_MM or on_unsure):
+                    trial.labels[row] = IGNORED
+            trials.append(trial)
+    return trials
+
+
+def _trial(
+    volume: Volume,
+    detector: Model,
+    chest: Model,
+    nodules: Sequence[Any],
+    others: Sequence[Any],
+    finely: bool = True,
+) -> Trial:
+    try:
+        judged = DenseDetector(detector).judged(
+            volume, find_chest(volume, chest), nullcontext, finely
+        )
+    except NoLungsError:
+        judged = []
+    places: list[Any] = [suspect.proposal for suspect in judged]
+    return Trial(
+        [_row(place) for place in places],
+        [suspect.clues for suspect in judged],
+        label_candidates(places, nodules, others).tolist(),
+        [_row(nodule) for nodule in nodules],
+    )
 
 
 def _row(place: Any) -> list[float]:

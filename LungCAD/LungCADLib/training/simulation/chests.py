@@ -25,7 +25,7 @@ from LungCADLib.training.simulation.fields import (
     rotations,
     uniform,
 )
-from LungCADLib.training.simulation.organs import is_organ, reshaped, vary_contrast
+from LungCADLib.training.simulation.organs import is_organ, reshaped, vary_contrast, with_hernia
 from LungCADLib.training.simulation.sources import SEEN_HU, Cubes, PackedScans, random_poses
 
 SIZE, STEP_MM = 80, 4.0
@@ -63,8 +63,8 @@ def simulate_chests(
     cubes, organs = _bodies(scans, count, rng)
     seen, positions, lung = cubes.hu > SEEN_HU, offsets(SIZE), cubes.lungs.sum(1)
     hu = looks.vary_lung(vary_contrast(cubes.hu, organs, STEP_MM), lung, STEP_MM)
-    hu = _with_bowel_gas(hu, lung)
-    labels = torch.cat([cubes.lungs, torch.zeros_like(cubes.lungs)], 1)
+    hu, lungs, organs = with_hernia(_with_bowel_gas(hu, lung), cubes.lungs, organs)
+    labels = torch.cat([lungs, torch.zeros_like(lungs)], 1)
     chests = Chests(hu, labels, organs, _away_from_findings(cubes.findings))
     shrinking = swelling = torch.zeros_like(hu)
     if not healthy:
@@ -73,7 +73,7 @@ def simulate_chests(
 
     shifted = chests.hu.masked_fill(~seen, UNSEEN_HU) - UNSEEN_HU
     stack = torch.cat([shifted[:, None], chests.known[:, None], chests.labels], 1)
-    stack, organs = reshaped(stack, chests.organs, shrinking, swelling)
+    stack, organs = reshaped(stack, chests.organs, lung, shrinking, swelling)
     hu = stack[:, 0] + UNSEEN_HU
     hu = looks.vary_scanner(hu, STEP_MM, 8.0).masked_fill_(hu <= SEEN_HU, UNSEEN_HU)
     hu, shown = _narrowed(hu, positions)
@@ -113,13 +113,18 @@ def _with_masses(chests: Chests, positions: Tensor) -> tuple[Chests, Tensor]:
     """At random, one or two masses. Also gives how much each voxel pushes its neighbours away."""
     hu, labels, known, count = chests.hu, chests.labels.clone(), chests.known, len(chests.hu)
     lung, opaque, masses = labels[:, :2].sum(1), labels[:, 2], torch.zeros_like(hu)
+    airless = opaque * (hu > -250)
     for share in (0.7, 0.4):
+        before = hu
         hu, mass, unseen = _with_mass(hu, lung, chests.organs, positions, chance(count, share))
+        # The haze around a mass is opaque too.
+        lost = (hu - before) / (40 - before).clamp(min=100)
+        opaque = torch.maximum(opaque, ramp((lost - OPAQUE_SHARE) * 8) * lung)
         masses, known = torch.maximum(masses, mass), known * (1 - unseen)
     texture = uniform(count, 0, 10) * field(SIZE, uniform(count, 1, 4), 24)
     hu = hu + texture * torch.maximum(opaque, masses)
-    # A mass within dense lung can't be told from it.
-    labels[:, 3] = masses * ramp((0.55 - blur(opaque, 2.0)) * 4)
+    # A mass within airless lung can't be told from it.
+    labels[:, 3] = masses * ramp((0.65 - blur(airless, 2.0)) * 4)
     labels[:, 2] = torch.maximum(opaque, masses * lung)
     swelling = masses * uniform(count, 0, 1) * chance(count, 0.6)
     return replace(chests, hu=hu, labels=labels, known=known), swelling
@@ -237,8 +242,9 @@ def _with_mass(
     radius = radius * (1 - 0.35 * is_mediastinal)
     stretch = (0.15 * torch.randn(count, 3, 1)).exp()
     turned = (rotations(count) * stretch) @ _from_point(sites, positions).flatten(2)
-    lumps = uniform(count, 0.03, 0.22) * field(SIZE, radius * uniform(count, 0.5, 1.2))
-    ragged = uniform(count, 0, 1).square() * field(SIZE, uniform(count, 1, 2), 24)
+    lumps = uniform(count, 0.03, 0.3) * field(SIZE, radius * uniform(count, 0.4, 1.2))
+    grain = field(SIZE, uniform(count, 1, 2.5), 24)
+    ragged = uniform(count, 0, 1.3).square() * grain
     depth = radius * (1 + lumps) + ragged - lengths(turned).view_as(hu)
     mass = ramp(depth / log_uniform(count, 0.8, 2.5)) * is_present
 
@@ -247,7 +253,10 @@ def _with_mass(
     soft *= torch.maximum(ramp((blur(lung, 2.5) - 0.1) * 10), ramp((central - 0.05) * 20))
     unseen = mass * soft * (1 - room) * (hu > -20)
     mass *= torch.maximum(room, soft)
-    halo = ramp((depth + 2) / 4) * uniform(count, 0, 0.35) * chance(count, 0.45) * is_present
+    # The lung behind a blocked bronchus is hazy or streaked.
+    reach = uniform(count, 1, 2.6).square()
+    halo = ramp((depth + reach) / (2 * reach)) * (1 + uniform(count, 0, 0.7) * grain).clamp_(0, 2)
+    halo *= uniform(count, 0, 0.42) * chance(count, 0.55) * is_present
     hu = looks.fill_air(hu, torch.maximum(mass, halo * room), uniform(count, 20, 85))
     # Its middle may have died, or emptied.
     core = ramp(depth - radius * uniform(count, 0.2, 0.7)) * mass * lung

@@ -6,7 +6,15 @@ from torch.nn.functional import avg_pool3d, grid_sample, interpolate
 
 from LungCADLib.anatomy.chest_labels import ORGANS
 from LungCADLib.training.simulation import looks
-from LungCADLib.training.simulation.fields import blur, chance, field, offsets, uniform
+from LungCADLib.training.simulation.fields import (
+    blur,
+    chance,
+    field,
+    lengths,
+    offsets,
+    ramp,
+    uniform,
+)
 
 
 def is_organ(organs: Tensor, *names: str) -> Tensor:
@@ -25,13 +33,47 @@ def vary_contrast(hu: Tensor, organs: Tensor, step_mm: float) -> Tensor:
     return looks.vary_blood(hu + blur(added_hu, 0.7) * (hu > -30), step_mm)
 
 
+def with_hernia(hu: Tensor, lungs: Tensor, organs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """At random, a stomach that has slid up behind the heart, which is common and is no mass.
+
+    Gives the HU, the lungs and the organs.
+    """
+    count, positions = len(hu), offsets(hu.shape[1])
+    level, row, _ = positions
+    heart, aorta = is_organ(organs, "heart"), is_organ(organs, "aorta")
+    height = _middle(heart, level) - uniform(count, 5, 9)
+    descending = aorta * ((level - height).abs() < 3) * (row > _middle(heart, row))
+    radius = uniform(count, 3.5, 8.5)
+    shifts = (0, -0.6 * radius - 2, uniform(count, -3, 4))
+    apart = [
+        axis - _middle(descending, axis) - shift
+        for axis, shift in zip(positions, shifts, strict=True)
+    ]
+    apart[0] = apart[0] * torch.where(apart[0] < 0, 0.45, 0.85)  # It reaches down to the belly.
+    grain = field(hu.shape[1], uniform(count, 2, 5))
+    depth = radius + 0.4 * grain - lengths(torch.stack(apart, 1))
+    is_there = chance(count, 0.15) * (descending.sum((1, 2, 3), keepdim=True) > 30)
+    stomach = ramp(depth) * is_there * (organs == 0)
+    gas = ramp(depth - 1.5) * ramp(2 * (grain - uniform(count, 0.3, 3)))
+    hu = torch.lerp(hu, torch.lerp(uniform(count, 15, 80), torch.tensor(-950.0), gas), stomach)
+    organs = organs.masked_fill(stomach > 0.5, 1 + ORGANS.index("abdomen"))
+    return hu, lungs * (1 - stomach)[:, None], organs
+
+
+def _middle(weights: Tensor, axis: Tensor) -> Tensor:
+    """Each sample's mean position along an axis."""
+    total = weights.sum((1, 2, 3), keepdim=True) + 1e-3
+    return (weights * axis).sum((1, 2, 3), keepdim=True) / total
+
+
 def reshaped(
-    stack: Tensor, organs: Tensor, shrinking: Tensor, swelling: Tensor
+    stack: Tensor, organs: Tensor, lung: Tensor, shrinking: Tensor, swelling: Tensor
 ) -> tuple[Tensor, Tensor]:
     """A stack of images and its organs' label map, as in a body of another shape.
 
     The whole body bends. The aorta widens and winds, the heart and the organs under the diaphragm
-    grow, `shrinking` lung pulls its neighbours in, and a `swelling` mass pushes them away.
+    grow, and one side of the diaphragm rises. `shrinking` lung pulls its neighbours in, and a
+    `swelling` mass pushes them away.
     """
     count, size = len(stack), organs.shape[1] // 2  # The moves are worked out at half size.
 
@@ -57,6 +99,12 @@ def reshaped(
     moves += growth(aorta, 1.5, patchy(7) * uniform(count, 0, 7.5) * chance(count, 0.6))
     moves += growth(heart, 2.5, uniform(count, -4, 11) * chance(count, 0.6))
     moves += growth(abdomen, 3.5, patchy(14) * uniform(count, 0, 48) * chance(count, 0.55))
+    lung, (level, _, column) = halved(lung), offsets(size)
+    dome = _middle(lung * abdomen.roll(1, 1), level)
+    side = torch.sigmoid((column - _middle(lung, column)) * (chance(count, 0.5) - 0.5))
+    within_ribs = (1.6 * blur(lung + abdomen + heart, 1.5) - 0.3).clamp_(0, 1)
+    rise = uniform(count, 1, 7) * chance(count, 0.3) * torch.exp(-(((level - dome) / 11) ** 2))
+    moves[:, 0] -= rise * side * within_ribs
     moves += growth(halved(swelling), 2.0, 9.0) - growth(halved(shrinking), 4.5, 42.0)
 
     moves = 2 * interpolate(moves, scale_factor=2, mode="trilinear")

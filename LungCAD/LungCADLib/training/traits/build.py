@@ -26,7 +26,7 @@ from LungCADLib.training.work import WorkFolder
 FOLDS = 5
 # Fewer readers' ratings are learnt from, but are too noisy to score by.
 SURE_READERS = 3
-_RESCANS, _DRAWN, _DRAWN_TRUST = 2, 300, 0.3
+_RESCANS, _DRAWN, _DRAWN_TRUST = 2, 700, 0.6
 # The scales' own lines: the readers' for non-solid, a core of about -450 HU, halfway to "medium"
 # spiculation, and the majority's word on calcium. Solid starts below 4, since a small solid nodule
 # on thick slices is rated near 4, and would change its type from one scan to the next.

@@ -28,10 +28,10 @@ def rescanned(nodule: RatedNodule, rng: np.random.Generator) -> Closeup:
 def drawn(rng: np.random.Generator) -> tuple[Closeup, Ratings]:
     """A smooth ball whose type is beyond doubt, and its ratings.
 
-    Readers rarely agree on "part-solid", and central calcium is rare, so real nodules alone would
-    not teach the plain cases.
+    Readers rarely agree on "part-solid", and cavities and central calcium are rare, so real
+    nodules alone would not teach the plain cases.
     """
-    density = rng.choice(list(_DRAWN_TEXTURES))
+    density = rng.choice(list(_DRAWN_TEXTURES), p=(0.25, 0.45, 0.3))
     least_mm = {"non-solid": 2.5, "part-solid": 4.5, "solid": 2.5}[density]
     radius_mm = np.exp(rng.uniform(np.log(least_mm), np.log(18)))
     step_mm = rng.uniform(0.6, 0.95)
@@ -39,17 +39,26 @@ def drawn(rng: np.random.Generator) -> tuple[Closeup, Ratings]:
     fine = Grid((size,) * 3, np.full(3, step_mm), np.full(3, -step_mm * size / 2))
     offsets_mm = step_mm * (np.indices(fine.shape) - size / 2)
     distance_mm = np.linalg.norm(offsets_mm, axis=0)
-    hu = np.full(fine.shape, rng.uniform(-920, -800))
-    hu[distance_mm < radius_mm] = rng.uniform(-720, -480)
+    hu = np.full(fine.shape, rng.uniform(-920, -760))
+    hu[distance_mm < radius_mm] *= rng.uniform(0.55, 0.88)
+    for _ in range(rng.poisson(2)):  # Vessels pass through it.
+        way, through_mm = rng.normal(size=3), rng.uniform(-radius_mm, radius_mm, (3, 1, 1, 1))
+        aside = np.cross(offsets_mm - through_mm, way / np.linalg.norm(way), axisa=0)
+        hu[np.linalg.norm(aside, axis=-1) < rng.uniform(0.4, 1.5)] = 30
     if density != "non-solid":
         core_mm = radius_mm if density == "solid" else rng.uniform(2, radius_mm - 2.2)
-        hu[distance_mm < core_mm] = rng.uniform(-100, 220 if density == "solid" else 80)
-    calcified = density == "solid" and rng.random() < 0.3
+        aside_mm = rng.uniform(-0.4, 0.4, (3, 1, 1, 1)) * (radius_mm - core_mm)
+        is_core = np.linalg.norm(offsets_mm - aside_mm, axis=0) < core_mm
+        hu[is_core] = rng.uniform(-100, 220 if density == "solid" else 80)
+    is_hollow = density == "solid" and radius_mm > 5 and rng.random() < 0.4
+    if is_hollow:
+        hu[distance_mm < radius_mm - rng.uniform(1.3, 0.5 * radius_mm)] = rng.uniform(-1000, -920)
+    calcified = density == "solid" and not is_hollow and rng.random() < 0.35
     if calcified:
         hu[distance_mm < rng.uniform(0.45, 1) * radius_mm] = rng.uniform(800, 1600)
-    grid = fine.with_spacing((rng.choice([0.8, 1.25, 2.0, 2.5]), step_mm, step_mm))
+    grid = fine.with_spacing((rng.choice([0.8, 1.25, 2.0, 2.5, 3.0]), step_mm, step_mm))
     ct = resample(smooth(Volume(hu, fine), rng.uniform(0.2, 0.8)), grid, "area")
-    outline = Volume(distance_mm < radius_mm + rng.uniform(-0.4, 0.5), fine)
+    outline = Volume(distance_mm < radius_mm + rng.uniform(-0.7, 0.5), fine)
     mask = Mask(resample(outline, grid, "area").voxels > 0.45, grid)
     ratings = Ratings(_DRAWN_TEXTURES[density], spiculation=1, calcium=float(calcified))
     return Closeup.of(add_noise(ct, rng.uniform(1, 50), rng), mask), ratings

@@ -92,7 +92,8 @@ def read_case(folder: Path, name: str) -> Case:
     except (InputError, OSError) as error:
         return Case(folder, name, "damaged", problem=str(error))
     state: ReviewState = "started" if findings.reviewed else "unread"
-    if findings.reviewed and not left_to_do(findings):
+    # A read that is being amended is not done until it is signed again.
+    if findings.reviewed and not findings.amending and not left_to_do(findings):
         state = "signed" if findings.signed else "done"
     count, category = len(findings.nodules), findings.conclusion.lung_rads
     identity = stored_identity(folder, findings.scan)
