@@ -27,7 +27,7 @@ from LungCADLib.tables import write_table
 from LungCADLib.training import muon, preparation
 from LungCADLib.training.chest import build as chest_build
 from LungCADLib.training.chest import scoring as chest_scoring
-from LungCADLib.training.detector import trials
+from LungCADLib.training.detector import scoring, trials
 from LungCADLib.training.muon import fit_with_muon, run
 from LungCADLib.training.networks import Judge
 from LungCADLib.training.onnx_networks import to_onnx
@@ -145,9 +145,15 @@ def test_a_trained_detector_loads_in_analyze(data, tmp_path, monkeypatch):
     findings = json.loads((result / "findings.json").read_bytes())
     assert findings["versions"]["detector"] == model.version
     assert set(model.card.files) == {"proposer", "judge", "forest"}
-    # A nodule that got no mark is not found, however low the operating point is.
-    assert model.card.figures["implanted"]["plain"]["all"].startswith("0/")
+    found, total = map(int, model.card.figures["implanted"]["plain"]["all"].split("/"))
+    assert found < total / 2
     assert model.card.figures["forest"]["found_at_operating_point"] > 0
+
+
+def test_an_implant_without_a_mark_is_not_found_even_at_a_threshold_of_0():
+    scan = AnnotatedScan(FoundScan(Path(), "a", "a", "p", ""))
+    result = scoring.score_marks([scan], [[(0, 0, 0, 0.3)]], [[(0, 0, 0, 8), (50, 0, 0, 8)]])
+    assert scoring.implanted_figures(result, [("solid", "free")] * 2, 0.0)["all"] == "1/2"
 
 
 def test_a_trained_chest_network_loads_in_analyze(data, tmp_path, monkeypatch):
