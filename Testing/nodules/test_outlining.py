@@ -82,17 +82,28 @@ def test_a_click_in_a_cavitys_air_outlines_it_and_its_air_is_no_haze(shared_data
     assert measured.density == "solid"
 
 
-@pytest.mark.parametrize(("whole_mm", "core_mm"), [(14, 6), (24, 10)])
-def test_ground_glass_with_a_solid_core_is_outlined_whole(shared_data, whole_mm, core_mm):
+TOO_WIDE = pytest.mark.xfail(strict=True, reason="the haze is outlined 2 mm too wide")
+CORE_ONLY = pytest.mark.xfail(strict=True, reason="from a mark of its size, the core is all")
+
+
+@pytest.mark.parametrize(
+    ("whole_mm", "core_mm", "guess_mm"),
+    [
+        (14, 6, None),
+        pytest.param(24, 10, None, marks=TOO_WIDE),
+        pytest.param(24, 10, 10, marks=CORE_ONLY),
+    ],
+)
+def test_ground_glass_with_a_solid_core_is_outlined_whole(shared_data, whole_mm, core_mm, guess_mm):
     ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
     ct, center = Volume(ct.voxels.astype(np.float32), ct.grid), np.array([-115, 50, -215])
     site = ct.cropped(ct.grid.box_around(center, 30))
     for diameter_mm, taken in ((whole_mm, 0.25), (core_mm, 1)):
         share = taken * smooth(ball(center, diameter_mm / 2, site.grid), 0.6).voxels
         site.voxels[...] += share * (30 - site.voxels)
-    measured = measure_nodule(ct, outline_nodule(ct, center, MODEL).mask)
+    measured = measure_nodule(ct, outline_nodule(ct, center, MODEL, guess_mm).mask)
     assert measured.density == "part-solid"
-    assert measured.axial.mean_mm == pytest.approx(whole_mm, rel=0.1)
+    assert measured.axial.mean_mm == pytest.approx(whole_mm, abs=1.5)
     assert measured.solid_part.mean_mm == pytest.approx(core_mm, abs=1.5)
 
 
