@@ -7,8 +7,9 @@ from LungCADLib.analysis.assessment import Assessor
 from LungCADLib.analysis.pipeline import scan_facts
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.anatomy.lobes import Anatomy
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.types import Findings
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.scan import Scan

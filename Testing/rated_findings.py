@@ -3,12 +3,15 @@
 from datetime import datetime
 
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.exam import Exam, ScanFacts
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Calipers
-from LungCADLib.findings.types import Findings, Nodule, Place, PriorImages, ScanFacts
+from LungCADLib.findings.nodule import Nodule, Place
+from LungCADLib.findings.priors import PriorImages
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import as_earlier
 from LungCADLib.geometry.ball import ball_volume_mm3
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.other_findings.dense_lung import Opacity
 
 SCAN = ScanFacts(

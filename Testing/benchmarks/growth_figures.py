@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import LungCADLib as lungcad
-from LungCADLib.findings.types import Findings, Nodule
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.results.folder import read_findings
 from LungCADLib.studies.learning.implants import Donors, Implant
 from LungCADLib.training.training_data import annotated_scans, outlined_nodules

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from LungCADLib.findings.interpretation import by_importance
+from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals
-from LungCADLib.findings.types import WeakMark
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.lung_rads import rank
 from rated_findings import GUIDELINES, SCAN, ball, dense_lung, exam

@@ -2,9 +2,12 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.exam import Exam
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Findings, Outlined, Place, Prior, PriorNodule
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.findings.nodule import Outlined, Place
+from LungCADLib.findings.priors import Prior, PriorNodule
+from LungCADLib.findings.types import Findings
+from LungCADLib.guidelines.facts import Patient
 
 READ = {"purpose": "screening", "round": "baseline", "lungs_read": True}
 FOLLOW_UP = READ | {"round": "follow-up"}

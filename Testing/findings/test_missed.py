@@ -3,7 +3,7 @@
 import pytest
 
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Place
+from LungCADLib.findings.nodule import Place
 from LungCADLib.reports.text import report_text
 from rated_findings import GUIDELINES, ball, exam
 

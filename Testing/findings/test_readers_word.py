@@ -8,7 +8,9 @@ import pytest
 from LungCADLib.errors import InputError
 from LungCADLib.findings import caveats
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import FirstAnswer, UnusedPrior, WeakMark
+from LungCADLib.findings.nodule import WeakMark
+from LungCADLib.findings.priors import UnusedPrior
+from LungCADLib.findings.types import FirstAnswer
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.other_findings.emphysema import Emphysema
 from rated_findings import GUIDELINES, SCAN, ball, decided, dense_lung, exam, signed

@@ -9,8 +9,9 @@ from drawing import ball
 from drawn_results import drawn_analysis
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.history import with_change
+from LungCADLib.findings.nodule import Place
+from LungCADLib.findings.priors import PriorImages
 from LungCADLib.findings.timeline import earlier_visits
-from LungCADLib.findings.types import Place, PriorImages
 from LungCADLib.followup.comparison import as_earlier
 from LungCADLib.followup.like_for_like import ScanPair, Sight
 from LungCADLib.followup.resolution import Resolution

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from LungCADLib.guidelines.advice import Finding, History
 from LungCADLib.guidelines.facts import NoduleFacts, Patient
-from LungCADLib.guidelines.fleischner import advise, exclusion
+from LungCADLib.guidelines.fleischner import GUIDELINE, advise
 from LungCADLib.guidelines.size import Size
 
 NONE, OPTIONAL = "No routine follow-up.", "Optional CT at 12 months."
@@ -18,7 +18,8 @@ def nodule(density, mm, solid_mm=0, growing=False, stable_days=0, **facts):
 
 
 def first(*findings, high_risk=False):
-    return max(advise(dict(enumerate(findings)), high_risk).values(), key=lambda a: a.urgency)
+    patient = Patient(risk="high" if high_risk else "low")
+    return max(advise(dict(enumerate(findings)), patient).values(), key=lambda a: a.urgency)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +120,9 @@ def test_a_stable_nodule_comes_to_the_end_of_its_follow_up(density, days, words)
 
 def test_who_is_not_covered():
     for facts in ({"age_years": 34.9}, {"known_cancer": True}, {"immunosuppressed": True}):
-        assert "does not cover" in exclusion(Patient(**facts))
-    assert exclusion(Patient(age_years=35, known_cancer=False)) is exclusion(Patient()) is None
+        assert "does not cover" in GUIDELINE.exclusion(Patient(**facts))
+    for covered in (Patient(age_years=35, known_cancer=False), Patient()):
+        assert GUIDELINE.exclusion(covered) is None
 
 
 @given(st.sampled_from(["solid", "part-solid", "non-solid"]), st.booleans(), st.integers(1, 2))

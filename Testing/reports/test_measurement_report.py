@@ -10,8 +10,8 @@ import pytest
 from dicom_files import ct_slices, save
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.exam import Exam
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.guidelines.facts import Exam
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.other_findings.emphysema import Emphysema, LobeDensity
 from LungCADLib.reports.content import build_report

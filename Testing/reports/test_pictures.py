@@ -6,7 +6,7 @@ import pytest
 
 from drawing import ball
 from drawn_results import GRID, drawn_analysis, drawn_scan
-from LungCADLib.findings.types import Analysis
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.reports.chart import volume_chart
 from LungCADLib.reports.lungs_picture import lungs_picture

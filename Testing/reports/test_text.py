@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import UnusedPrior
+from LungCADLib.findings.priors import UnusedPrior
 from LungCADLib.imaging.scan import Technique
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.reports.content import build_report

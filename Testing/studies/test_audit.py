@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.cli.main import main
-from LungCADLib.findings.types import FirstAnswer, WeakMark
+from LungCADLib.findings.nodule import WeakMark
+from LungCADLib.findings.types import FirstAnswer
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.scan import Technique
 from LungCADLib.results.export import export_review

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from LungCADLib.findings.doubt import hidden_marks, lost_nodules, lost_warning, unused_prior_warning
 from LungCADLib.findings.history import is_interrupted
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.proposals import open_proposals
 from LungCADLib.findings.rating import exclusion, may_be_4x, uses_lung_rads
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines import fleischner, lung_rads
 from LungCADLib.guidelines.advice import History
 
@@ -47,7 +49,7 @@ def notes(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]
     if recorded:
         yield f"Taken from the DICOM header: {' and '.join(recorded)}."
     emphysema = findings.known_patient.emphysema
-    uses_brock = findings.guideline == "BTS 2015" or any(n.brock for n in findings.nodules)
+    uses_brock = "emphysema" in findings.guideline.weighs or any(n.brock for n in findings.nodules)
     if uses_brock and patient.emphysema is None and emphysema is not None:
         yield f"Taken from this scan for the Brock risk: {'' if emphysema else 'no '}emphysema."
     if categories := [f"{n.id} was {before.lung_rads}" for n, before in _inheriting(findings)]:
@@ -110,7 +112,7 @@ def _premises(findings: Findings, histories: Mapping[str, History]) -> Iterator[
             yield f"The prior category is not known, so these are not stepped down: {ids}."
         if ids := _ids(n for n, was in _inheriting(findings) if was.decision.state != "accepted"):
             yield f"The prior category is that of the prior's result, which nobody reviewed: {ids}."
-    elif findings.guideline == "Fleischner 2017":
+    elif findings.guideline is fleischner.GUIDELINE:
         yield from _patient_assumptions(findings)
     if _is_follow_up(findings) and (ids := _ids(n for n in nodules if n.change is None)):
         yield f"Not compared with a prior, and rated as at baseline: {ids}."
@@ -176,17 +178,17 @@ def _prior_warnings(findings: Findings) -> Iterator[str]:
 def _unused_facts(findings: Findings) -> Iterator[str]:
     """A warning for each fact that was given, and that no rule of the guideline uses."""
     exam, patient, guideline = findings.exam, findings.patient, findings.guideline
-    screening = guideline == "Lung-RADS v2022"
+    screening, weighs = guideline is lung_rads.GUIDELINE, guideline.weighs
     if exam.incomplete and findings.conclusion.meaning not in ("", lung_rads.MEANINGS["0"]):
         yield "The exam was called incomplete, but a nodule that needs work-up gives its category."
     unused: dict[str, object] = {
-        "the risk group": patient.risk and guideline != "Fleischner 2017",
-        "the known cancer": patient.known_cancer and screening,
-        "immunosuppression": patient.immunosuppressed and guideline != "Fleischner 2017",
+        "the risk group": patient.risk and "risk" not in weighs,
+        "the known cancer": patient.known_cancer and "known_cancer" not in weighs,
+        "immunosuppression": patient.immunosuppressed and "immunosuppressed" not in weighs,
         "the prior category": exam.prior_category and not screening,
     }
     if facts := [words for words, applies in unused.items() if applies]:
-        yield f"{guideline} takes no account of {' or '.join(facts)}; weigh that yourself."
+        yield f"{guideline.title} takes no account of {' or '.join(facts)}; weigh that yourself."
     if exam.round == "baseline" and (findings.prior or exam.prior_category):
         yield "The exam was called a baseline, but it has a prior, so it is rated as a follow-up."
     if screening and exam.prior_category and not any(n.change for n in findings.nodules):
@@ -204,7 +206,7 @@ def _unused_facts(findings: Findings) -> Iterator[str]:
             and (nodule.change in (None, "new") or not screening),
         }
         if facts := [words for words, applies in unused.items() if applies]:
-            yield f"For {nodule.id}, no rule of {guideline} applies to {' or '.join(facts)}."
+            yield f"For {nodule.id}, no rule of {guideline.title} applies to {' or '.join(facts)}."
 
 
 def _pairs(findings: Findings) -> list[tuple[Nodule, PriorNodule]]:

@@ -7,9 +7,10 @@ from datetime import date
 from typing import NamedTuple
 
 from LungCADLib.findings.doubt import UNSCORED, Gap, gaps, hiding_findings, listed
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import open_proposals, trait_words
 from LungCADLib.findings.rating import exclusion, level, may_be_4x, uses_lung_rads
-from LungCADLib.findings.types import Conclusion, Findings, Nodule
+from LungCADLib.findings.types import Conclusion, Findings
 from LungCADLib.guidelines import lung_rads
 from LungCADLib.guidelines.advice import Advice, Urgency
 from LungCADLib.guidelines.facts import Category
@@ -153,9 +154,9 @@ def _why_incomplete(findings: Findings, left_open: Sequence[Gap]) -> Advice | No
 
 def _plain(findings: Findings, advice: Advice) -> Conclusion:
     category = _written(advice.category, findings)
-    title = f"Lung-RADS {category}" if category else exclusion(findings) or findings.guideline
+    title = f"Lung-RADS {category}" if category else exclusion(findings) or findings.guideline.title
     return Conclusion(
-        guideline=findings.guideline,
+        guideline=findings.guideline.title,
         lung_rads=category,
         likely_lung_rads=category,
         headline=(title if advice.text else advice.rule).removesuffix("."),
@@ -182,7 +183,7 @@ def _incomplete(
         conclusion = _plain(findings, _category_zero(findings, why, nodules))
         if is_proposal:
             likely = conclusion.lung_rads
-            title = f"Lung-RADS {likely} likely" if likely else findings.guideline
+            title = f"Lung-RADS {likely} likely" if likely else findings.guideline.title
             fields = {
                 "headline": f"{title}: the patchy opacities look like an infection",
                 "meaning": "",
@@ -234,7 +235,9 @@ def _open(
     category = _written(max(categories, key=lung_rads.rank, default=None), findings)
     likely = _written(expected.category, findings)
     if not screening:
-        title = f"{(exclusion(findings) or findings.guideline).removesuffix('.')}, advice open"
+        title = (
+            f"{(exclusion(findings) or findings.guideline.title).removesuffix('.')}, advice open"
+        )
     elif left_open and expected.urgency < Urgency.WITHIN_THREE_MONTHS:
         likely = _written("0", findings)
         title = f"Lung-RADS {likely} proposed"
@@ -254,7 +257,7 @@ def _open(
         advice = f"First {'; '.join(actions)}. At the least: {_continued(expected.text)}"
         due_months = expected.due_months
     return Conclusion(
-        guideline=findings.guideline,
+        guideline=findings.guideline.title,
         lung_rads=category,
         likely_lung_rads=likely,
         look_at=(*(id for gap in left_open for id in gap.look_at), *(n.id for n in unsettled)),

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule, UnusedPrior
 from LungCADLib.findings.rating import uses_lung_rads
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule, UnusedPrior
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines.advice import Advice, Finding, Urgency
 from LungCADLib.guidelines.facts import Category
 from LungCADLib.guidelines.lung_rads import CATEGORY_URGENCY, advise

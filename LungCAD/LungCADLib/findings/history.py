@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from LungCADLib.findings.doubt import was_likely
-from LungCADLib.findings.priors import LikeForLike
+from LungCADLib.findings.nodule import Nodule, Outlined, Visit
+from LungCADLib.findings.priors import LikeForLike, Prior, PriorNodule
 from LungCADLib.findings.timeline import earlier_visits, like_for_like
-from LungCADLib.findings.types import Findings, Nodule, Outlined, Prior, PriorNodule, Visit
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines import growth
 from LungCADLib.guidelines.advice import History
 from LungCADLib.guidelines.facts import Category

@@ -7,11 +7,14 @@ from LungCADLib.findings.conclusion import Ratings, conclude
 from LungCADLib.findings.doubt import is_doubtful, was_likely
 from LungCADLib.findings.history import history_of, with_change
 from LungCADLib.findings.matching import match_nodules
+from LungCADLib.findings.nodule import Interpreted, Nodule
 from LungCADLib.findings.patterns import with_patterns
+from LungCADLib.findings.priors import Prior
 from LungCADLib.findings.proposals import confirmed_traits
 from LungCADLib.findings.rating import brock_risks, may_be_4x, rate_nodules
 from LungCADLib.findings.timeline import earlier_visits, tracking_uid, visit
-from LungCADLib.findings.types import Findings, Interpreted, Nodule, Prior
+from LungCADLib.findings.types import Findings
+from LungCADLib.guidelines import bts, fleischner
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.brock import Risk
 from LungCADLib.guidelines.facts import Trait
@@ -139,13 +142,14 @@ def _not_found(findings: Findings, prior: Prior, matches: Mapping[str, str]) -> 
 def _rated(nodule: Nodule, findings: Findings, ratings: Ratings, risk: Risk) -> Nodule:
     advice = ratings.sure.get(nodule.id, ratings.shown[nodule.id])
     expected = ratings.likely.get(nodule.id)
-    text = advice.text or None
+    text = None if advice.category else advice.text or None
     nodule = nodule.model_copy(
         update={
             "lung_rads": advice.category,
             "likely_lung_rads": expected and expected.category,
-            "fleischner": text if findings.guideline == "Fleischner 2017" else None,
-            "bts": text if findings.guideline == "BTS 2015" else None,
+            "advice": text,
+            "fleischner": text if findings.guideline is fleischner.GUIDELINE else None,
+            "bts": text if findings.guideline is bts.GUIDELINE else None,
             "urgency": (expected or advice).urgency,
             "rule": advice.rule,
             "brock": risk.probability,

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from LungCADLib.findings.types import Nodule, PriorNodule
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 
 # How far a centre may be off, besides half the larger diameter.
 SURE_SLACK_MM = 2.0

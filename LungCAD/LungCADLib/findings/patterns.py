@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.doubt import is_doubtful
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import with_proposals
 from LungCADLib.findings.timeline import earlier_visits
-from LungCADLib.findings.types import Findings, Nodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines.advice import THREE_MONTHS_DAYS
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.metastases import Metastases

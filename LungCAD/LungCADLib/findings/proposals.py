@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.findings.types import Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.guidelines.facts import Trait
 
 # The field of a `Decision` that confirms each trait, and its value.

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import with_proposals
-from LungCADLib.findings.types import Findings, Nodule
-from LungCADLib.guidelines import bts, fleischner, lung_rads
+from LungCADLib.findings.types import Findings
+from LungCADLib.guidelines import lung_rads
 from LungCADLib.guidelines.advice import (
     Advice,
     Finding,
@@ -14,7 +15,7 @@ from LungCADLib.guidelines.advice import (
     is_child,
     outside_the_tables,
 )
-from LungCADLib.guidelines.brock import Risk, brock_bounds, brock_risk
+from LungCADLib.guidelines.brock import Risk, brock_risk
 from LungCADLib.guidelines.facts import Patient
 from LungCADLib.guidelines.size import LARGEST_NODULE_MM
 
@@ -30,18 +31,8 @@ def rate_nodules(
     patient = findings.known_patient
     if reason := exclusion(findings):
         advised = {id: _uncovered(finding, patient, reason) for id, finding in facts.items()}
-    elif findings.guideline == "Lung-RADS v2022":
-        advised = {id: lung_rads.advise(finding) for id, finding in facts.items()}
-    elif findings.guideline == "Fleischner 2017":
-        advised = fleischner.advise(facts, high_risk=patient.risk != "low")
     else:
-        advised = {}
-        for nodule in nodules:
-            finding, upper = facts[nodule.id], _is_upper(nodule)
-            risk = brock_bounds(
-                patient, nodule.density, nodule.long_axis_mm, upper, finding.facts.spiculated
-            )
-            advised[nodule.id] = bts.advise(finding, risk, bool(patient.known_cancer))
+        advised = findings.guideline.advise(facts, patient)
 
     def suspicion(id: str) -> tuple[float, ...]:
         size = facts[id].size
@@ -57,26 +48,18 @@ def level(advice: Advice) -> tuple[int, int]:
 
 def exclusion(findings: Findings) -> str | None:
     """Why the exam's guideline does not cover this patient."""
-    exclusions = {
-        "Lung-RADS v2022": lung_rads.exclusion,
-        "Fleischner 2017": fleischner.exclusion,
-        "BTS 2015": bts.exclusion,
-    }
-    return exclusions[findings.guideline](findings.known_patient)
+    return findings.guideline.exclusion(findings.known_patient)
 
 
 def uses_lung_rads(findings: Findings) -> bool:
     """Whether the exam gets a Lung-RADS category: it is an adult's, and for screening."""
-    return findings.guideline == "Lung-RADS v2022" and not exclusion(findings)
+    return findings.guideline is lung_rads.GUIDELINE and not exclusion(findings)
 
 
 def may_be_4x(nodule: Nodule, findings: Findings) -> bool:
     """Whether it is a rated 3 or 4 that is spiculated, or is proposed to be."""
-    return bool(_likely_facts(nodule, findings).spiculated) and nodule.lung_rads in (
-        "3",
-        "4A",
-        "4B",
-    )
+    spiculated = _likely_facts(nodule, findings).spiculated
+    return bool(spiculated) and nodule.lung_rads in ("3", "4A", "4B")
 
 
 def brock_risks(findings: Findings) -> dict[str, Risk]:
@@ -139,4 +122,6 @@ def _finding(
         airway = findings.prior.nodule(nodule.prior_id).decision.airway
         decision = decision.model_copy(update={"airway": airway})
     volume_mm3 = None if decision.corrects_axes else nodule.volume_mm3
-    return Finding(nodule.size, decision, history, volume_mm3)
+    return Finding(
+        nodule.size, decision, history, volume_mm3, nodule.long_axis_mm, _is_upper(nodule)
+    )

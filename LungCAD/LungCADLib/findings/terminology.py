@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.measures import Lobe, Side
-from LungCADLib.findings.types import Analysis, Outlined
+from LungCADLib.findings.nodule import Outlined
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment
 from LungCADLib.other_findings.shape import OtherFinding

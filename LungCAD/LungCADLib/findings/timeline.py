@@ -5,8 +5,9 @@ import uuid
 from datetime import date
 from typing import Any
 
-from LungCADLib.findings.priors import LikeForLike
-from LungCADLib.findings.types import Findings, Nodule, Outlined, Prior, PriorNodule, Visit
+from LungCADLib.findings.nodule import Nodule, Outlined, Visit
+from LungCADLib.findings.priors import LikeForLike, Prior, PriorNodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines.size import Size
 
 # A small edit of the outline moves the centre by less, so the UID stays.

@@ -9,254 +9,37 @@ from pydantic import Field
 
 from LungCADLib.errors import InputError
 from LungCADLib.findings.decisions import Decision, changed
-from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side
-from LungCADLib.findings.priors import LikeForLike
-from LungCADLib.geometry.volume import Mask, Volume
-from LungCADLib.guidelines.advice import Urgency
-from LungCADLib.guidelines.facts import Category, Exam, Frozen, Patient, Trait
+from LungCADLib.findings.exam import Exam, ScanFacts
+from LungCADLib.findings.measures import Calipers, Lobe, Location, Measurements, Point, Side  # noqa: F401
+from LungCADLib.findings.nodule import (  # noqa: F401
+    OTHER_PLANE_MARGIN_MM,
+    Interpreted,
+    Nodule,
+    Origin,
+    Outlined,
+    Place,
+    Reason,
+    Visit,
+    WeakMark,
+)
+from LungCADLib.findings.priors import (
+    Prior,
+    PriorImages,
+    PriorNodule,  # noqa: F401
+    UnusedPrior,
+)
+from LungCADLib.geometry.volume import Mask
+from LungCADLib.guidelines import lung_rads
+from LungCADLib.guidelines.advice import Guideline, Urgency
+from LungCADLib.guidelines.choice import guideline_for
 from LungCADLib.guidelines.facts import Density as Density
-from LungCADLib.guidelines.growth import Change, Growth
-from LungCADLib.guidelines.size import Size
-from LungCADLib.imaging.patients import PatientKeys
-from LungCADLib.imaging.scan import Technique
+from LungCADLib.guidelines.facts import Frozen, Patient
 from LungCADLib.other_findings.coronary_calcium import CoronaryCalcium
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.metastases import Metastases
 from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
-
-Origin = Literal["detected", "followed", "given", "drawn"]
-Guideline = Literal["Lung-RADS v2022", "Fleischner 2017", "BTS 2015"]
-# The largest of three planes is a little larger by chance, so the axial one has this head start.
-OTHER_PLANE_MARGIN_MM = 1.0
-
-
-class Outlined(Location, Measurements):
-    """A measured outline, with a clinician's corrections applied. `axial` stays as measured."""
-
-    id: str
-    confidence: float
-    decision: Decision = Decision()
-
-    def __repr__(self) -> str:
-        facts = (f"{self.size.mean_mm:.1f} mm {self.density}", self.place, self.decision.state)
-        return f"<{type(self).__name__} {self.name}: {', '.join(filter(None, facts))}>"
-
-    __str__ = __repr__
-
-    @property
-    def name(self) -> str:
-        return self.decision.name or self.id
-
-    @property
-    def calipers(self) -> Calipers:
-        """The axes in the plane that shows the true size."""
-        if self.largest and not self.decision.corrects_axes:
-            excess_mm = round(self.largest.mean_mm - self.axial.mean_mm, 2)
-            return self.largest if excess_mm >= OTHER_PLANE_MARGIN_MM else self.axial
-        return self.axial
-
-    @property
-    def size(self) -> Size:
-        """The one size that the guidelines go by, and that every report prints."""
-        axes_mm = (self.long_axis_mm, self.short_axis_mm)
-        if self.calipers.plane != "axial":
-            axes_mm = (self.calipers.long_mm, self.calipers.short_mm)
-        if self.decision.solid_part_mm or not self.solid_part:
-            return Size(self.density, *axes_mm, self.decision.solid_part_mm or 0)
-        return Size(self.density, *axes_mm, self.solid_part.mean_mm, self.solid_part.long_mm)
-
-    @property
-    def kind(self) -> str:
-        """Whether it is a "nodule" or a "mass"."""
-        return "mass" if self.size.is_mass else "nodule"
-
-
-class Reason(Frozen):
-    """One reason for a suspicion score: `feature` is `value`, not `typical`, and adds `shift`."""
-
-    feature: str
-    value: float
-    typical: float
-    shift: float
-    text: str
-
-
-class Place(Frozen):
-    """Where a point lies in the other scan. `sure` says that the lung around it lined up.
-
-    It is not `visible` where that scan does not show the nodule clearly enough to measure.
-    """
-
-    center_lps_mm: Point
-    covered: bool
-    sure: bool
-    visible: bool = True
-
-
-class Visit(Frozen):
-    """A nodule as it was measured at one exam, `days_ago` days before the present one.
-
-    It is `cleared` if a clinician then called it stable or benign: earlier growth is settled.
-    """
-
-    days_ago: int
-    study_date: date | None = None
-    density: Density
-    long_axis_mm: float
-    short_axis_mm: float
-    mean_diameter_mm: float
-    solid_part_mm: float
-    volume_mm3: float
-    lung_rads: Category | None = None
-    cleared: bool = False
-
-
-class Interpreted(Frozen):
-    """What `interpret` works out for a nodule, and works out anew after every change.
-
-    A `doubtful` mark counts only once a reader accepts it. `urgency` is that of its advice, with
-    the proposals. `timeline` has an entry for each visit, the present one last.
-    """
-
-    mean_diameter_mm: float | None = None
-    doubtful: bool = False
-    rejected_in_prior: bool = False
-    may_be_infection: bool = False
-    tracking_uid: str | None = None
-    prior_id: str | None = None
-    change: Change | None = None
-    doubling_days: float | None = None
-    growth: Growth | None = None
-    grown_by_lung_rads: bool | None = None
-    lung_rads: Category | None = None
-    likely_lung_rads: Category | None = None
-    fleischner: str | None = None
-    bts: str | None = None
-    urgency: Urgency = Urgency.NONE
-    rule: str = ""
-    brock: float | None = None
-    brock_rule: str = ""
-    timeline: tuple[Visit, ...] = ()
-
-
-class Nodule(Interpreted, Outlined):
-    """A nodule of the present exam, with its scores and ratings.
-
-    `confidence` is the detector's: the prior's for one that was followed from there, and 1 for
-    one that the user gave or drew. `source` names another detector whose mark it is. It is not
-    `clear` where the outliner saw no nodule at a given point. `proposed` are the traits that the
-    software sees.
-    """
-
-    origin: Origin
-    source: str | None = None
-    clear: bool = True
-    proposed: tuple[Trait, ...] = ()
-    suspicion: float
-    reasons: tuple[Reason, ...] = ()
-    score_flags: tuple[str, ...] = ()
-    in_prior: Place | None = None
-
-
-class PriorNodule(Outlined):
-    """A nodule of the earlier exam. One that is not `marked` was outlined for this comparison.
-
-    `settled` is the clinician's word on one that was not found again. `earlier_visits` are those
-    before the prior, counted back from it.
-
-    A `missed` one is from a still earlier exam, and the prior's result lacks it. Its centre is its
-    place in the prior. Unless it could be `measured` there, its sizes are those of its last visit.
-    """
-
-    marked: bool = True
-    missed: bool = False
-    measured: bool = True
-    lung_rads: Category | None = None
-    in_current: Place | None = None
-    settled: bool = False
-    urgency: Urgency = Urgency.NONE
-    tracking_uid: str | None = None
-    earlier_visits: tuple[Visit, ...] = ()
-    like_for_like: LikeForLike | None = None
-
-
-class WeakMark(Frozen):
-    """A candidate below the operating point.
-
-    One that was a nodule before the threshold rose keeps its `id` and its packed `outline`. It is
-    `withheld` if the detector's own threshold would show it.
-    """
-
-    center_lps_mm: Point
-    diameter_mm: float
-    confidence: float
-    source: str | None = None
-    id: str | None = None
-    outline: str | None = None
-    withheld: bool = False
-
-
-class ScanFacts(Frozen):
-    """What the scan's own files say of it.
-
-    `patient_key` tells patients apart without naming them, and `signature` tells scans apart.
-    `age_years` and `sex` count where the clinician gave none.
-    """
-
-    name: str
-    signature: str
-    center_lps_mm: Point
-    slice_thickness_mm: float
-    series_uid: str | None = None
-    study_date: date | None = None
-    patient_key: str | None = None
-    age_years: float | None = None
-    sex: Literal["female", "male"] | None = None
-    whole_lungs: bool = False
-    technique: Technique = Technique()
-    patient_keys: PatientKeys = PatientKeys()
-
-    @property
-    def patient(self) -> PatientKeys:
-        """Who the patient is. Results before 0.3.0 have only `patient_key`."""
-        return self.patient_keys or PatientKeys(self.patient_key or "")
-
-
-class Prior(Frozen):
-    """The earlier exam. `not_found` names its nodules that have no match now.
-
-    `rejected` are the marks that its reader rejected. `last_number` is the highest that any
-    earlier exam gave a nodule. `outliner` is the version of the model that outlined it.
-    """
-
-    scan: ScanFacts
-    interval_days: int
-    warnings: tuple[str, ...] = ()
-    nodules: tuple[PriorNodule, ...]
-    not_found: tuple[str, ...] = ()
-    rejected: tuple[PriorNodule, ...] = ()
-    last_number: int = 0
-    outliner: str | None = None
-
-    def nodule(self, id: str) -> PriorNodule:
-        return next(nodule for nodule in self.nodules if nodule.id == id)
-
-    def days_since(self, before: PriorNodule) -> int:
-        """How long ago one of its nodules was last measured."""
-        return self.interval_days + (0 if before.measured else before.earlier_visits[-1].days_ago)
-
-
-class UnusedPrior(Frozen):
-    """An earlier exam that is known to exist, but could not be compared with.
-
-    `reason` continues "The earlier CT could not be compared: ", and names no patient or path.
-    """
-
-    reason: str
-    study_date: date | None = None
-    lung_rads: Category | None = None
 
 
 class Conclusion(Frozen):
@@ -274,7 +57,7 @@ class Conclusion(Frozen):
     other findings that call for modifier S.
     """
 
-    guideline: Guideline = "Lung-RADS v2022"
+    guideline: str = lung_rads.GUIDELINE.title
     lung_rads: str | None = None
     likely_lung_rads: str | None = None
     look_at: tuple[str, ...] = ()
@@ -408,9 +191,8 @@ class Findings(Frozen):
 
     @property
     def guideline(self) -> Guideline:
-        if self.exam.guideline == "bts":
-            return "BTS 2015"
-        return "Fleischner 2017" if self.exam.purpose == "incidental" else "Lung-RADS v2022"
+        """The guideline that the exam is rated by."""
+        return guideline_for(self.exam.purpose, self.exam.guideline)
 
     @property
     def known_patient(self) -> Patient:
@@ -486,14 +268,6 @@ OTHER_KINDS: tuple[type[OtherFinding], ...] = tuple(
     for kind in get_args(info.annotation)
     if isinstance(kind, type) and issubclass(kind, OtherFinding)
 )
-
-
-@dataclass(frozen=True)
-class PriorImages:
-    """The earlier CT around its lungs, and a mask by each prior nodule's id."""
-
-    volume: Volume
-    masks: dict[str, Mask]
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,16 @@ import numpy as np
 from LungCADLib.analysis.assessment import Assessor, id_at, next_id
 from LungCADLib.detection.outlines import same_nodule
 from LungCADLib.errors import DoubtfulPriorError, InputError, UnknownIntervalError
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.doubt import lost_nodules
+from LungCADLib.findings.exam import ScanFacts
 from LungCADLib.findings.matching import match_nodules
 from LungCADLib.findings.measures import Side
+from LungCADLib.findings.nodule import Nodule, Outlined, Place
+from LungCADLib.findings.priors import Prior, PriorImages, PriorNodule
 from LungCADLib.findings.timeline import earlier_visits, like_for_like, tracking_uid, visits_of
-from LungCADLib.findings.types import (
-    Analysis,
-    Findings,
-    Nodule,
-    Outlined,
-    Place,
-    Prior,
-    PriorImages,
-    PriorNodule,
-    ScanFacts,
-)
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.like_for_like import ScanPair, Sight
 from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.followup.registration import Registration

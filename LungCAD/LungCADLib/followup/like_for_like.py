@@ -10,9 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from LungCADLib.findings.nodule import Outlined, Place
 from LungCADLib.findings.priors import LikeForLike
 from LungCADLib.findings.timeline import basis_of
-from LungCADLib.findings.types import Findings, Outlined, Place
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.resolution import Resolution
 from LungCADLib.geometry.axes import axes_in_plane
 from LungCADLib.geometry.grid import Grid

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import count
 
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.matching import match_nodules
-from LungCADLib.findings.types import Analysis
 
 
 def keep_numbers(analysis: Analysis) -> Analysis:

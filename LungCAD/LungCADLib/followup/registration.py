@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Place
+from LungCADLib.findings.nodule import Place
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
 from LungCADLib.geometry.resampling import resample, resample_isotropic
 from LungCADLib.geometry.volume import Mask, Volume

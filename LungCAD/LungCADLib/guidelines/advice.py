@@ -1,5 +1,6 @@
 """What every guideline takes and gives: a nodule with its history, and advice with its urgency."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
@@ -64,12 +65,18 @@ class History:
 
 @dataclass(frozen=True)
 class Finding:
-    """One nodule. `volume_mm3` is None where a clinician's axes overrule the outline."""
+    """One nodule, as a guideline sees it.
+
+    `volume_mm3` is None where a clinician's axes overrule the outline. The last two fields are for
+    the Brock risk.
+    """
 
     size: Size
     facts: NoduleFacts = field(default_factory=NoduleFacts)
     history: History = field(default_factory=History)
     volume_mm3: float | None = None
+    axial_long_mm: float | None = None
+    upper_lobe: bool | None = None
 
     @property
     def is_growing(self) -> bool:
@@ -131,6 +138,30 @@ class Advice:
 
 def is_child(patient: Patient) -> bool:
     return patient.age_years is not None and patient.age_years < ADULT_YEARS
+
+
+def _children(patient: Patient) -> str | None:
+    return f"under {ADULT_YEARS}" if is_child(patient) else None
+
+
+@dataclass(frozen=True)
+class Guideline:
+    """One set of rules for what to do about nodules.
+
+    `advise` gets all of an exam's nodules by their ids, and gives advice for each. `weighs` names
+    the fields of `Patient` that its rules go by. `leaves_out` ends the sentence "It does not cover
+    a patient ...", and gives None for a patient whom it covers.
+    """
+
+    title: str
+    advise: Callable[[Mapping[str, Finding], Patient], dict[str, Advice]]
+    weighs: tuple[str, ...] = ()
+    leaves_out: Callable[[Patient], str | None] = _children
+
+    def exclusion(self, patient: Patient) -> str | None:
+        """A sentence that says why it does not cover this patient, or None if it does."""
+        who = self.leaves_out(patient)
+        return who and f"{self.title} does not cover a patient {who}."
 
 
 def outside_the_tables(finding: Finding) -> Advice | None:

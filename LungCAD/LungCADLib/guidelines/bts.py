@@ -3,19 +3,20 @@
 Thorax 70, supplement 2. It covers any nodule in an adult.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from LungCADLib.guidelines.advice import (
-    ADULT_YEARS,
     THREE_MONTHS_DAYS,
     Advice,
     Finding,
+    Guideline,
     Urgency,
-    is_child,
     months_left,
     outside_the_tables,
     years_days,
 )
+from LungCADLib.guidelines.brock import brock_bounds
 from LungCADLib.guidelines.facts import Patient
 
 HIGH_RISK = 0.1
@@ -27,9 +28,14 @@ _SURVEILLANCE = "CT at 3 months and at 1 year."
 Bounds = tuple[float, float]
 
 
-def exclusion(patient: Patient) -> str | None:
-    """Why the guideline does not cover this patient."""
-    return f"BTS 2015 does not cover a patient under {ADULT_YEARS}." if is_child(patient) else None
+def _advise_exam(findings: Mapping[str, Finding], patient: Patient) -> dict[str, Advice]:
+    return {
+        id: advise(finding, _brock_bounds(finding, patient), bool(patient.known_cancer))
+        for id, finding in findings.items()
+    }
+
+
+GUIDELINE = Guideline("BTS 2015", _advise_exam, weighs=("known_cancer", "emphysema"))
 
 
 def advise(finding: Finding, risk: Bounds, known_cancer: bool = False) -> Advice:
@@ -128,6 +134,12 @@ def _from_the_first_scan(when: str, next_year: int, reason: str, finding: Findin
     months = months_left(12 * next_year, finding.history.known_days)
     text = f"CT at {when} from the first scan."
     return Advice(text, reason, Urgency.WITHIN_A_YEAR, months=months)
+
+
+def _brock_bounds(finding: Finding, patient: Patient) -> Bounds:
+    size, spiculated = finding.size, finding.facts.spiculated
+    long_mm = finding.axial_long_mm or size.long_mm
+    return brock_bounds(patient, size.density, long_mm, finding.upper_lobe, spiculated)
 
 
 def _risk_words(risk: Bounds) -> str:

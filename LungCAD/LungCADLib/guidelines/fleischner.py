@@ -8,6 +8,7 @@ from LungCADLib.guidelines.advice import (
     THREE_MONTHS_DAYS,
     Advice,
     Finding,
+    Guideline,
     Urgency,
     months_left,
     outside_the_tables,
@@ -23,25 +24,29 @@ _NONE = "No routine follow-up."
 _RESECTION = "PET/CT, biopsy or resection."
 
 
-def exclusion(patient: Patient) -> str | None:
-    """Why the guideline does not cover this patient."""
+def _left_out(patient: Patient) -> str | None:
     reasons = {
         f"under {YOUNGEST_YEARS}": patient.age_years is not None
         and patient.age_years < YOUNGEST_YEARS,
         "with a known primary cancer": patient.known_cancer,
         "who is immunosuppressed": patient.immunosuppressed,
     }
-    reason = next((words for words, applies in reasons.items() if applies), None)
-    return reason and f"Fleischner 2017 does not cover a patient {reason}."
+    return next((words for words, applies in reasons.items() if applies), None)
 
 
-def advise(findings: Mapping[str, Finding], high_risk: bool) -> dict[str, Advice]:
+def advise(findings: Mapping[str, Finding], patient: Patient) -> dict[str, Advice]:
     """Advice for each nodule. Solid and subsolid ones are counted apart, benign ones not at all."""
+    high_risk = patient.risk != "low"
     counts = Counter(_is_solid(finding) for finding in findings.values() if not _is_benign(finding))
     return {
         name: _advise_nodule(finding, counts[_is_solid(finding)] > 1, high_risk)
         for name, finding in findings.items()
     }
+
+
+GUIDELINE = Guideline(
+    "Fleischner 2017", advise, ("risk", "known_cancer", "immunosuppressed"), _left_out
+)
 
 
 def _is_solid(finding: Finding) -> bool:

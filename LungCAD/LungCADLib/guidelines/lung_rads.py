@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 from LungCADLib.guidelines.advice import (
-    ADULT_YEARS,
     SIX_MONTHS_DAYS,
     THREE_MONTHS_DAYS,
     Advice,
     Finding,
+    Guideline,
     History,
     Urgency,
-    is_child,
 )
-from LungCADLib.guidelines.facts import Category, NoduleFacts, Patient
+from LungCADLib.guidelines.facts import Category, NoduleFacts
 from LungCADLib.guidelines.growth import Sighting, rise_mm
 from LungCADLib.guidelines.size import Size, half_up
 
@@ -70,12 +69,6 @@ class Rating(NamedTuple):
 
     category: Category
     rule: str
-
-
-def exclusion(patient: Patient) -> str | None:
-    """Why the guideline does not cover this patient."""
-    reason = f"Lung-RADS v2022 does not cover a patient under {ADULT_YEARS}."
-    return reason if is_child(patient) else None
 
 
 def rank(category: Category) -> int:
@@ -136,6 +129,11 @@ def advise(finding: Finding) -> Advice:
     urgency = CATEGORY_URGENCY[category]
     months = SCREENING_MONTHS if urgency == Urgency.ROUTINE else None
     return Advice(texts[urgency], rule, urgency, category, months)
+
+
+GUIDELINE = Guideline(
+    "Lung-RADS v2022", lambda findings, _: {id: advise(one) for id, one in findings.items()}
+)
 
 
 def rate_nodule(

@@ -1,6 +1,6 @@
 """A nodule's volume over time."""
 
-from LungCADLib.findings.types import Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.guidelines.growth import VOLUME_NOISE
 
 WIDTH, HEIGHT = 440, 130

@@ -14,8 +14,10 @@ from LungCADLib.findings.conclusion import confidence
 from LungCADLib.findings.doubt import was_likely
 from LungCADLib.findings.interpretation import by_importance, interpret
 from LungCADLib.findings.measures import Location, Point
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.proposals import open_proposals, trait_words
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.other_findings.shape import OtherFinding

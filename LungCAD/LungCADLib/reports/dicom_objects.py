@@ -10,7 +10,7 @@ from scipy.spatial import distance
 
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
 from LungCADLib.imaging.scan import Scan

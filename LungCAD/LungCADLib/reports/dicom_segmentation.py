@@ -16,9 +16,10 @@ from pydicom.valuerep import format_number_as_ds
 
 from LungCADLib import __version__
 from LungCADLib.errors import InputError
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.terminology import KINDS, LUNG, nodule_color
 from LungCADLib.findings.timeline import derived_uid, tracking_uid
-from LungCADLib.findings.types import Findings, Nodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.islands import surface_lps_mm
 from LungCADLib.geometry.overlay import place_in_box

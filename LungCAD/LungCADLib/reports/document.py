@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.reports.chart import volume_chart
 from LungCADLib.reports.content import Report, Section

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.findings.types import Analysis, Nodule, Place, PriorImages, PriorNodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule, Place
+from LungCADLib.findings.priors import PriorImages, PriorNodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.reports.pictures import SIDE, Picture, field_mm, nodule_pictures, place_pictures
 

@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from pydicom.dataset import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.reports.content import Report, build_report
 from LungCADLib.reports.dicom_identity import PatientAndStudy, as_ascii

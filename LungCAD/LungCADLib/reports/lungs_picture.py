@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.measures import Side
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume

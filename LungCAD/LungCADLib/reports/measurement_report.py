@@ -11,9 +11,10 @@ from pydicom.uid import Comprehensive3DSRStorage
 from LungCADLib import __version__
 from LungCADLib.findings.doubt import UNSCORED
 from LungCADLib.findings.measures import Point
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.terminology import KINDS, LOBES, LUNG, SIDES
 from LungCADLib.findings.timeline import derived_uid
-from LungCADLib.findings.types import Nodule, SignOff
+from LungCADLib.findings.types import SignOff
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.dicom_items import PRODUCT, code, dicom_text, item, reference

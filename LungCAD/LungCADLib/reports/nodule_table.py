@@ -1,6 +1,7 @@
 """The table of nodules, as a file and in the scene."""
 
-from LungCADLib.findings.types import Findings, Nodule
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.types import Findings
 
 COLUMNS = (
     *("id", "name", "state", "confidence", "side", "lobe", "density"),
@@ -11,7 +12,7 @@ COLUMNS = (
     *("largest_plane", "largest_long_mm", "largest_short_mm"),
     *("solid_long_mm", "solid_short_mm", "solid_volume_mm3"),
     *("series_number", "image_number", "lobe_source", "x_lps_mm", "y_lps_mm", "z_lps_mm"),
-    *("origin", "rule", "source", "proposed", "likely_lung_rads", "bts"),
+    *("origin", "rule", "source", "proposed", "likely_lung_rads", "bts", "advice"),
 )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from LungCADLib.findings.types import Analysis
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.content import build_report
 from LungCADLib.reports.document import Image, illustrated

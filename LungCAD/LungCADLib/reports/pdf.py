@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from LungCADLib.findings.types import Analysis
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.content import build_report
 from LungCADLib.reports.document import illustrated

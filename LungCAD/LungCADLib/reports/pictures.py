@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from LungCADLib.findings.measures import Plane
-from LungCADLib.findings.types import Outlined
+from LungCADLib.findings.nodule import Outlined
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Mask, Volume

@@ -1,7 +1,8 @@
 """Short English phrases for Slicer's panel and the tables. The report's are in wording.jinja."""
 
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Findings, Nodule, Outlined
+from LungCADLib.findings.nodule import Nodule, Outlined
+from LungCADLib.findings.types import Findings
 
 NOTICE = "Research software, not a medical device."
 

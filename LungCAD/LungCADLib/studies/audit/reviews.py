@@ -11,8 +11,10 @@ from typing import Literal
 from LungCADLib.analysis.pipeline import scan_facts
 from LungCADLib.errors import InputError
 from LungCADLib.file_kinds import check_exists
+from LungCADLib.findings.exam import ScanFacts
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.stored_ct import read_ct
-from LungCADLib.findings.types import Findings, Nodule, ScanFacts
+from LungCADLib.findings.types import Findings
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.results.folder import CT_FILE, read_findings, read_source
