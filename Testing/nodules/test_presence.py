@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from LungCADLib.findings.types import Place
+from LungCADLib.findings.nodule import Place
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import smooth
 from LungCADLib.geometry.volume import Mask, Volume

@@ -10,9 +10,10 @@ from LungCADLib.analysis.settings import Models
 from LungCADLib.anatomy.lobes import Anatomy
 from LungCADLib.detection.outlines import same_nodule
 from LungCADLib.errors import InputError
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.measures import Location, Measurements
-from LungCADLib.findings.types import Analysis, Nodule, Origin, Reason
+from LungCADLib.findings.nodule import Nodule, Origin, Reason
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.guidelines.facts import Patient
 from LungCADLib.imaging.scan import Scan

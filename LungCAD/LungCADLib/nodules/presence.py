@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.findings.matching import UNSURE_SLACK_MM
-from LungCADLib.findings.types import Outlined, Place
+from LungCADLib.findings.nodule import Outlined, Place
 from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.overlay import place_in_box
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
