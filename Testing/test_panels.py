@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.exam import Exam
 from LungCADLib.findings.types import Findings
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.other_findings.shape import OtherDecision
 from LungCADLib.review.row_texts import COLUMNS
 

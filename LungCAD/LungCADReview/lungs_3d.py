@@ -6,7 +6,8 @@ from typing import Any
 import slicer
 import vtk
 
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.scene.nodes import Node, lps_to_ras

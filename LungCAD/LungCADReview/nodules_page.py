@@ -8,8 +8,8 @@ import qt
 import slicer
 
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals, trait_words
-from LungCADLib.findings.types import Nodule
 from LungCADLib.guidelines.facts import Category, Density
 from LungCADLib.other_findings.shape import Grade, OtherFinding
 from LungCADLib.review import listing, row_texts

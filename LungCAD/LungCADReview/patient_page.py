@@ -2,7 +2,8 @@
 
 from typing import Any, get_args
 
-from LungCADLib.guidelines.facts import Category, Exam, Patient
+from LungCADLib.findings.exam import Exam
+from LungCADLib.guidelines.facts import Category, Patient
 from LungCADReview.fields import NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
 from LungCADReview.site import EXAM_CHOICES

@@ -15,7 +15,7 @@ from LungCADLib.errors import (
     as_words,
     explain,
 )
-from LungCADLib.findings.types import PriorNodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.reports.chart import volume_chart
 from LungCADLib.results.history import StoredExam
 from LungCADLib.review.identity import Identity

@@ -9,7 +9,9 @@ import slicer
 
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings, Nodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.review.doubts import Doubt
 from LungCADLib.review.listing import DoubtfulMarks, Listed, reading_order, unfolded

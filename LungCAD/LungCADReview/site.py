@@ -5,12 +5,14 @@ from typing import Any
 
 import slicer
 
+from LungCADLib.guidelines.choice import BY_NAME
 from LungCADLib.pacs.destination import OWN_TITLE
 from LungCADReview.fields import NOT_SAID, Choices, Fields
 
 EXAM_CHOICES: Choices = {
     "purpose": {None: NOT_SAID, "screening": "Screening", "incidental": "Incidental"},
-    "guideline": {None: "Lung-RADS or Fleischner", "bts": "BTS"},
+    "guideline": {None: "Lung-RADS or Fleischner"}
+    | {name: one.title for name, one in BY_NAME.items()},
 }
 _TEXTS = ("reader", "organization", "pacs", "pacs_title", "own_title")
 

@@ -4,8 +4,10 @@ import numpy as np
 import slicer
 import vtk
 
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.terminology import nodule_color
-from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
 from LungCADLib.review.listing import Listed

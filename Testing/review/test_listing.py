@@ -2,7 +2,7 @@ import pytest
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
-from LungCADLib.findings.types import Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.review.listing import (
     DoubtfulMarks,

@@ -4,7 +4,7 @@ import pytest
 from drawing import ball
 from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import WeakMark
+from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.geometry.overlay import unite
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.review.identity import Identity

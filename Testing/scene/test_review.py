@@ -12,7 +12,7 @@ from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import WeakMark
+from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.imaging.contours import read_contours
 from LungCADLib.imaging.contours.seg_nrrd import Segment, write_seg_nrrd
 from LungCADLib.malignancy.cropping import CropRule

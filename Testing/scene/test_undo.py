@@ -10,7 +10,7 @@ import slicer
 from drawing import ball
 from drawn_results import BALLS, GRID, drawn_analysis, drawn_scan
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import WeakMark
+from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.results.marks import detector_marks
 from LungCADLib.scene import nodes, segments
 from LungCADLib.scene.review import ReviewLogic

@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from LungCADLib.findings.types import Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.reports.pictures import field_mm, place_pictures
 from LungCADLib.review.row_texts import short_place

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.findings.types import Analysis, Nodule, PriorNodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.geometry.islands import gap_mm, split_far_islands
 from LungCADLib.geometry.overlay import place, shared_mm3
 from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume

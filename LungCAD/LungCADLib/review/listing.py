@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from LungCADLib.findings.caveats import NO_MARKS, rejectable
 from LungCADLib.findings.doubt import hidden_marks
-from LungCADLib.findings.types import OTHER_KINDS, Findings, Nodule
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.types import OTHER_KINDS, Findings
 from LungCADLib.guidelines.facts import State
 from LungCADLib.guidelines.lung_rads import rank
 from LungCADLib.other_findings.shape import OtherFinding

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from LungCADLib.analysis.assessment import id_at, next_id
-from LungCADLib.findings.types import Analysis
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.other_findings.shape import OtherDecision

@@ -1,6 +1,8 @@
 """Telling the reader what a step did that they might not expect: a new size, category or number."""
 
-from LungCADLib.findings.types import Analysis, Findings, Nodule
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.types import Findings
 
 
 def before_and_after(before: Analysis, after: Analysis) -> str:
@@ -37,7 +39,7 @@ def new_numbers(before: Analysis, after: Analysis) -> str:
 
 
 def _rated(nodule: Nodule) -> str:
-    advice = (nodule.fleischner or nodule.bts or "").removesuffix(".")
+    advice = (nodule.advice or "").removesuffix(".")
     rating = f"Lung-RADS {nodule.lung_rads}" if nodule.lung_rads else advice and f"“{advice}”"
     return ", ".join(filter(None, (f"{nodule.size.mean_mm:.1f} mm", rating)))
 

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.review.doubts import MAX_PAIR_MM, distance_in_prior_mm
 
 

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from LungCADLib.analysis.pipeline import blank_analysis
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import edited_outlines
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.seg_nrrd import Segment

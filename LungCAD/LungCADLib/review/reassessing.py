@@ -6,9 +6,10 @@ from LungCADLib.analysis.assessment import Assessor
 from LungCADLib.analysis.pipeline import scan_facts
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.anatomy.lobes import Anatomy
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import Decision, changed
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Analysis, Nodule
+from LungCADLib.findings.nodule import Nodule
 from LungCADLib.followup.comparison import Comparison, Earlier
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.scan import Scan

@@ -6,8 +6,10 @@ from textwrap import shorten
 import numpy as np
 
 from LungCADLib.findings.conclusion import confidence, doubt_words
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.proposals import confirmed_traits, open_proposals
-from LungCADLib.findings.types import Findings, Nodule, PriorNodule
+from LungCADLib.findings.types import Findings
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
 from LungCADLib.review.listing import DoubtfulMarks, Listed, WarningRow, is_undecided, state_of
@@ -83,7 +85,7 @@ def _nodule_details(nodule: Nodule) -> str:
         "Marked by": nodule.source or "",
         "Change": wording.change(nodule),
         f"Lung-RADS {nodule.lung_rads}" if nodule.lung_rads else "Advice": " ".join(
-            filter(None, (nodule.fleischner, nodule.bts, nodule.rule))
+            filter(None, (nodule.advice, nodule.rule))
         ),
         "Brock risk": nodule.brock_rule if nodule.brock is None else f"{nodule.brock:.1%}",
         f"Confidence {confidence(nodule)}": "how sure the detector is that this is a nodule at all"

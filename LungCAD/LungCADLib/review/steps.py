@@ -17,12 +17,15 @@ from LungCADLib.analysis.assessment import id_at, next_id
 from LungCADLib.analysis.pipeline import require_inside
 from LungCADLib.analysis.settings import FIELD_OF_OPTION, Settings
 from LungCADLib.errors import InputError, Setting
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.caveats import rejectable
 from LungCADLib.findings.decisions import Decision, changed
-from LungCADLib.findings.types import Analysis, Findings, UnusedPrior
+from LungCADLib.findings.exam import Exam
+from LungCADLib.findings.priors import UnusedPrior
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import Earlier, remeasured
 from LungCADLib.geometry.volume import Mask
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.presence import is_clear
 from LungCADLib.review.listing import DoubtfulMarks, Listed, WarningRow, left_to_do

@@ -5,7 +5,9 @@ import numpy as np
 from LungCADLib.analysis.assessment import id_at, next_id
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings, Nodule, WeakMark
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.nodule import Nodule, WeakMark
+from LungCADLib.findings.types import Findings
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule

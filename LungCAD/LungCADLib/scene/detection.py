@@ -10,8 +10,8 @@ from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.detection.chain import Chain
 from LungCADLib.detection.paper.blobs import blob_response
 from LungCADLib.errors import InputError
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.terminology import lobe_segments, lung_segments, other_segments
-from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.overlay import covering
 from LungCADLib.geometry.resampling import Interpolation, resample
 from LungCADLib.geometry.volume import Mask, Volume

@@ -10,7 +10,9 @@ import numpy as np
 
 from LungCADLib.anatomy.lungs import SPACING_MM
 from LungCADLib.errors import InputError
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.findings.priors import PriorImages
 from LungCADLib.findings.terminology import (
     ORGANS,
     lobe_segments,
@@ -18,7 +20,7 @@ from LungCADLib.findings.terminology import (
     organ_segments,
     other_segments,
 )
-from LungCADLib.findings.types import OTHER_KINDS, Analysis, Findings, PriorImages
+from LungCADLib.findings.types import OTHER_KINDS, Findings
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import covering, finest, place
 from LungCADLib.geometry.volume import Mask

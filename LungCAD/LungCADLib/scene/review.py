@@ -12,7 +12,8 @@ from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Settings
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import as_earlier
 from LungCADLib.geometry.slabs import brightest_through
 from LungCADLib.geometry.volume import Mask

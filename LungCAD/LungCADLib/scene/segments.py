@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from LungCADLib.findings.nodule import Outlined
 from LungCADLib.findings.terminology import nodule_segments
-from LungCADLib.findings.types import Outlined
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask
 from LungCADLib.imaging.contours.contour import empty_mask

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from LungCADLib.analysis.pipeline import scan_facts
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.types import Findings
 from LungCADLib.results.history import History, StoredExam, choose_prior, stored_exams
 from LungCADLib.results.signed import signed_versions
 from LungCADLib.review import steps
