@@ -10,7 +10,7 @@ from dicom_files import PATIENT_ID, ct_slices, save, small_ct
 from LungCADLib import files
 from LungCADLib.cli.main import main
 from LungCADLib.errors import explain
-from LungCADLib.findings.types import Prior
+from LungCADLib.findings.priors import Prior
 from LungCADLib.imaging.dicom.sources import read_file_list
 from LungCADLib.jobs import runner
 from LungCADLib.jobs.process import Failure

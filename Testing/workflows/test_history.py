@@ -18,7 +18,7 @@ from dicom_files import PATIENT_ID, ct_slices, save
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.analysis import settings
 from LungCADLib.errors import InputError, explain
-from LungCADLib.findings.types import Place
+from LungCADLib.findings.nodule import Place
 from LungCADLib.followup import comparison
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.imaging.image_files import write_volume

@@ -18,18 +18,14 @@ from LungCADLib.detection.imported import read_marks
 from LungCADLib.detection.marks import Mark
 from LungCADLib.detection.outlines import outline_marks, same_nodule
 from LungCADLib.errors import InputError, Setting
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import Decision
+from LungCADLib.findings.exam import ScanFacts
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Side
+from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.findings.terminology import ORGANS
-from LungCADLib.findings.types import (
-    OTHER_KINDS,
-    Analysis,
-    Findings,
-    FirstAnswer,
-    ScanFacts,
-    WeakMark,
-)
+from LungCADLib.findings.types import OTHER_KINDS, Findings, FirstAnswer
 from LungCADLib.geometry.islands import nearby_pairs
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.patients import PatientKeys

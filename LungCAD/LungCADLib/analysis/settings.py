@@ -10,7 +10,8 @@ from LungCADLib import __version__
 from LungCADLib.detection.detectors import Classifier, choose_classifier, load_detector
 from LungCADLib.detection.marks import Detector
 from LungCADLib.errors import InputError, Setting, faults
-from LungCADLib.guidelines.facts import Exam, Frozen, Patient
+from LungCADLib.findings.exam import Exam
+from LungCADLib.guidelines.facts import Frozen, Patient
 from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.ratings import trait_model

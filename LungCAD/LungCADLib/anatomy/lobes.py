@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from LungCADLib.anatomy.fissures import Plane, SagittalSlices, find_fissure
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.measures import Lobe, Side
-from LungCADLib.findings.types import Analysis
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import erode
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box

@@ -8,7 +8,7 @@ from scipy import ndimage
 from LungCADLib.anatomy.airways import grow_airways
 from LungCADLib.anatomy.bowel import without_bowel
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Side
+from LungCADLib.findings.measures import Side
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import components, dilate, erode, largest_component
 from LungCADLib.geometry.resampling import resample_isotropic

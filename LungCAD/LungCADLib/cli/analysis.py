@@ -67,8 +67,9 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--guideline",
         type=str.lower,
-        choices=("bts",),
-        help="follow the British Thoracic Society's guideline in place of Lung-RADS or Fleischner",
+        metavar="NAME",
+        help="bts follows the British Thoracic Society's guideline in place of Lung-RADS or "
+        "Fleischner",
     )
     parser.add_argument(
         "--round",
@@ -137,7 +138,8 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
 
 def request_from(arguments: argparse.Namespace, **fields: Any) -> "Request":
     """A request from the options that the command has. `fields`, such as `scan`, come first."""
-    from LungCADLib.guidelines.facts import Exam, Patient
+    from LungCADLib.findings.exam import Exam
+    from LungCADLib.guidelines.facts import Patient
     from LungCADLib.reports.template import use_template
     from LungCADLib.workflows.job import Request
 

@@ -13,8 +13,10 @@ from LungCADLib.analysis.pipeline import is_analysis_of, scan_facts
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.priors import PriorImages
 from LungCADLib.findings.stored_ct import read_ct
-from LungCADLib.findings.types import Analysis, Findings, PriorImages
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import as_earlier, edited_outlines
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.overlay import place_in_box

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.types import Findings
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import (
     FINDINGS_FILE,

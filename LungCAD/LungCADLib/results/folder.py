@@ -11,7 +11,10 @@ from pydantic import ValidationError
 
 from LungCADLib.errors import InputError, faults
 from LungCADLib.file_kinds import check_exists, wrong_kind
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.exam import ScanFacts
 from LungCADLib.findings.measures import Lobe, Side
+from LungCADLib.findings.priors import PriorImages
 from LungCADLib.findings.stored_ct import read_ct, write_ct
 from LungCADLib.findings.terminology import (
     lobe_segments,
@@ -20,7 +23,7 @@ from LungCADLib.findings.terminology import (
     organ_segments,
     other_segments,
 )
-from LungCADLib.findings.types import OTHER_KINDS, Analysis, Findings, PriorImages, ScanFacts
+from LungCADLib.findings.types import OTHER_KINDS, Findings
 from LungCADLib.followup.comparison import Earlier, as_earlier
 from LungCADLib.geometry.overlay import covering
 from LungCADLib.geometry.volume import Mask, Volume

@@ -18,8 +18,10 @@ from typing import cast, get_args
 import numpy as np
 
 from LungCADLib.errors import DoubtfulPriorError, InputError
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.exam import ScanFacts
+from LungCADLib.findings.priors import UnusedPrior
 from LungCADLib.findings.stored_ct import read_grid
-from LungCADLib.findings.types import Analysis, ScanFacts, UnusedPrior
 from LungCADLib.followup.comparison import Earlier, aligned, as_earlier, earlier_of
 from LungCADLib.guidelines.facts import Category
 from LungCADLib.imaging.catalogue.entries import digest

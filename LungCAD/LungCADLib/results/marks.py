@@ -1,7 +1,8 @@
 """The detector's own marks, which marks.csv lists and which no review changes."""
 
 from LungCADLib.analysis.pipeline import MAX_MARKS
-from LungCADLib.findings.types import Findings, WeakMark
+from LungCADLib.findings.nodule import WeakMark
+from LungCADLib.findings.types import Findings
 
 MARK_COLUMNS = ("seriesuid", "coordX", "coordY", "coordZ", "probability")
 

@@ -10,9 +10,10 @@ from LungCADLib.analysis.pipeline import analyze, scan_facts
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Models, Settings
 from LungCADLib.errors import InputError, Setting
+from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import changed
 from LungCADLib.findings.interpretation import interpret
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.types import Findings
 from LungCADLib.followup.comparison import Earlier, earlier_of
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
-from LungCADLib.findings.types import ScanFacts
+from LungCADLib.findings.exam import ScanFacts
 from LungCADLib.imaging.catalogue.entries import Entry, PassedOver, digest
 
 FOLDER_PREFIX = "scan-"

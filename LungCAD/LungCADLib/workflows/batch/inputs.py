@@ -14,7 +14,8 @@ from pydantic import BaseModel, ValidationError
 from LungCADLib.analysis.settings import FIELD_OF_OPTION
 from LungCADLib.errors import InputError, explain, faults
 from LungCADLib.file_kinds import TABLE_ENDINGS, check_exists, kind_of, wrong_kind
-from LungCADLib.guidelines.facts import Exam, Patient
+from LungCADLib.findings.exam import Exam
+from LungCADLib.guidelines.facts import Patient
 from LungCADLib.imaging.catalogue.entries import Entry, Found
 from LungCADLib.tables import Row, read_lines, read_table
 from LungCADLib.workflows.batch.dates import read_dates

@@ -9,7 +9,8 @@ from typing import Literal
 
 from LungCADLib.analysis.pipeline import is_analysis_of
 from LungCADLib.errors import InputError
-from LungCADLib.findings.types import Analysis, Findings
+from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.types import Findings
 from LungCADLib.guidelines.lung_rads import rank, rate_nodule
 from LungCADLib.imaging.catalogue.walking import BATCH_FOLDER
 from LungCADLib.imaging.reading import read_scan
