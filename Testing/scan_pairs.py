@@ -21,13 +21,12 @@ from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.learning.degradation import add_noise
 from LungCADLib.studies.learning.implants import Donors, Graft, Host, Implant
 
-Fate = Literal["unchanged", "doubled", "new", "gone"]
+Fate = Literal["unchanged", "doubled", "new", "gone", "grown"]
 
 NOISE_HU = (15.0, 35.0)
 _GAP_MM = 12
 _FIELD_MM = 8.0
-# A wall can hide more of a nodule at one visit. Such a pair is not what its fate says.
-_VOLUME_RATIOS = {"unchanged": (0.95, 1.05), "doubled": (1.9, 2.1)}
+_VOLUME_RATIOS = {"doubled": 2.0, "grown": 1.35}
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ def stored_visit(
 
 
 def _later(graft: Graft, fate: Fate) -> Graft:
-    scale = np.cbrt(2) if fate == "doubled" else 1
+    scale = np.cbrt(_VOLUME_RATIOS.get(fate, 1))
 
     def scaled(part: Volume) -> Volume:
         grid = part.grid
@@ -176,9 +175,8 @@ def _copy_near(volume: Volume, lps_mm: np.ndarray) -> Volume:
 
 
 def _as_fated(implants: Sequence[Implant | None], fate: Fate) -> bool:
-    diameters_mm = [implant.diameter_mm for implant in implants if implant]
-    low, high = _VOLUME_RATIOS.get(fate, (1, 1))
-    return (
-        len(diameters_mm) == len(implants)
-        and low <= (diameters_mm[-1] / diameters_mm[0]) ** 3 <= high
-    )
+    """A wall can hide more of a nodule at one visit. Such a pair is not what its fate says."""
+    if not all(implants):
+        return False
+    ratio = (implants[-1].diameter_mm / implants[0].diameter_mm) ** 3
+    return abs(ratio / _VOLUME_RATIOS.get(fate, 1) - 1) <= 0.05

@@ -24,7 +24,7 @@ from LungCADLib.studies.cache import step_rng
 from LungCADLib.tables import write_table
 from scan_pairs import Course, Fate, Pair, coarse, simulate_pair, stored_visit
 
-COUNTS: dict[Fate, int] = {"unchanged": 12, "doubled": 7, "new": 4, "gone": 2}
+COUNTS: dict[Fate, int] = {"unchanged": 12, "doubled": 7, "new": 4, "gone": 2, "grown": 8}
 INTERVAL_DAYS = 180
 CHANGES = ("new", "growing", "shrinking")
 # With given points, one in so many of the prior's nodules is left unmarked.
@@ -91,6 +91,7 @@ def summary(calls: Sequence[Call]) -> Iterator[str]:
         yield line(f"Unchanged, {words}, called stable", among, lambda c: c.change == "stable")
         yield line("  called new, growing or shrinking", among, lambda c: c.change in CHANGES)
     yield line("Doubled, called growing", reported("doubled"), lambda c: c.change == "growing")
+    yield line("Grown by 35%, called growing", reported("grown"), lambda c: c.change == "growing")
     yield line("New, called new", reported("new"), lambda c: c.change == "new")
     gone = [call for call in calls if call.fate == "gone" and call.marked]
     yield line("Gone, listed as not found", gone, lambda c: not c.reported)

@@ -1,5 +1,6 @@
 from datetime import date
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -215,11 +216,12 @@ def test_an_incomplete_exam_applies_no_proposal():
     assert "biopsy" in conclusion.advice
 
 
-def visits(sizes_mm, days, **facts):
-    """The findings at each visit of one solid nodule."""
-    course = [exam(ball(1, sizes_mm[0]), **facts)]
-    for mm, interval in zip(sizes_mm[1:], days, strict=True):
-        course.append(exam(ball(1, mm), before=course[-1], days=interval, **facts))
+def visits(sizes_mm, days, haze_mm=0, **facts):
+    """The findings at each visit of one nodule. With `haze_mm`, the sizes are of its solid part."""
+    first, *later = (ball(1, mm + haze_mm, solid_mm=mm if haze_mm else None) for mm in sizes_mm)
+    course = [exam(first, **facts)]
+    for nodule, interval in zip(later, days, strict=True):
+        course.append(exam(nodule, before=course[-1], days=interval, **facts))
     return course
 
 
@@ -230,11 +232,36 @@ def visits(sizes_mm, days, **facts):
         ((4, 4, 6, 6), (365, 365, 91), "2 2 4A 3"),
         ((4, 5, 6), (182, 183), "2 2 4A"),
         ((4, 5, 6), (365, 365), "2 2 4B"),
-        ((3, 5, 5, 5, 5.9, 6.8), (365, 91, 182, 365, 365), "2 4A 3 2 2 4B"),
+        ((4, 5, 6.6), (365, 365), "2 2 4B"),
+        ((3.4, 5, 6), (365, 365), "2 4A 4B"),
+        ((3, 5, 5, 5, 5.9), (365, 91, 182, 365), "2 4A 3 2 4B"),
+        ((4, 4.2, 6, 6.2), (365, 365, 91), "2 2 4A 3"),
+        ((4, 4.1, 5.6, 5.6), (365, 365, 91), "2 2 4A 3"),
     ],
 )
-def test_slow_growth_is_only_growth_that_no_year_showed(sizes_mm, days, expected):
+def test_slow_growth_is_growth_over_several_years(sizes_mm, days, expected):
     assert [at.conclusion.lung_rads for at in visits(sizes_mm, days)] == expected.split()
+
+
+# The days to the next exam, and in tenths of a mm, the growth until then and some more growth.
+STEPS = st.tuples(
+    st.sampled_from([91, 182, 365, 365, 730]), st.integers(0, 20), st.sampled_from([0, 0, 1, 3, 9])
+)
+
+
+@settings(max_examples=150)
+@given(st.integers(25, 80), st.lists(STEPS, min_size=2, max_size=4), st.sampled_from([0, 0, 6]))
+def test_more_growth_never_gives_a_milder_category(first, steps, haze_mm):
+    days, growth, more = map(np.array, zip(*steps, strict=True))
+
+    def ranks(growth):
+        sizes_mm = (np.cumsum([first, *growth]) / 10).tolist()
+        return [rank(at.conclusion.lung_rads) for at in visits(sizes_mm, days.tolist(), haze_mm)]
+
+    slower = ranks(growth)
+    assert ranks([*growth[:-1], growth[-1] + more.max()])[-1] >= slower[-1]
+    # Earlier growth is rated earlier, and may have stepped down since.
+    assert all(np.maximum.accumulate(ranks(growth + more)) >= slower)
 
 
 @each_guideline

@@ -1,6 +1,8 @@
 """Lung-RADS v2022, for screening CT. doi:10.1016/j.jacr.2023.09.009"""
 
+import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Literal, NamedTuple, get_args
 
 from LungCADLib.guidelines.advice import (
@@ -22,6 +24,9 @@ YEAR_DAYS = 366
 LATE_YEAR_DAYS = 548
 # Two exams with another between them are "within 12 months" up to this.
 _SPANNED_YEAR_DAYS = 400
+# Growth is that of several years only if this much of it lies outside its fastest year. At 6 mm,
+# that is the 25% by which two measurements of one volume can differ.
+_OTHER_YEARS_MM = 0.5
 
 MEANINGS: dict[Category, str] = {
     "0": "Incomplete",
@@ -83,37 +88,43 @@ def has_grown(earlier_mm: float, now_mm: float, days: int | None) -> bool:
 
 
 def has_crept(size: Size, history: History) -> bool:
-    """Whether a solid or part-solid nodule grew by over 1.5 mm in all, but never within a year.
+    """Whether a solid or part-solid nodule grew by over 1.5 mm in all, and over several years.
 
-    Growth within a year has its own row in the table, and the count starts anew after it.
+    Growth that all came within one year has its own row in the table. But a fast year does not
+    excuse the others, or more growth would give a milder category.
     """
-    earlier, is_gap = history.earlier, (history.days or 0) > LATE_YEAR_DAYS
-    if size.density == "non-solid" or (earlier and not is_gap and _grown(size, history)):
+    if size.density == "non-solid":
         return False
-    course = _since_last_spurt(history.course)
-    rises_mm = [0.0, *(rise_mm(past.measured, course[-1].measured) for past in course[:-1])]
-    if earlier and is_gap:
+    rises_mm = [history.risen_mm]
+    if (earlier := history.earlier) and (history.days or 0) > LATE_YEAR_DAYS:
         rises_mm += [size.mean_mm - earlier.mean_mm, size.solid_mm - earlier.solid_mm]
-    return half_up(max(rises_mm)) > GROWTH_MM
+    total_mm = half_up(max(rises_mm))
+    other_years_mm = half_up(total_mm - _fastest_year_mm(history.course))
+    return total_mm > GROWTH_MM and other_years_mm >= _OTHER_YEARS_MM
 
 
-def _since_last_spurt(course: Sequence[Sighting]) -> Sequence[Sighting]:
-    """The visits from the last one at which it had grown by over 1.5 mm within a year."""
-    start = 0
-    for end in range(1, len(course)):
-        if _spurt_from(course[start : end + 1]):
-            start = end
-    return course[start:]
+def _fastest_year_mm(course: Sequence[Sighting]) -> float:
+    """The largest rise between two visits that are within a year of each other."""
+    rises_mm = [0.0]
+    for (first, earlier), (second, later) in combinations(enumerate(course), 2):
+        limit_days = LATE_YEAR_DAYS if second == first + 1 else _SPANNED_YEAR_DAYS
+        if earlier.days_ago - later.days_ago <= limit_days:
+            rises_mm.append(rise_mm(earlier.measured, later.measured))
+    return max(rises_mm)
 
 
-def _spurt_from(course: Sequence[Sighting]) -> Sighting | None:
-    """A visit within a year of the last one, since which it grew by over 1.5 mm."""
-    for past in course[:-1]:
-        limit_days = LATE_YEAR_DAYS if past is course[-2] else _SPANNED_YEAR_DAYS
-        is_recent = past.days_ago - course[-1].days_ago <= limit_days
-        if is_recent and rise_mm(past.measured, course[-1].measured) > GROWTH_MM:
-            return past
-    return None
+def _outgrown(course: Sequence[Sighting]) -> Sighting | None:
+    """A visit since which the nodule is over 1.5 mm larger, if that growth is not yet rated.
+
+    Growth that an earlier exam showed was rated then, so the count starts anew at that exam.
+    """
+    counted: list[Sighting] = []
+    outgrown = None
+    for now in course:
+        smaller = (past for past in counted if rise_mm(past.measured, now.measured) > GROWTH_MM)
+        outgrown = next(smaller, None)
+        counted = [now] if outgrown else [*counted, now]
+    return outgrown
 
 
 def advise(finding: Finding) -> Advice:
@@ -210,8 +221,9 @@ def _grown(size: Size, history: History) -> Literal["solid part", "whole"] | Non
         return "solid part"
     if has_grown(earlier.mean_mm, size.mean_mm, history.days):
         return "whole"
-    # Exams a few months apart can each show too little, and a year of them enough.
-    if past := _spurt_from([*_since_last_spurt(history.course[:-1]), *history.course[-1:]]):
+    # Each exam can show too little, and several of them enough. Ground glass may grow slowly.
+    longest_days = _SPANNED_YEAR_DAYS if size.density == "non-solid" else math.inf
+    if past := _outgrown([past for past in history.course if past.days_ago <= longest_days]):
         then_mm = past.measured.size.solid_mm
         return "solid part" if has_grown(then_mm, size.solid_mm, None) else "whole"
     return None
