@@ -5,20 +5,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from LungCADLib.findings.interpretation import interpret
+from LungCADLib.findings.nodule import Place
 from LungCADLib.findings.types import Findings, FirstAnswer
 from rated_findings import GUIDELINES, ball, decided, dense_lung, exam, signed
 
 DENSE = {"opacities": (dense_lung(),)}
 
 
-def patches(count, confidence=0.9):
-    """Part-solid marks that would each be 4B."""
-    return [ball(number, 20, confidence, solid_mm=10) for number in range(1, count + 1)]
+def streak(number, mm, *options, **more):
+    """A mark that is far from round, as consolidation is."""
+    mark = ball(number, mm, *options, **more)
+    return mark.model_copy(update={"equivalent_diameter_mm": 0.6 * mm})
 
 
-def streak(number, mm):
-    """A solid mark that is far from round, as consolidation is."""
-    return ball(number, mm).model_copy(update={"equivalent_diameter_mm": 0.6 * mm})
+def patches(count, confidence=0.9, mm=20):
+    """Ragged part-solid marks that would each be 4B."""
+    return [streak(number, mm, confidence, mm / 2) for number in range(1, count + 1)]
 
 
 @pytest.mark.parametrize("confidence", [0.1, 0.9])
@@ -57,8 +59,17 @@ def test_what_is_no_infection_keeps_its_marks_and_its_advice(findings):
         [streak(50, 45), streak(51, 20)],
         [ball(50, 35), streak(51, 40), streak(52, 38)],
         [ball(50, 20, solid_mm=10, state="accepted")],
+        [ball(50, 24, solid_mm=17), ball(51, 22, solid_mm=16)],
+        [ball(50, 20), ball(51, 19)],
     ],
-    ids=["dominant", "dominant though ragged", "round beside consolidation", "accepted"],
+    ids=[
+        "dominant",
+        "dominant though ragged",
+        "round beside consolidation",
+        "accepted",
+        "two part-solid nodules",
+        "two solid nodules",
+    ],
 )
 def test_a_dominant_mass_among_patches_stays_4b(marks):
     findings = exam(*patches(12), *marks, fields=DENSE)
@@ -67,6 +78,49 @@ def test_a_dominant_mass_among_patches_stays_4b(marks):
     assert conclusion.advice.startswith("Diagnostic CT")
     assert findings.infection
     assert len(findings.nodules) <= 5
+
+
+SUBSOLID = st.tuples(st.integers(6, 30), st.sampled_from([0, 0.2, 0.6]))
+
+
+@settings(max_examples=40)
+@given(st.lists(SUBSOLID, min_size=7, max_size=15), st.integers(0, 3), st.booleans())
+def test_discrete_subsolid_nodules_are_no_infection_however_many(shapes, doubtful, dense):
+    nodules = [ball(n, mm, solid_mm=share * mm) for n, (mm, share) in enumerate(shapes, 10)]
+    findings = exam(*patches(doubtful, 0.2), *nodules, fields=DENSE if dense else {})
+    assert (findings.infection, len(findings.nodules)) == (None, len(nodules) + doubtful)
+    if any(nodule.size.solid_mm >= 8 for nodule in nodules):
+        assert findings.conclusion.likely_lung_rads == "4B"
+
+
+def test_more_than_six_new_nodules_may_be_an_infection_whatever_their_shape():
+    nodules = [ball(number, 12, solid_mm=5) for number in range(1, 8)]
+    assert exam(*nodules, before=exam()).conclusion.likely_lung_rads == "0"
+    assert exam(*nodules[:6], before=exam()).conclusion.likely_lung_rads == "4B"
+
+
+@pytest.mark.parametrize(
+    ("days", "now_mm", "is_infection"),
+    [(7, 20, True), (45, 16, True), (45, 20, False), (45, 24, False), (90, 16, False)],
+)
+def test_patches_that_stay_are_not_put_off_a_second_time(days, now_mm, is_infection):
+    # A prior's patches are measured anew in its CT. Here its reader has listed them in their place.
+    before = decided(exam(*patches(9)), "infection", "rejected")
+    findings = exam(*patches(9, mm=now_mm), before=before, days=days)
+    assert bool(findings.infection) == is_infection
+
+
+@pytest.mark.parametrize(("covered", "is_infection"), [(True, False), (False, True)])
+def test_patches_that_an_old_prior_shows_but_cannot_outline_are_no_infection(covered, is_infection):
+    place = Place(center_lps_mm=(0, 0, 0), covered=covered, sure=True, visible=not covered)
+    marks = [mark.model_copy(update={"in_prior": place}) for mark in patches(9)]
+    assert bool(exam(*marks, before=exam(), days=200).infection) == is_infection
+
+
+def test_what_is_left_of_a_pneumonia_is_rated_by_its_size_and_not_as_the_4b_that_it_never_was():
+    pneumonia = exam(*patches(9))
+    scars = [ball(int(mark.id[1:]), 5) for mark in pneumonia.nodules]
+    assert exam(*scars, before=pneumonia, days=90).conclusion.headline == "Lung-RADS 2"
 
 
 def test_consolidations_of_like_size_are_listed_first_and_ask_for_a_look():

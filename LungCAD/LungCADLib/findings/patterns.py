@@ -1,9 +1,11 @@
 """What many marks mean together: an infection, or metastases.
 
 Lung-RADS allows category 0 for consolidation, or for more than six new nodules. It keeps 4B for a
-nodule of that size which looks more like a cancer than like the rest.
+nodule of that size which looks more like a cancer than like the rest. Several adenocarcinomas at
+once are subsolid too, but they are discrete nodules, and they do not go away.
 """
 
+import math
 from collections.abc import Sequence
 
 from LungCADLib.findings.decisions import Decision
@@ -12,22 +14,22 @@ from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import with_proposals
 from LungCADLib.findings.timeline import earlier_visits
 from LungCADLib.findings.types import Findings
-from LungCADLib.guidelines.advice import THREE_MONTHS_DAYS
+from LungCADLib.guidelines.advice import ONE_MONTH_DAYS, THREE_MONTHS_DAYS
 from LungCADLib.other_findings.infection import Infection
 from LungCADLib.other_findings.metastases import Metastases
 from LungCADLib.other_findings.shape import OtherDecision, OtherFinding
 
 # Smaller marks need no follow-up however many there are, so they make no pattern.
 _SMALLEST_MM = 6
-_FEWEST_PATCHES, _FEWEST_PATCHES_BESIDE_DENSE_LUNG = 7, 4
+_FEWEST_MARKS, _FEWEST_PATCHES = 7, 4
 _FEWEST_METASTASES = 5
 _MOST_LISTED = 5
-# The solid sizes from which Lung-RADS gives 4B to a new nodule, and to one at baseline.
-_LISTED_SOLID_MM, _DOMINANT_SOLID_MM = 8, 15
+# The solid sizes from which Lung-RADS gives 4B at baseline.
+_SUSPICIOUS_SOLID_MM = {"part-solid": 8, "solid": 15}
 # A dominant nodule is this many times as wide as the solid part of any patch.
 _DOMINANCE = 1.5
-# The diameter of a ball of the same volume, over the longest axis. It is 1 for a ball.
-_ROUND = 0.8
+# Limits of `_roundness`. Of LIDC's subsolid nodules, two in three are round and one in 20 ragged.
+_ROUND, _RAGGED = 0.8, 0.7
 # A round solid lesion of this size is no patch, however large the patches are.
 _ROUND_MASS_MM = 25
 
@@ -48,29 +50,51 @@ def with_patterns(findings: Findings) -> Findings:
 
 
 def _could_be_patch(nodule: Nodule, findings: Findings) -> bool:
-    """Whether it is a detector's mark that no reader has touched, and has not lasted 3 months."""
+    """Whether it is a detector's mark that no reader has touched, and that has not lasted."""
     if nodule.origin != "detected" or nodule.decision != Decision():
         return False
     prior = findings.prior
     if prior and nodule.prior_id and prior.nodule(nodule.prior_id).decision.state == "accepted":
         return False
-    return all(past.days_ago < THREE_MONTHS_DAYS for past in earlier_visits(nodule, prior))
+    # An infection is shrinking at its first follow-up, and gone after 3 months.
+    longest_days = THREE_MONTHS_DAYS if nodule.change == "shrinking" else ONE_MONTH_DAYS
+    return _days_there(nodule, findings) < longest_days
+
+
+def _days_there(nodule: Nodule, findings: Findings) -> int:
+    """For how long a mark may have been there, going by the exams that cover its place."""
+    prior, place = findings.prior, nodule.in_prior
+    if visits := earlier_visits(nodule, prior):
+        return visits[0].days_ago
+    # A patch of ground glass often shows in the prior, and yet can't be outlined there.
+    return prior.interval_days if prior and place and place.covered and not place.visible else 0
 
 
 def _like_tumours(marks: Sequence[Nodule], findings: Findings) -> set[str]:
-    """The sure, solid marks that look more like a cancer than like a patch.
+    """The sure marks of a 4B's size that look more like a cancer than like a patch.
 
-    Those are a large round one, and one that dominates all the other marks. A part-solid mark never
-    is, however large: consolidation with ground glass around it is what a pneumonia looks like.
+    Those are a large round solid one, a solid one that dominates all the other marks, and round
+    nodules that together dominate the rest. A part-solid mass never is one, however large:
+    consolidation with ground glass around it is what a pneumonia looks like.
     """
-    solid = [mark for mark in marks if mark.density == "solid" and not is_doubtful(mark, findings)]
-    ids = {mark.id for mark in solid if mark.size.mean_mm >= _ROUND_MASS_MM and _is_round(mark)}
+    suspicious = [
+        mark
+        for mark in marks
+        if mark.size.solid_mm >= _SUSPICIOUS_SOLID_MM.get(mark.density, math.inf)
+        and not is_doubtful(mark, findings)
+    ]
+    solid = [mark for mark in suspicious if mark.density == "solid"]
+    masses = {mark.id for mark in solid if mark.size.mean_mm >= _ROUND_MASS_MM and _is_round(mark)}
     # A rejected mark still counts here, so that rejecting one does not promote the next.
-    others = [mark for mark in (*marks, *findings.rejected) if mark.id not in ids]
-    largest = sorted(others, key=lambda mark: -mark.size.solid_mm)[:2]
-    next_mm = largest[1].size.solid_mm if len(largest) == 2 else 0
-    least_mm = max(_DOMINANT_SOLID_MM, _DOMINANCE * next_mm)
-    return ids | {mark.id for mark in solid if mark.size.mean_mm >= least_mm}
+    others = [mark for mark in (*marks, *findings.rejected) if mark.id not in masses]
+
+    def dominant(group: Sequence[Nodule]) -> set[str]:
+        ids = {mark.id for mark in group}
+        next_mm = max((mark.size.solid_mm for mark in others if mark.id not in ids), default=0)
+        return {mark.id for mark in group if mark.size.solid_mm >= _DOMINANCE * next_mm}
+
+    round_nodules = [mark for mark in suspicious if _is_round(mark) and not mark.size.is_mass]
+    return masses.union(dominant(round_nodules), *(dominant([mark]) for mark in solid))
 
 
 def _infection(patchy: Sequence[Nodule], findings: Findings) -> Infection | None:
@@ -80,10 +104,9 @@ def _infection(patchy: Sequence[Nodule], findings: Findings) -> Infection | None
     least = first.operating_point if first else 0
     sized = [m for m in patchy if m.size.mean_mm >= _SMALLEST_MM and m.confidence >= least]
     hazy = [mark for mark in sized if mark.density != "solid"]
-    dense = any(opacity.decision.state != "rejected" for opacity in findings.opacities)
-    fewest = _FEWEST_PATCHES_BESIDE_DENSE_LUNG if dense else _FEWEST_PATCHES
     # Metastases that bleed or are blurred look subsolid, but most of their kind do not.
-    if len(hazy) < max(fewest, sum(_is_like_a_metastasis(mark, findings) for mark in sized)):
+    like_metastases = sum(_is_like_a_metastasis(mark, findings) for mark in sized)
+    if len(hazy) < like_metastases or not _look_infectious(hazy, findings):
         said = findings.infection
         return said if said and said.decision.state == "accepted" else None
     largest = max(sized, key=lambda mark: mark.size.mean_mm)
@@ -96,13 +119,28 @@ def _infection(patchy: Sequence[Nodule], findings: Findings) -> Infection | None
     )
 
 
+def _look_infectious(hazy: Sequence[Nodule], findings: Findings) -> bool:
+    """Whether these subsolid marks are more likely one infection than so many nodules."""
+    if sum(mark.change == "new" for mark in hazy) >= _FEWEST_MARKS:
+        return True
+    patches = sum(not _is_discrete(mark, findings) for mark in hazy)
+    if any(opacity.decision.state != "rejected" for opacity in findings.opacities):
+        return patches >= _FEWEST_PATCHES
+    return len(hazy) >= _FEWEST_MARKS and 2 * patches > len(hazy)
+
+
+def _is_discrete(mark: Nodule, findings: Findings) -> bool:
+    """Whether a mark has the look of a nodule: it is sure, not ragged, and at most 30 mm."""
+    return not (is_doubtful(mark, findings) or mark.size.is_mass or _roundness(mark) < _RAGGED)
+
+
 def _folded(findings: Findings, patchy: Sequence[Nodule]) -> Findings:
     """Set the patches apart, but for the few most solid ones, which stay listed as doubtful."""
     ids = {mark.id for mark in patchy}
     # A rejected mark keeps its place, so that rejecting one does not bring up the next.
     room = max(_MOST_LISTED - sum(mark.id not in ids for mark in findings.every_nodule), 0)
     sure = [mark for mark in patchy if not is_doubtful(mark, findings)]
-    solid = [mark for mark in sure if mark.size.solid_mm >= _LISTED_SOLID_MM]
+    solid = [mark for mark in sure if mark.size.solid_mm >= _SUSPICIOUS_SOLID_MM["part-solid"]]
     solid.sort(key=lambda mark: -mark.size.solid_mm)
     folded = ids - {mark.id for mark in solid[:room]}
     marks = [
@@ -141,7 +179,12 @@ def _is_like_a_metastasis(nodule: Nodule, findings: Findings) -> bool:
 
 
 def _is_round(nodule: Nodule) -> bool:
-    return nodule.equivalent_diameter_mm >= _ROUND * (nodule.largest or nodule.axial).long_mm
+    return _roundness(nodule) >= _ROUND
+
+
+def _roundness(nodule: Nodule) -> float:
+    """The diameter of a ball of the same volume, over the longest axis. It is 1 for a ball."""
+    return nodule.equivalent_diameter_mm / (nodule.largest or nodule.axial).long_mm
 
 
 def _decision_on(other: OtherFinding | None) -> OtherDecision:

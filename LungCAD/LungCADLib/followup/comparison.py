@@ -24,6 +24,7 @@ from LungCADLib.followup.like_for_like import ScanPair, Sight
 from LungCADLib.followup.numbering import keep_numbers
 from LungCADLib.followup.registration import Registration
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.guidelines.lung_rads import CATEGORY_URGENCY
 from LungCADLib.imaging.patients import are_different_patients
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.nodules.measuring import measure_nodule
@@ -306,10 +307,13 @@ def _missed(findings: Findings) -> Iterator[PriorNodule]:
 
 def _as_prior(nodule: Nodule, findings: Findings) -> PriorNodule:
     fields = {name: getattr(nodule, name) for name in Outlined.model_fields}
+    category, urgency = nodule.lung_rads, nodule.urgency
+    if nodule.may_be_infection:  # What is left of it must not stay the 4B that its size would be.
+        category, urgency = category and "0", CATEGORY_URGENCY["0"]
     return PriorNodule(
         **fields,
-        lung_rads=nodule.lung_rads,
-        urgency=nodule.urgency,
+        lung_rads=category,
+        urgency=urgency,
         tracking_uid=tracking_uid(nodule, findings),
         earlier_visits=earlier_visits(nodule, findings.prior),
     )

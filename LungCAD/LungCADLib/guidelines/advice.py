@@ -10,6 +10,7 @@ from LungCADLib.guidelines.growth import DIAMETER_NOISE_MM, Sighting, rise_mm
 from LungCADLib.guidelines.size import Size
 
 # Appointments are booked in weeks, so each visit may come a little early.
+ONE_MONTH_DAYS = 28
 THREE_MONTHS_DAYS = 84
 SIX_MONTHS_DAYS = 168
 MONTH_DAYS = 30.4
