@@ -10,6 +10,7 @@ from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals
 from LungCADLib.guidelines.advice import Urgency
 from LungCADLib.guidelines.lung_rads import rank
+from LungCADLib.reports.text import report_text
 from rated_findings import GUIDELINES, SCAN, ball, dense_lung, exam
 
 FLUID = {"opacities": (dense_lung(),)}
@@ -262,6 +263,31 @@ def test_more_growth_never_gives_a_milder_category(first, steps, haze_mm):
     assert ranks([*growth[:-1], growth[-1] + more.max()])[-1] >= slower[-1]
     # Earlier growth is rated earlier, and may have stepped down since.
     assert all(np.maximum.accumulate(ranks(growth + more)) >= slower)
+
+
+def test_the_months_of_early_exams_add_up_to_a_step_down():
+    course = visits([9] * 6, [45, 45, 60, 60, 60])
+    assert [at.conclusion.lung_rads for at in course] == ["4A", "4A", "3", "3", "3", "2"]
+
+
+@each_guideline
+@pytest.mark.parametrize(("solid_mm", "now_mm"), [(0, 10), (0, 11), (4, 11), (4, 9)])
+def test_a_subsolid_nodule_that_turns_solid_gets_a_work_up_however_slowly(facts, solid_mm, now_mm):
+    before = exam(ball(1, 10, solid_mm=solid_mm), **facts)
+    findings = exam(ball(1, now_mm), before=before, days=730, **facts)
+    assert findings.conclusion.urgency == Urgency.WORK_UP
+
+
+@pytest.mark.parametrize("patient", [{"known_cancer": True}, {"age_years": 30}], ids=str)
+def test_a_patient_outside_fleischners_tables_is_no_less_urgent(patient):
+    facts = {"purpose": "incidental", "patient": patient}
+    first = exam(ball(1, 20), **facts)
+    conclusion = first.conclusion
+    assert (conclusion.advice, conclusion.due_months) == ("", None)
+    assert conclusion.urgency == exam(ball(1, 20), purpose="incidental").conclusion.urgency
+    assert "Solid nodule N1" in report_text(first).partition("Impression")[2]
+    grown = exam(ball(1, 20), ball(2, 9), before=exam(ball(1, 20), ball(2, 5), **facts), **facts)
+    assert (grown.conclusion.deciding_id, "biopsy" in grown.conclusion.advice) == ("N2", True)
 
 
 @each_guideline

@@ -104,7 +104,7 @@ def test_more_than_six_new_nodules_may_be_an_infection_whatever_their_shape():
     [(7, 20, True), (45, 16, True), (45, 20, False), (45, 24, False), (90, 16, False)],
 )
 def test_patches_that_stay_are_not_put_off_a_second_time(days, now_mm, is_infection):
-    # A prior's patches are measured anew in its CT. Here its reader has listed them in their place.
+    # These findings have no CT to find the prior's patches in, so they stay listed there.
     before = decided(exam(*patches(9)), "infection", "rejected")
     findings = exam(*patches(9, mm=now_mm), before=before, days=days)
     assert bool(findings.infection) == is_infection

@@ -92,9 +92,9 @@ def confidence(nodule: Nodule) -> str:
 
 
 def _deciding_id(advised: Advised) -> str | None:
-    """The most urgent nodule, unless it is plainly benign or no guideline speaks of it."""
-    id, worst = next(iter(advised.items()), (None, None))
-    return id if worst and worst.text and worst.category != "1" else None
+    """The most urgent nodule that has advice, unless it is plainly benign."""
+    id = next((id for id, advice in advised.items() if advice.text), None)
+    return id if id and advised[id].category != "1" else None
 
 
 def _exam_advice(findings: Findings, advised: Advised) -> Advice:
@@ -109,7 +109,8 @@ def _exam_advice(findings: Findings, advised: Advised) -> Advice:
         rule = f"The exam takes the category of {id}, the most suspicious.{hint}"
         return replace(advised[id], rule=rule)
     if reason := exclusion(findings):
-        return Advice("", reason, Urgency.NONE)
+        urgency = max((advice.urgency for advice in advised.values()), default=Urgency.NONE)
+        return Advice("", reason, urgency)
     if findings.exam.lungs_read:
         rule = f"The reader found {'only benign nodules' if advised else 'no nodule'}."
         if not screening:

@@ -1,6 +1,6 @@
 """A nodule beside its prior: how it changed, and the history that the guidelines ask for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -74,17 +74,20 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
         growth.Sighting(days, earlier),
         growth.Sighting(0, now),
     )
-    steady: Iterable[Visit] = takewhile(
-        lambda past: not doubling_days[past.days_ago] and rises_mm[past.days_ago] <= GROWTH_MM,
-        reversed(visits),
-    )
+
+    def is_steady(past: Visit) -> bool:
+        return not doubling_days[past.days_ago] and rises_mm[past.days_ago] <= GROWTH_MM
+
+    steady = list(takewhile(is_steady, reversed(visits)))
     if is_interrupted(nodule, before):
         history, steady = replace(history, interrupted=True, known_days=0), []
+    unchanged = takewhile(lambda past: past.lung_rads == category, steady)
     return replace(
         history,
         earlier=None if said else size,
         course=course,
         stable_days=0 if growing else max((past.days_ago for past in steady), default=0),
+        category_days=max((past.days_ago for past in unchanged), default=0),
         doubling_days=min(filter(None, doubling_days.values()), default=None),
     )
 

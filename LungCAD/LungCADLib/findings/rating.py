@@ -29,10 +29,9 @@ def rate_nodules(
     """Advice for each of these as if they were the exam's only ones, the most urgent first."""
     facts = {nodule.id: _finding(nodule, findings, histories, proposals) for nodule in nodules}
     patient = findings.known_patient
+    advised = findings.guideline.advise(facts, patient)
     if reason := exclusion(findings):
-        advised = {id: _uncovered(finding, patient, reason) for id, finding in facts.items()}
-    else:
-        advised = findings.guideline.advise(facts, patient)
+        advised = {id: _uncovered(facts[id], advised[id], patient, reason) for id in facts}
 
     def suspicion(id: str) -> tuple[float, ...]:
         size = facts[id].size
@@ -97,13 +96,18 @@ def _brock(nodule: Nodule, findings: Findings, nodule_count: int) -> Risk:
     return Risk(round(probability, 5), rule)
 
 
-def _uncovered(finding: Finding, patient: Patient, reason: str) -> Advice:
-    """Advice for a nodule of a patient whom the guideline's tables do not cover."""
+def _uncovered(finding: Finding, usual: Advice, patient: Patient, reason: str) -> Advice:
+    """Advice for a nodule of a patient whom the guideline's tables do not cover.
+
+    The `usual` advice does not apply, but the nodule is no less urgent than in anyone else.
+    """
     grave = outside_the_tables(finding)
     if is_child(patient) and not finding.facts.benign:
         urgency = Urgency.WORK_UP if grave else Urgency.WITHIN_THREE_MONTHS
         return Advice("Ask a paediatric specialist.", reason, urgency, months=0)
-    return grave or Advice("", reason, Urgency.NONE)
+    if grave or (finding.is_growing and usual.urgency == Urgency.WORK_UP):
+        return grave or usual  # Neither a mass's work-up nor that of growth comes from a table.
+    return Advice("", reason, Urgency.NONE if finding.facts.benign else usual.urgency)
 
 
 def _is_upper(nodule: Nodule) -> bool | None:

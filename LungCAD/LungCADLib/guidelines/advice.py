@@ -52,6 +52,8 @@ class History:
     interrupted: bool = False
     # Each visit since a clinician last cleared it, the oldest first and the present one last.
     course: tuple[Sighting, ...] = ()
+    # How long it has kept its prior category without growth, which can be over several exams.
+    category_days: int = 0
 
     @property
     def risen_mm(self) -> float:
@@ -60,8 +62,10 @@ class History:
         return max(rises_mm, default=0.0)
 
     def lasted(self, days: int) -> bool:
-        """Whether it was already there at a prior of at least so many days ago."""
-        return self.kind == "seen" and (self.days is None or self.days >= days)
+        """Whether it has been there, in its prior category, for at least so many days."""
+        if self.kind != "seen":
+            return False
+        return self.days is None or max(self.days, self.category_days) >= days
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,8 @@ class Advice:
     @property
     def due_months(self) -> int | None:
         """When the next step is due: the end of a range, 0 for now, and None if there is none."""
-        return _USUAL_MONTHS.get(self.urgency) if self.months is None else self.months
+        usual = _USUAL_MONTHS.get(self.urgency) if self.text else None
+        return usual if self.months is None else self.months
 
 
 def is_child(patient: Patient) -> bool:

@@ -46,14 +46,17 @@ def advise(finding: Finding, risk: Bounds, known_cancer: bool = False) -> Advice
         kind = "A benign" if finding.facts.benign else "A typical perifissural or subpleural"
         return Advice(_DISCHARGE, f"{kind} nodule needs no follow-up.", Urgency.NONE)
     size, volume_mm3 = finding.size, finding.volume_mm3
-    if size.density == "solid" and volume_mm3 is not None:
+    earlier = finding.history.earlier or size
+    # Ground glass that has turned solid is still a subsolid nodule that changed, however slowly.
+    is_solid = size.density == earlier.density == "solid"
+    if is_solid and volume_mm3 is not None:
         measure, small = f"{volume_mm3:.0f} mm³", round(volume_mm3) < 80
     else:
         measure, small = f"{size.long_mm:.1f} mm long", size.long_mm < 5
     if small:
         advice = _small(finding, known_cancer)
     else:
-        advice = (_solid if size.density == "solid" else _subsolid)(finding, risk)
+        advice = (_solid if is_solid else _subsolid)(finding, risk)
     grew = finding.history.growing or finding.history.doubling_days
     if grew and advice.urgency == Urgency.WORK_UP and finding.is_small_and_grew_by_volume_at_most:
         reason = "under 6 mm, a rise in volume alone asks for an earlier CT"
