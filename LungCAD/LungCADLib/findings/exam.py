@@ -4,8 +4,8 @@ from datetime import date
 from typing import Literal
 
 from LungCADLib.findings.measures import Point
-from LungCADLib.guidelines.facts import Exam as Exam
-from LungCADLib.guidelines.facts import Frozen
+from LungCADLib.guidelines.choice import GuidelineName
+from LungCADLib.guidelines.facts import Category, Frozen
 from LungCADLib.imaging.patients import PatientKeys
 from LungCADLib.imaging.scan import Technique
 
@@ -34,3 +34,20 @@ class ScanFacts(Frozen):
     def patient(self) -> PatientKeys:
         """Who the patient is. Results before 0.3.0 have only `patient_key`."""
         return self.patient_keys or PatientKeys(self.patient_key or "")
+
+
+class Exam(Frozen):
+    """Facts about one exam.
+
+    `guideline` replaces the one that its `purpose` calls for. `incomplete` makes the exam
+    Lung-RADS 0, and `other_finding` adds the S. `indication` says why the exam was done.
+    """
+
+    purpose: Literal["screening", "incidental"] | None = None
+    guideline: GuidelineName | None = None
+    round: Literal["baseline", "follow-up"] | None = None
+    prior_category: Category | None = None
+    incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
+    other_finding: bool = False
+    lungs_read: bool = False
+    indication: str = ""

@@ -1,5 +1,7 @@
 """The guidelines that LungCAD knows, and which of them an exam is rated by."""
 
+from typing import Literal
+
 from LungCADLib.guidelines import bts, fleischner, lung_rads
 from LungCADLib.guidelines.advice import Guideline
 
@@ -7,6 +9,7 @@ from LungCADLib.guidelines.advice import Guideline
 BY_NAME = {
     "bts": bts.GUIDELINE,
 }
+GuidelineName = Literal[*BY_NAME]  # type: ignore[valid-type]
 
 
 def guideline_for(purpose: str | None, name: str | None) -> Guideline:

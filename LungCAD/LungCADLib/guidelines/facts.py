@@ -33,23 +33,6 @@ class Patient(Frozen):
     immunosuppressed: bool | None = None
 
 
-class Exam(Frozen):
-    """Facts about one exam.
-
-    `guideline` replaces the one that its `purpose` calls for. `incomplete` makes the exam
-    Lung-RADS 0, and `other_finding` adds the S. `indication` says why the exam was done.
-    """
-
-    purpose: Literal["screening", "incidental"] | None = None
-    guideline: Literal["bts"] | None = None
-    round: Literal["baseline", "follow-up"] | None = None
-    prior_category: Category | None = None
-    incomplete: Literal["prior-awaited", "unreadable", "infection"] | None = None
-    other_finding: bool = False
-    lungs_read: bool = False
-    indication: str = ""
-
-
 class NoduleFacts(Frozen):
     """What a clinician saw in one nodule, or knows of it.
 

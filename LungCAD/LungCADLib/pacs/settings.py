@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError
 
 from LungCADLib.errors import InputError, Setting, faults
+from LungCADLib.guidelines.choice import GuidelineName
 from LungCADLib.guidelines.facts import Frozen
 from LungCADLib.pacs.destination import OWN_TITLE, Destination, checked_title
 from LungCADLib.pacs.tls import Tls
@@ -32,7 +33,7 @@ class AnalysisSettings(Frozen):
     """The options of `lungcad analyze` that can hold for all of a site's exams."""
 
     exam: Literal["screening", "incidental"] | None = None
-    guideline: Literal["bts"] | None = None
+    guideline: GuidelineName | None = None
     threshold: float | None = None
     detector: Path | None = None
     outliner: Path | None = None
