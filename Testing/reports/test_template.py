@@ -1,16 +1,22 @@
 import re
 from datetime import date, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from drawn_results import drawn_analysis, drawn_scan
+from LungCADLib.anatomy.quality import lung_warnings
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.reading import read_scan
+from LungCADLib.imaging.thickness import thickness_warnings
 from LungCADLib.reports.page import render_page
+from LungCADLib.reports.phrases import Phrases
 from LungCADLib.reports.template import TEMPLATE_VARIABLE, use_template
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.export import export_review
@@ -42,6 +48,27 @@ def test_the_manuals_template_gives_the_manuals_german_report(template):
     assert report_text(findings) == block("text", 1).strip()
 
 
+def test_the_manuals_phrases_translate_warnings_with_numbers_and_ids(template):
+    template.write_text(block("jinja", 2), "utf-8")
+    cut_lungs = SimpleNamespace(cut_at=["top"], by_side={})
+    limits = (*thickness_warnings(3.75, 3.75), *lung_warnings(cut_lungs))
+    before = exam(ball(1, 4), ball(2, 9.5))
+    text = report_text(exam(ball(1, 4.6), before=before, fields={"scan_warnings": limits}))
+    assert "Die Schichten sind 3,75 mm dick. Über 3 mm können" in text
+    assert "Die Lungen sind oben nicht vollständig erfasst." in text
+    assert text.partition("To check before signing")[2].split("\n")[1:3] == [
+        "  N2 der Voruntersuchung (9,5 mm, rechter Oberlappen, Lung-RADS 4A) wurde nicht gefunden. "
+        "Der Herd kann auch verdeckt sein.",
+        "  N1: Wachstum über die Messungenauigkeit hinaus, das die Kategorie nicht zeigt.",
+    ]
+
+
+@given(st.text("N1, ({x})\\", min_size=1), st.text("a.b ", min_size=1))
+def test_a_translation_loses_neither_what_is_in_a_blank_nor_a_further_sentence(ids, more):
+    phrases = Phrases({"Check (it): {ids}.": "{ids} prüfen.", "Check {it}.": "{it}!"}, str)
+    assert phrases.translated(f"Check (it): {ids}. Then {more}") == f"{ids} prüfen. Then {more}"
+
+
 def test_a_template_changes_only_what_it_defines_and_its_words_stay_text_in_the_page(template):
     template.write_text(block("jinja") + '{% set words = {"Findings": "<b>Lungs"} %}', "utf-8")
     scan, masks = drawn_scan()
@@ -64,6 +91,8 @@ def test_a_template_changes_only_what_it_defines_and_its_words_stay_text_in_the_
         (FORMAT + "{% set language = 'German' %}", "pt-BR"),
         (FORMAT + "{% set words = ['a'] %}", "words"),
         (FORMAT + "{% set words = {'None.': 1} %}", "words"),
+        (FORMAT + "{% set words = {'Lost: {ids}.': 'Fehlt.'} %}", "the same blanks"),
+        (FORMAT + "{% set words = {'{all}': '{all}!'} %}", "fixed text"),
     ],
 )
 def test_a_faulty_template_is_refused_before_any_scan_is_read(template, source, message):

@@ -16,6 +16,7 @@ from jinja2.runtime import Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from LungCADLib.errors import InputError
+from LungCADLib.reports.phrases import Phrases, problems_with
 
 OWN_TEMPLATE = Path(__file__).with_name("wording.jinja")
 TEMPLATE_VARIABLE = "LUNGCAD_REPORT_TEMPLATE"
@@ -37,6 +38,7 @@ class Wording:
             if problem := next(_problems(replacements, self._defined), None):
                 raise InputError(f"The report template {site} {problem}")
             self._defined |= replacements
+        self._phrases = Phrases(self._defined["words"], partial(self.text, "number"))
         for name, value in self._defined.items():
             if isinstance(value, Macro):
                 setattr(say, name, partial(self.text, name))
@@ -51,8 +53,8 @@ class Wording:
         return self._defined["paper"]
 
     def word(self, english: str) -> str:
-        """A fixed word or sentence, as the template's `words` has it."""
-        return self._defined["words"].get(english, english)
+        """A word or a sentence, as the template's `words` has it."""
+        return self._phrases.translated(english)
 
     def lines(self, macro: str, *arguments: Any) -> tuple[str, ...]:
         """The lines that a macro gives. Within a line, all white space becomes one space."""
@@ -145,8 +147,7 @@ def _problems(site: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[str]:
                 yield f"must define the macro {name}({', '.join(old.arguments)})"
         elif type(new) is not type(old):
             yield f"must set {name} to a value like {old!r}"
-    if not all(isinstance(phrase, str) for phrase in site.get("words", {}).values()):
-        yield "must give each of its words as text in quotes"
+    yield from problems_with(site.get("words", {}))
     if not re.fullmatch(r"[a-z]{2,3}(-[A-Za-z]{2,4}){0,2}", site.get("language", "en")):
         yield 'must set language to a tag such as "de" or "pt-BR"'
     if site.get("paper", "a4") not in ("a4", "us-letter"):
