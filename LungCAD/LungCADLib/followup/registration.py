@@ -4,6 +4,8 @@ The whole lungs are aligned coarsely. Each place is then aligned finely by the v
 it, with the nodule itself hidden, so that one which is new or has grown can't pull.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
