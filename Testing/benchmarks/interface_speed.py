@@ -19,12 +19,12 @@ from pathlib import Path
 import numpy as np
 
 import LungCADLib as lungcad
+from LungCADLib.cli.benchmark import PLAIN_READ
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.results.folder import read_findings
 from LungCADLib.tables import write_table
-from LungCADLib.workflows.benchmark import PLAIN_READ
 from LungCADLib.workflows.cohort import mask_columns, read_cohort
 
 LIBRARY = "import sys, LungCADLib; LungCADLib.analyze(sys.argv[1]).save(sys.argv[2])"

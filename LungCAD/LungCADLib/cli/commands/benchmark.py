@@ -24,7 +24,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCADLib.workflows.benchmark import benchmark
+    from LungCADLib.cli.benchmark import benchmark
 
     if arguments.repeats < 1:
         raise InputError("--repeats must be at least 1")

@@ -28,7 +28,7 @@ PLAIN_READ = (
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Medians over the runs. `peak_mb` is None on Windows."""
+    """Medians over the runs. `peak_mb` is an analysis' own, and is None on Windows."""
 
     plain_seconds: float
     seconds: dict[str, float]
@@ -57,9 +57,11 @@ def benchmark(scan: Path, repeats: int, classifier: str) -> Benchmark:
             stages = json.loads((out / "findings.json").read_bytes())["seconds"]
             rest = whole - sum(stages.values())
             runs.append(stages | {"start-up and files": rest, "whole command": whole})
+            if number == 0:
+                peak_mb = _peak_mb()  # Before any plain read, which can take more.
             plain.append(_seconds_for("-c", PLAIN_READ, scan))
     seconds = {stage: median(run[stage] for run in runs[1:]) for stage in runs[0]}
-    return Benchmark(median(plain[1:]), seconds, _peak_mb())
+    return Benchmark(median(plain[1:]), seconds, peak_mb)
 
 
 def _seconds_for(*arguments: str | Path) -> float:
@@ -74,7 +76,7 @@ def _seconds_for(*arguments: str | Path) -> float:
 
 
 def _peak_mb() -> float | None:
-    """The peak memory of the largest child process so far, which is an analysis."""
+    """The peak memory of the largest child process so far."""
     if sys.platform == "win32":
         return None
     import resource
