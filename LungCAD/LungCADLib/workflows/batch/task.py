@@ -11,8 +11,8 @@ from LungCADLib.errors import InputError, explain
 from LungCADLib.findings.types import Findings
 from LungCADLib.jobs.process import Failure
 from LungCADLib.jobs.worker import report_progress
+from LungCADLib.workflows.batch.recomparing import compare_again
 from LungCADLib.workflows.job import Known, Request, model_versions, run_request
-from LungCADLib.workflows.recomparing import compare_again
 
 RECEIPT_FILE = "batch.json"
 
