@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -23,21 +25,31 @@ from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.exam import ScanFacts
 from LungCADLib.findings.interpretation import interpret
 from LungCADLib.findings.measures import Side
-from LungCADLib.findings.nodule import WeakMark
+from LungCADLib.findings.nodule import Nodule, WeakMark
 from LungCADLib.findings.terminology import ORGANS
 from LungCADLib.findings.types import OTHER_KINDS, Findings, FirstAnswer
 from LungCADLib.geometry.islands import nearby_pairs
-from LungCADLib.geometry.volume import Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.patients import PatientKeys
 from LungCADLib.imaging.scan import Scan, Technique
-from LungCADLib.nodules.outlining import outline_nodule
+from LungCADLib.nodules.outlining import Outline, outline_nodule
 from LungCADLib.nodules.presence import is_clear
 from LungCADLib.other_findings.shape import ChestImages
+from LungCADLib.threads import map_in_threads
 
 MAX_MARKS = 100
 OVERFLOW = "There are more nodules than can be marked, so not all of them are shown."
 # The size that is assumed of another detector's mark that gives none.
 _UNSIZED_MM = 10.0
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What a search gave: marks with their outlines, and those below the operating point."""
+
+    outlined: Sequence[tuple[Mask, Mark]]
+    weak: Sequence[Mark]
+    overflowed: bool
 
 
 def analyze(
@@ -57,17 +69,31 @@ def analyze(
             Setting("marks"), " adds to a search, and nothing is searched for with ", Setting("at")
         )
     analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
+    with ThreadPoolExecutor(1) as beside:
+        # Only the last steps need the lobes, so they are found during the search.
+        divided = beside.submit(_with_lobes, scan, analysis)
+        if chest and models.detector:
+            found = _search(scan.volume, chest, imported, models, stages)
+        else:
+            found = None
+            with stages("outlining"):
+                points = settings.points_lps_mm
+                outlines = [outline_nodule(scan.volume, at, models.outliner) for at in points]
+        with stages("lobes"):
+            analysis = divided.result()
     assessor = Assessor(scan, Anatomy.of(analysis), models, analysis.findings.known_patient)
-    if chest and models.detector:
-        analysis = _with_marks(analysis, chest, imported, assessor, stages)
-    else:
-        analysis = _with_points(analysis, settings.points_lps_mm, assessor, stages)
+    with stages("scoring"):
+        if found:
+            analysis = _with_marks(analysis, found, assessor)
+        else:
+            analysis = _with_outlines(analysis, outlines, assessor)
     return _finished(scan, analysis, chest, stages).updated(seconds=stages.seconds)
 
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The anatomy and no nodules, for a clinician to add to. `models` has no detector."""
-    return _finished(scan, *_without_nodules(scan, settings, models, Stages(), []), Stages())
+    analysis, chest = _without_nodules(scan, settings, models, Stages(), [])
+    return _finished(scan, _with_lobes(scan, analysis), chest, Stages())
 
 
 def weak_mark(mark: Mark) -> WeakMark:
@@ -82,7 +108,7 @@ def weak_mark(mark: Mark) -> WeakMark:
 def _without_nodules(
     scan: Scan, settings: Settings, models: Models, stages: Stages, warnings: list[str]
 ) -> tuple[Analysis, Chest | None]:
-    """An analysis that holds the anatomy, and the chest unless the scan is a mere crop."""
+    """An analysis with the lungs and any given lobes, and the chest unless the scan is a crop."""
     lobes = (
         {}
         if settings.lobes is None
@@ -101,10 +127,6 @@ def _without_nodules(
         lungs = {side: lung for side, lung in chest.lungs.by_side.items() if not lung.is_empty}
         check_sides(lobes, lungs)
         warnings += chest_warnings(scan.volume, chest)
-        with stages("lobes"):
-            undivided = {side: lung for side, lung in lungs.items() if side not in sources}
-            found = find_lobes(scan.volume, undivided, scan.slice_thickness_mm)
-            lobes, sources = lobes | found.masks, sources | found.sources
     facts = scan_facts(scan, bool(chest and not chest.lungs.cut_at))
     findings = Findings(
         scan=facts,
@@ -120,25 +142,40 @@ def _without_nodules(
     return Analysis(findings, {}, lungs, lobes=lobes), chest
 
 
-def _with_marks(
-    analysis: Analysis, chest: Chest, imported: Sequence[Mark], assessor: Assessor, stages: Stages
-) -> Analysis:
-    """Search the lungs, and add what was found there and what another detector marked."""
-    volume, models = assessor.scan.volume, assessor.models
+def _with_lobes(scan: Scan, analysis: Analysis) -> Analysis:
+    """Divide each lung whose lobes the user did not give."""
+    sources = analysis.findings.lobe_sources
+    undivided = {side: lung for side, lung in analysis.lungs.items() if side not in sources}
+    found = find_lobes(scan.volume, undivided, scan.slice_thickness_mm)
+    divided = replace(analysis, lobes={**analysis.lobes, **found.masks})
+    return divided.updated(lobe_sources=sources | found.sources)
+
+
+def _search(
+    volume: Volume, chest: Chest, imported: Sequence[Mark], models: Models, stages: Stages
+) -> _Found:
+    """Search the lungs, and outline what was found there and what another detector marked."""
     assert models.detector
     assert models.threshold
     search = models.detector.search(volume, chest, stages)
     with stages("outlining"):
         marks = [*search.marks, *imported]
         outlined, weak = outline_marks(volume, marks, models.threshold, models.outliner)
-    with stages("scoring"):
-        nodules = [
-            assessor.assess(
-                mask, f"N{number}", "detected", mark.confidence, Decision(), mark.source
-            )
-            for number, (mask, mark) in enumerate(outlined, 1)
-        ]
-    weak_marks = tuple(map(weak_mark, weak[: max(MAX_MARKS - len(outlined), 0)]))
+    return _Found(outlined, weak, search.overflowed)
+
+
+def _with_marks(analysis: Analysis, found: _Found, assessor: Assessor) -> Analysis:
+    """Add a nodule for each outlined mark, and keep the best of the weak marks."""
+    outlined, threshold = found.outlined, assessor.models.threshold
+
+    def assess(number: int, outlined_mark: tuple[Mask, Mark]) -> Nodule:
+        mask, mark = outlined_mark
+        return assessor.assess(
+            mask, f"N{number}", "detected", mark.confidence, Decision(), mark.source
+        )
+
+    nodules = map_in_threads(assess, count(1), outlined)
+    weak_marks = tuple(map(weak_mark, found.weak[: max(MAX_MARKS - len(outlined), 0)]))
     own_marks = [
         WeakMark(
             center_lps_mm=nodule.center_lps_mm,
@@ -153,29 +190,23 @@ def _with_marks(
         replace(analysis, masks=masks)
         .with_nodules(nodules)
         .updated(
-            operating_point=models.threshold,
-            first_answer=FirstAnswer(operating_point=models.threshold),
+            operating_point=threshold,
+            first_answer=FirstAnswer(operating_point=threshold),
             weak_marks=weak_marks,
             detector_marks=(*own_marks, *weak_marks)[:MAX_MARKS],
-            scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * search.overflowed),
+            scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * found.overflowed),
         )
     )
 
 
-def _with_points(
-    analysis: Analysis, points_lps_mm: Sequence[Sequence[float]], assessor: Assessor, stages: Stages
-) -> Analysis:
-    """Add the nodule at each of the user's points."""
-    volume, outliner = assessor.scan.volume, assessor.models.outliner
-    with stages("outlining"):
-        outlines = [outline_nodule(volume, point, outliner) for point in points_lps_mm]
-    with stages("scoring"):
-        nodules = [
-            assessor.assess(outline.mask, f"N{number}", "given", 1.0, Decision()).model_copy(
-                update={"clear": is_clear(outline, volume)}
-            )
-            for number, outline in enumerate(outlines, 1)
-        ]
+def _with_outlines(analysis: Analysis, outlines: Sequence[Outline], assessor: Assessor) -> Analysis:
+    """Add the nodule that was outlined at each of the user's points."""
+
+    def assess(number: int, outline: Outline) -> Nodule:
+        nodule = assessor.assess(outline.mask, f"N{number}", "given", 1.0, Decision())
+        return nodule.model_copy(update={"clear": is_clear(outline, assessor.scan.volume)})
+
+    nodules = map_in_threads(assess, count(1), outlines)
     masks = [outline.mask for outline in outlines]
     repeats = [
         f"{nodules[first].id} and {nodules[second].id} are the same nodule."

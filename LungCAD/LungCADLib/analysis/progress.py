@@ -10,11 +10,11 @@ Progress = Callable[[str, float], None]
 _SHARE_BEFORE = {
     "reading": 0.0,
     "lungs": 0.15,
-    "lobes": 0.25,
     "border": 0.3,
     "candidates": 0.35,
     "classifying": 0.65,
     "outlining": 0.78,
+    "lobes": 0.81,
     "scoring": 0.82,
     "other findings": 0.84,
     "comparing": 0.86,

@@ -39,13 +39,16 @@ def axes_in_plane(mask: Mask, axis: int = 0) -> Axes:
     filled = sorted(
         np.flatnonzero(areas_mm2), key=lambda k: (-areas_mm2[k], abs(2 * k + 1 - len(slices)))
     )
+    bounds_mm = {k: _widest_possible_mm(slices[k], pixel_mm) for k in filled}
     outlines, diameters, longest_mm = {}, {}, 0.0
-    for k in filled:
-        if _widest_possible_mm(slices[k], pixel_mm) >= longest_mm:
-            outlines[k] = [line * pixel_mm for line in _outlines(slices[k])]
-            diameters[k] = _longest_diameter(outlines[k])
-            longest_mm = max(longest_mm, _length(diameters[k]))
-    best = max(diameters, key=lambda k: round(_length(diameters[k]), 6))
+    for k in sorted(filled, key=lambda k: -bounds_mm[k]):
+        if bounds_mm[k] < longest_mm:
+            break
+        outlines[k] = [line * pixel_mm for line in _outlines(slices[k])]
+        diameters[k] = _longest_diameter(outlines[k])
+        longest_mm = max(longest_mm, _length(diameters[k]))
+    measured = (k for k in filled if k in diameters)
+    best = max(measured, key=lambda k: round(_length(diameters[k]), 6))
 
     # The outline of a pixel or two hugs their centres, so their area sets a floor.
     long_ends = _at_least(diameters[best], 2 * np.sqrt(areas_mm2[best] / np.pi))
@@ -61,9 +64,13 @@ def axes_in_plane(mask: Mask, axis: int = 0) -> Axes:
 
 def _widest_possible_mm(pixels: np.ndarray, pixel_mm: np.ndarray) -> float:
     """A quick bound on a slice's diameter. Its outline stays within a pixel of its pixels."""
-    points_mm = np.argwhere(pixels) * pixel_mm
-    from_middle_mm = points_mm - (points_mm.min(axis=0) + points_mm.max(axis=0)) / 2
-    return float(2 * (np.sqrt(np.square(from_middle_mm).sum(axis=1).max()) + pixel_mm.max()))
+    rows = np.flatnonzero(pixels.any(axis=1))
+    first, last = (
+        pixels[rows].argmax(axis=1),
+        pixels.shape[1] - 1 - pixels[rows, ::-1].argmax(axis=1),
+    )
+    ends_mm = np.c_[np.r_[rows, rows], np.r_[first, last]] * pixel_mm
+    return float(distance.pdist(ends_mm).max() + 2 * pixel_mm.max())
 
 
 def _outlines(pixels: np.ndarray) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.threads import map_in_threads
 
 # "area" is linear interpolation, widened when shrinking so that no voxel is skipped.
 Interpolation = Literal["area", "linear", "cubic"]
@@ -20,7 +21,8 @@ _Bands = list[tuple[slice, slice, np.ndarray]]
 _BAND_ROWS, _BAND_SLICES = 16, 8
 # So many voxels at a time stay in the processor's cache from one axis to the next.
 _CACHED_VOXELS = 2**18
-_SITK = {"area": sitk.sitkLinear, "linear": sitk.sitkLinear, "cubic": sitk.sitkBSpline}
+# From this size on, which is that of a whole scan, two threads take half of the slices each.
+_VOXELS_FOR_THREADS = 2**24
 
 
 def resample_isotropic(
@@ -36,14 +38,12 @@ def resample(
     outside: float | None = None,
 ) -> Volume:
     """`volume` on `grid`, as float32. Beyond its edge is `outside`, or else the edge's value."""
-    if not np.allclose(volume.grid.direction, grid.direction, atol=1e-5):
+    if not _are_parallel(volume.grid, grid):
         volume = volume.reoriented(grid.direction)
-        if not np.allclose(volume.grid.direction, grid.direction, atol=1e-5):
-            return _resample_oblique(volume, grid, _SITK[interpolation], outside)
+        if not _are_parallel(volume.grid, grid):
+            return _resample_oblique(volume, grid, interpolation, outside)
 
-    steps = grid.spacing_mm / volume.grid.spacing_mm
-    start = volume.grid.to_index(grid.origin_lps_mm)
-    positions = [start[axis] + steps[axis] * np.arange(grid.shape[axis]) for axis in range(3)]
+    steps, positions = grid.spacing_mm / volume.grid.spacing_mm, _positions(volume.grid, grid)
     box, weights = zip(
         *(
             _axis_weights(volume.grid.shape[axis], positions[axis], steps[axis], interpolation)
@@ -70,15 +70,24 @@ def resample_mask(mask: Mask, grid: Grid) -> Mask:
         return Mask(voxels, grid)
     box = grid.box_around(mask.grid.corners_lps_mm())
     if voxels[box].size:
-        part = grid.cropped(box)
-        voxels[box] = _resample_oblique(mask, part, sitk.sitkNearestNeighbor, 0).voxels
+        voxels[box] = resample_labels(mask, grid.cropped(box)).voxels
     return Mask(voxels, grid)
 
 
 def resample_labels(labels: Volume, grid: Grid) -> Volume:
     """A label map on `grid`, by nearest neighbour. It is 0 beyond its own grid."""
-    voxels = _resample_oblique(labels, grid, sitk.sitkNearestNeighbor, 0).voxels
-    return Volume(voxels.astype(labels.voxels.dtype), grid)
+    labels = labels.reoriented(grid.direction)
+    voxels = labels.voxels
+    if not _are_parallel(labels.grid, grid):
+        return Volume(
+            _resample_oblique(labels, grid, "nearest", 0).voxels.astype(voxels.dtype), grid
+        )
+    for axis, positions in enumerate(_positions(labels.grid, grid)):
+        nearest = np.floor(positions + 0.5).astype(int)
+        is_beyond = (nearest < 0) | (nearest >= voxels.shape[axis])
+        voxels = voxels.take(nearest, axis, mode="clip")
+        voxels.swapaxes(0, axis)[is_beyond] = 0
+    return Volume(voxels, grid)
 
 
 def smooth(volume: Volume, sigma_mm: float | np.ndarray) -> Volume:
@@ -90,6 +99,16 @@ def smooth(volume: Volume, sigma_mm: float | np.ndarray) -> Volume:
         for size, sigma in zip(volume.grid.shape, sigma_mm / volume.grid.spacing_mm, strict=True)
     ]
     return Volume(_multiply(volume.voxels, *weights), volume.grid)
+
+
+def _are_parallel(first: Grid, second: Grid) -> bool:
+    return np.allclose(first.direction, second.direction, atol=1e-5)
+
+
+def _positions(source: Grid, grid: Grid) -> list[np.ndarray]:
+    """For each axis, where the voxels of `grid` lie among those of the parallel `source`."""
+    start, steps = source.to_index(grid.origin_lps_mm), grid.spacing_mm / source.spacing_mm
+    return [start[axis] + steps[axis] * np.arange(grid.shape[axis]) for axis in range(3)]
 
 
 def _axis_weights(
@@ -127,16 +146,27 @@ def _multiply(
             _across_slices(halfway[band], block, result[target])
         return result
     count = max(_CACHED_VOXELS // max(voxels[0].size, result[0].size), _BAND_SLICES)
-    halfway = np.empty((min(count, len(slices)), *voxels.shape[1:]), dtype=np.float32)
-    for target, band, block in _bands(slices, count):
-        _across_slices(voxels[band], block, halfway[: len(block)])
-        _within_slices(halfway[: len(block)], *bands, result[target])
+
+    def fill(parts: _Bands) -> None:
+        halfway = np.empty((min(count, len(slices)), *voxels.shape[1:]), dtype=np.float32)
+        for target, band, block in parts:
+            _across_slices(voxels[band], block, halfway[: len(block)])
+            _within_slices(halfway[: len(block)], *bands, result[target])
+
+    parts = _bands(slices, count)
+    if voxels.size < _VOXELS_FOR_THREADS:
+        fill(parts)
+    else:
+        map_in_threads(fill, (parts[: len(parts) // 2], parts[len(parts) // 2 :]))
     return result
 
 
 def _across_slices(voxels: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    source = np.ascontiguousarray(voxels, dtype=np.float32).reshape(len(voxels), -1)
-    np.matmul(weights, source, out=out.reshape(len(out), -1))
+    count, flat = max(_CACHED_VOXELS // voxels[:, 0].size, 1), out.reshape(len(out), -1)
+    for start in range(0, voxels.shape[1], count):
+        source = np.ascontiguousarray(voxels[:, start : start + count], dtype=np.float32)
+        pixels = slice(start * voxels.shape[2], (start + count) * voxels.shape[2])
+        np.matmul(weights, source.reshape(len(source), -1), out=flat[:, pixels])
 
 
 def _within_slices(voxels: np.ndarray, rows: _Bands, columns: _Bands, out: np.ndarray) -> None:
@@ -164,12 +194,13 @@ def _bands(weights: np.ndarray, height: int) -> _Bands:
 
 
 def _resample_oblique(
-    volume: Volume, grid: Grid, interpolator: int, outside: float | None
+    volume: Volume, grid: Grid, interpolation: str, outside: float | None
 ) -> Volume:
+    interpolators = {"nearest": sitk.sitkNearestNeighbor, "cubic": sitk.sitkBSpline}
     image = sitk.Resample(
         volume.to_sitk(),
         size=grid.shape[::-1],
-        interpolator=interpolator,
+        interpolator=interpolators.get(interpolation, sitk.sitkLinear),
         outputOrigin=grid.origin_lps_mm.tolist(),
         outputSpacing=grid.spacing_mm[::-1].tolist(),
         outputDirection=grid.direction[:, ::-1].ravel().tolist(),

@@ -8,7 +8,8 @@ import psutil
 from LungCADLib.errors import InputError
 from LungCADLib.jobs.cluster import ClusterRunner
 from LungCADLib.jobs.process import Launch
-from LungCADLib.jobs.runner import Job, Result, Runner, usable_cores
+from LungCADLib.jobs.runner import Job, Result, Runner
+from LungCADLib.threads import usable_cores
 
 _WORKER_START_SECONDS = 0.7
 

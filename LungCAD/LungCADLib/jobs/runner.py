@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 
 from LungCADLib.errors import InputError
 from LungCADLib.jobs.process import Failure, Launch, WorkerProcess
+from LungCADLib.threads import usable_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -136,9 +137,3 @@ class Runner:
             else:
                 kinds = {"bad input": InputError, "crash": RuntimeError}
                 raise kinds.get(outcome.cause, OSError)(outcome.message)
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # Unlike cpu_count, it knows a cluster job's share.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from LungCADLib.errors import Fault, InputError, explain, faults
 from LungCADLib.models.card import CARD_FILE, ModelCard
+from LungCADLib.threads import usable_threads
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -74,11 +75,6 @@ class Model:
                 self.roles(role)
                 self._sessions[role] = _open_file(self.folder / self.card.files[role])
         return run_session(self._sessions[role], *inputs)
-
-
-def usable_threads() -> int:
-    """Workers that share a machine are each told their share of its cores."""
-    return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0) or os.cpu_count() or 1
 
 
 def open_session(onnx_model: bytes) -> "InferenceSession":

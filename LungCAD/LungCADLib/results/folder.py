@@ -3,10 +3,12 @@
 import json
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
+from PIL import Image
 from pydantic import ValidationError
 
 from LungCADLib.errors import InputError, faults
@@ -33,6 +35,7 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.dicom_files import SEG_FILE, SR_FILE
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.reports.page import render_page
+from LungCADLib.reports.template import Wording, site_template
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.manifest import FINDINGS_FILE
 from LungCADLib.results.marks import MARK_COLUMNS, detector_marks, mark_rows
@@ -91,6 +94,14 @@ def write_files(
         for written in images:
             written.result()
     return findings
+
+
+def prepare_writing(scan: Scan) -> None:
+    """Compile and import ahead of time what `write_files` will need for this scan."""
+    Wording({}, site_template())
+    Image.preinit()
+    if scan.series:
+        import_module("LungCADLib.reports.dicom_objects")
 
 
 def report_object(folder: Path) -> Path | None:

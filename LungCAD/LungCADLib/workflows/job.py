@@ -1,6 +1,7 @@
 """One scan to its findings: the job that the command, a batch, the library and Slicer all run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from LungCADLib.followup.comparison import Earlier, earlier_of
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import (
+    prepare_writing,
     read_analysis,
     read_earlier,
     write_files,
@@ -116,10 +118,11 @@ def run_request(
     if scan is None:
         check_scan_is_outside(request)
     models, stages = Models(request), stages or Stages(progress)
-    with result_folder(request.out, request.overwrite) as folder:
+    with result_folder(request.out, request.overwrite) as folder, ThreadPoolExecutor(1) as beside:
         if scan is None:
             with stages("reading"):
                 scan = read_scan(request.scan, request.series)
+        beside.submit(prepare_writing, scan)  # Writing reports whatever goes wrong in it.
         earlier = None if known else _earlier(request, scan)
         analysis = analyze_scan(scan, request, stages, models, earlier, known)
         with stages("writing"):

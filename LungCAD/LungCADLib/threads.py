@@ -1,0 +1,27 @@
+"""Using a computer's cores within one analysis."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+# More threads than this mostly wait for Python's interpreter, and each takes its own memory.
+_MOST_THREADS = 2
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # Unlike cpu_count, it knows a cluster job's share.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def usable_threads() -> int:
+    """Workers that share a machine are each told their share of its cores."""
+    return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0) or usable_cores()
+
+
+def map_in_threads(work: Callable[..., _Result], *arguments: Iterable[object]) -> list[_Result]:
+    """Like `map`, for work that is mostly done by numpy, SciPy, a network or the disk."""
+    with ThreadPoolExecutor(min(usable_threads(), _MOST_THREADS)) as pool:
+        return list(pool.map(work, *arguments))
