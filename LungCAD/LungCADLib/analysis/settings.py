@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import SimpleITK as sitk
-from pydantic import Field, FiniteFloat, InstanceOf, ValidationError
+from pydantic import AfterValidator, Field, FiniteFloat, ValidationError
 
 from LungCADLib import __version__
 from LungCADLib.detection.detectors import Classifier, choose_classifier, load_detector
@@ -16,7 +16,15 @@ from LungCADLib.malignancy.scorer import Scorer
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.ratings import trait_model
 
-FileOrImage = Path | Annotated[sitk.Image, InstanceOf()]
+
+def _image(value: object) -> "sitk.Image":
+    if not isinstance(value, sitk.Image):
+        raise ValueError("must be a path or a SimpleITK image")
+    return value
+
+
+# Naming the class here would load SimpleITK, without which a DICOM scan is analysed.
+FileOrImage = Path | Annotated[Any, AfterValidator(_image)]
 # The command's options that are not named like their fields.
 FIELD_OF_OPTION = {
     "at": "points_lps_mm",

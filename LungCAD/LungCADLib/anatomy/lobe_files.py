@@ -1,5 +1,7 @@
 """Lobes from another tool's segmentation, such as TotalSegmentator's or lungmask's."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence

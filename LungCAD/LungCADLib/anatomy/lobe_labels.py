@@ -1,5 +1,7 @@
 """Label maps as segmentation networks write them: perhaps empty, perhaps with a table of names."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """Voxels that travel with their grid."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Self

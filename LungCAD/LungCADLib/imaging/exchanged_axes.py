@@ -5,7 +5,7 @@ other unturned shows the body lying across the slices. No network can be trusted
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It imports ndimage on first use, and DICOM series are read without it.
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
@@ -32,7 +32,7 @@ def check_body_axis(axial: Volume, source: object) -> None:
     """Refuse a CT, stored axially, whose body does not run through its slices. A crop passes."""
     steps = [max(size // _SAMPLES_PER_AXIS, 1) for size in axial.grid.shape]
     tissue = axial.voxels[:: steps[0], :: steps[1], :: steps[2]] > AERATED_HU
-    body = ndimage.binary_opening(tissue)  # Without the table, clothes and cables.
+    body = scipy.ndimage.binary_opening(tissue)  # Without the table, clothes and cables.
     if not body.any():
         return
     tissue = tissue[bounding_box(body)]

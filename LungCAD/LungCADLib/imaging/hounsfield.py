@@ -21,7 +21,9 @@ def as_hounsfield(volume: Volume, *, overwrite: bool = False) -> Volume:
     Raises InputError for values that are not HU. With `overwrite`, the voxels given may be reused.
     """
     source = volume.voxels
-    cause = _why_not_hounsfield(volume)
+    is_real = source.dtype.kind in "biuf" and source.size
+    low, high = (float(source.min()), float(source.max())) if is_real else (0, 0)
+    cause = _why_not_hounsfield(volume, low, high) if is_real else "it holds no real numbers"
     if cause:
         raise InputError(
             f"The image is not in Hounsfield units (HU): {cause}. Use the original CT series."
@@ -29,7 +31,7 @@ def as_hounsfield(volume: Volume, *, overwrite: bool = False) -> Volume:
     corners = source[np.ix_([0, -1], [0, -1], [0, -1])]
     padding = corners.max() if corners.min() == corners.max() > HIGH_PADDING_HU else None
     reuse = overwrite and source.dtype == np.int16
-    if reuse and padding is None and source.min() >= AIR_HU:
+    if reuse and padding is None and low >= AIR_HU:
         return volume
     voxels = source if reuse else np.empty(source.shape, dtype=np.int16)
     for plane, target in zip(source, voxels, strict=True):
@@ -47,11 +49,8 @@ def store_hounsfield(values_hu: np.ndarray, target: np.ndarray) -> None:
     np.clip(values_hu, bounds[0], bounds[1], out=target, casting="unsafe")
 
 
-def _why_not_hounsfield(volume: Volume) -> str | None:
+def _why_not_hounsfield(volume: Volume, low: float, high: float) -> str | None:
     voxels = volume.voxels
-    if voxels.dtype.kind not in "biuf" or not voxels.size:
-        return "it holds no real numbers"
-    low, high = float(voxels.min()), float(voxels.max())
     span = f"its values run from {low:g} to {high:g}"
     if not np.isfinite([low, high]).all():
         return "it holds NaN or infinite values"

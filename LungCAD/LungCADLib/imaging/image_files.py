@@ -1,5 +1,7 @@
 """NRRD, NIfTI and MetaImage files."""
 
+from __future__ import annotations
+
 import gzip
 import logging
 import shutil

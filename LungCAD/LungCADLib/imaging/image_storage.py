@@ -4,6 +4,8 @@ ITK reads these without a word: a truncated NIfTI file, NaN in one (as 0, which 
 and a compressed NRRD or MetaImage file that fails its checksum.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import zlib

@@ -4,6 +4,8 @@ It may say so twice, in a qform and an sform. Where the two differ, ITK silently
 though most programs write and obey the sform. It also refuses an sform a hair from square.
 """
 
+from __future__ import annotations
+
 import gzip
 import shutil
 from collections.abc import Callable
@@ -43,7 +45,7 @@ class NiftiHeader:
     """A NIfTI-1 header. Each transform is a 3 × 4 matrix from (column, row, slice) to LPS mm."""
 
     path: Path
-    fields: "Nifti1Header"
+    fields: Nifti1Header
 
     @classmethod
     def read(cls, path: Path) -> Self:

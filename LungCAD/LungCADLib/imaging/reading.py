@@ -1,6 +1,9 @@
 """Reading a CT scan, whatever form it comes in."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +46,7 @@ def read_scan(
     `before_pixels` is called just before a file's pixels are read, so that a caller can do other
     work in another thread meanwhile.
     """
-    if isinstance(path, sitk.Image):
+    if not isinstance(path, str | PathLike):
         if series is not None:
             raise InputError(Setting("series"), " is for DICOM, not for a single image")
         return _scan_of(

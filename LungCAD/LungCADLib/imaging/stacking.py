@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It imports ndimage on first use, which few series need.
 
 from LungCADLib.errors import InputError
 from LungCADLib.geometry.grid import Grid
@@ -81,7 +81,9 @@ def _aligned(slices_hu: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     ):
         for axis in np.flatnonzero(fractions > 1e-3):
             weights = _cubic_weights(np.arange(-2, 3) + fractions[axis])
-            source = ndimage.correlate1d(source, weights, int(axis), np.float32, mode="nearest")
+            source = scipy.ndimage.correlate1d(
+                source, weights, int(axis), np.float32, mode="nearest"
+            )
         store_hounsfield(source, target[row : row + rows, column : column + columns])
     return result
 

@@ -1,5 +1,7 @@
 """Images whose values are labels."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Choosing the reader for a file of contours."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path

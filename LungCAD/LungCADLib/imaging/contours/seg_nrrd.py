@@ -1,5 +1,7 @@
 """Slicer's .seg.nrrd: layers of labels, with the segments described in the header."""
 
+from __future__ import annotations
+
 import sys
 import zlib
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.contours.contour import Contour, compact, empty_mask
 from LungCADLib.imaging.contours.label_maps import label_masks, layers_of
 
+_SLAB_SLICES = 16
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": " ", "\0": ""})
 
 
@@ -99,10 +102,11 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:
         header |= {f"Segment{number}_{field}": text for field, text in fields.items()}
     with whole_file(path) as partial, partial.open("wb") as file:
         file.write(_header_text(layers, grid, header).encode(errors="replace"))
-        # Slice by slice: ITK's writer would hold two more copies of a whole scan's empty voxels.
+        # In slabs: ITK's writer would hold two more copies of a whole scan's empty voxels.
         gzip = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
-        for planes in zip(*layers, strict=True):
-            file.write(gzip.compress(np.stack(planes, axis=-1).data))
+        for start in range(0, grid.shape[0], _SLAB_SLICES):
+            slab = np.stack([labels[start : start + _SLAB_SLICES] for labels in layers], axis=-1)
+            file.write(gzip.compress(slab.data))
         file.write(gzip.flush())
 
 

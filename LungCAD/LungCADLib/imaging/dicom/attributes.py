@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import isfinite
 from typing import Any
 
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
@@ -53,6 +54,15 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
 
 def integer(dataset: Dataset, keyword: str) -> int | None:
     return next(map(int, numbers(dataset, keyword, 1)), None)
+
+
+def unsigned(dataset: Dataset, keyword: str, default: int | None = None) -> int:
+    """An attribute's 16 bits, as in Rows. Without a default, it must be there."""
+    element = dataset.get_item(_tag(keyword))
+    if isinstance(element, RawDataElement) and element.value and len(element.value) == 2:
+        return int.from_bytes(element.value, "little" if element.is_little_endian else "big")
+    value: Any = None if element is None else dataset[element.tag].value
+    return default if value is None and default is not None else int(value) & 0xFFFF
 
 
 def items(dataset: Dataset, keyword: str) -> Sequence[Dataset]:

@@ -18,7 +18,15 @@ from pydicom.errors import BytesLengthException
 from pydicom.uid import UID, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from LungCADLib.errors import InputError
-from LungCADLib.imaging.dicom.attributes import decimals, integer, items, label, numbers, text
+from LungCADLib.imaging.dicom.attributes import (
+    decimals,
+    integer,
+    items,
+    label,
+    numbers,
+    text,
+    unsigned,
+)
 from LungCADLib.imaging.dicom.plain_ct import (
     is_described_as_projection,
     lacks_unit,
@@ -152,7 +160,7 @@ def read_header(file: SourceFile, opener: FileOpener) -> FileHeader | None:
                 return None
             dataset = read_dataset(stream, pixels=False)
             meta = dataset.file_meta
-            sop_class = meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+            sop_class = text(meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
             if sop_class == MediaStorageDirectoryStorage:
                 return None
             is_ct_image = sop_class in _CT_IMAGE_CLASSES
@@ -279,7 +287,7 @@ def _somebody(name: object) -> str:
 
 def check_pixel_length(dataset: Dataset, length: int, file: object) -> None:
     """Refuse uncompressed pixels that the header's rows, columns and bits would scramble."""
-    rows, columns, bits = dataset.Rows, dataset.Columns, dataset.BitsAllocated
+    rows, columns, bits = (unsigned(dataset, name) for name in ("Rows", "Columns", "BitsAllocated"))
     expected = -(-(integer(dataset, "NumberOfFrames") or 1) * rows * columns * bits // 8)
     # Padding is common, but less of it than a further row or column would take.
     padding = max(min(rows, columns) * bits // 8, 2)
@@ -306,21 +314,21 @@ def _pixel_offset(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> int 
 
 
 def _slices(file: SourceFile, dataset: Dataset, stream: IO[bytes]) -> Iterator[Slice]:
-    shape = (int(dataset.Rows), int(dataset.Columns))
+    shape = (unsigned(dataset, "Rows"), unsigned(dataset, "Columns"))
     frame_count = integer(dataset, "NumberOfFrames") or 1
     check_voxel_count((frame_count, *shape), file)
-    samples = dataset.get("SamplesPerPixel", 1)
+    samples, bits = unsigned(dataset, "SamplesPerPixel", 1), unsigned(dataset, "BitsAllocated")
     pixel_offset = _pixel_offset(file, dataset, stream) if samples == 1 else None
     encoding = PixelEncoding(
         UID(dataset.file_meta.TransferSyntaxUID),
-        dataset.BitsAllocated,
-        dataset.get("BitsStored") or dataset.BitsAllocated,
-        dataset.get("PixelRepresentation") or 0,
+        bits,
+        unsigned(dataset, "BitsStored", 0) or bits,
+        unsigned(dataset, "PixelRepresentation", 0),
         text(dataset, "PhotometricInterpretation") or "MONOCHROME2",
     )
-    if encoding.bits_stored <= (dataset.get("HighBit") or 0) < encoding.bits_allocated:
+    if encoding.bits_stored <= unsigned(dataset, "HighBit", 0) < bits:
         raise InputError(f"{file} keeps its values in the high bits, which DICOM no longer allows")
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
+    per_frame = items(dataset, "PerFrameFunctionalGroupsSequence")
     if per_frame and len(per_frame) != frame_count:
         raise InputError(f"{file} claims {frame_count} frames, but places {len(per_frame)}")
     # Colour pictures and films have no usable geometry, whatever their header says.
@@ -375,5 +383,6 @@ def _ctdi_vol_mgy(image: Dataset) -> float | None:
 
 def _padding(dataset: Dataset) -> int | None:
     """The padding's 16 bits: scanners disagree on whether to write it with a sign."""
-    value = dataset.get("PixelPaddingValue")
-    return value & 0xFFFF if isinstance(value, int) else None
+    with suppress(TypeError, ValueError):  # It is missing, or no single number.
+        return unsigned(dataset, "PixelPaddingValue")
+    return None
