@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from LungCADLib.geometry.patches import UNSEEN_HU, network_input
 from LungCADLib.geometry.resampling import resample
@@ -58,7 +57,9 @@ def label_chest(volume: Volume, model: Model) -> ChestLabels:
     padded = np.pad(hu.voxels, np.c_[before, missing - before], constant_values=UNSEEN_HU)
     logits = model.run("network", network_input(padded)[None, None])[0][0]
     inside = tuple(map(slice, before, before + hu.grid.shape))
-    right, left, opaque, mass, *organs = (Volume(expit(part[inside]), hu.grid) for part in logits)
+    # This is the logistic function. SciPy's takes five times as long.
+    chances = (0.5 + 0.5 * np.tanh(0.5 * part[inside]) for part in logits)
+    right, left, opaque, mass, *organs = (Volume(chance, hu.grid) for chance in chances)
     return ChestLabels(
         hu, right, left, opaque, mass, dict(zip(settings.organs, organs, strict=True))
     )

@@ -1,8 +1,8 @@
 """The default detector: one network proposes places all over the lungs, and another judges them."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -19,7 +19,8 @@ from LungCADLib.geometry.morphology import components
 from LungCADLib.geometry.patches import network_input, patch_grid
 from LungCADLib.geometry.resampling import resample
 from LungCADLib.geometry.volume import Volume
-from LungCADLib.models.loader import Model, usable_threads
+from LungCADLib.models.loader import Model
+from LungCADLib.threads import map_in_threads
 
 # Proposals are judged from the likeliest down: at least the first number, at most the second,
 # and until the third in a row have come nowhere near the operating point.
@@ -120,9 +121,8 @@ class DenseDetector:
         lungs = chest.lungs.by_side.values() if finely else ()
         blocks = [block for lung in lungs for block in blocks_over(lung, fine)]
         blocks += blocks_over(chest.lungs.both, coarse)
-        with ThreadPoolExecutor(min(usable_threads(), 2)) as pool:
-            found = pool.map(lambda block: propose(block, self._model), blocks)
-            proposals = [proposal for some in found for proposal in some]
+        found = map_in_threads(partial(propose, model=self._model), blocks)
+        proposals = [proposal for some in found for proposal in some]
         proposals.sort(key=lambda proposal: -proposal.logit)
         return [*proposals[: 2 * MOST_JUDGED], *_masses(chest, coarse)]
 

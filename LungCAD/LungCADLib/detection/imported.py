@@ -1,5 +1,7 @@
 """Another detector's marks: a table in LUNA16's columns, MONAI's JSON, or a label map."""
 
+from __future__ import annotations
+
 import json
 import logging
 import re

@@ -26,7 +26,7 @@ def trait_model() -> Model:
     return Model("traits")
 
 
-@lru_cache(maxsize=1)  # The type and the proposals ask for the same nodule in turn.
+@lru_cache(maxsize=4)  # The type and the proposals ask in turn, for a few nodules at once.
 def estimate_ratings(closeup: Closeup) -> tuple[Ratings, dict[str, float]]:
     """The ratings, and the appearance that they rest on."""
     model, numbers = trait_model(), appearance(closeup)
