@@ -95,6 +95,27 @@ def test_a_vessel_through_ground_glass_is_no_solid_part(vessel_mm):
     assert (measured.density, measured.solid_part) == ("non-solid", None)
 
 
+def test_a_vessel_that_comes_from_a_far_thicker_one_is_no_solid_part():
+    branch, trunk = shape((500, 1.5, 1.5)), shape((4, 500, 4), (15, 0, 0))
+    assert read(shape(8), (shape(8), -620), (branch, 40), (trunk, 40))[0].density == "non-solid"
+
+
+def test_a_sliver_of_wall_in_the_outline_of_ground_glass_is_no_solid_part():
+    wall = shape((15, 500, 500), (21.8, 0, 0))
+    assert read(shape(8), (shape(8), -620), (wall, 40))[0].density == "non-solid"
+
+
+@pytest.mark.parametrize(
+    ("core_at", "neighbour"),
+    [((0, 0, 0), shape((500, 1.2, 1.2))), ((5, 0, 0), shape((15, 500, 500), (23.5, 0, 0)))],
+    ids=["a vessel", "the wall"],
+)
+def test_a_core_is_a_solid_part_though_it_touches(core_at, neighbour):
+    measured, _ = read(shape(9), (shape(9), -620), (neighbour, 40), (shape(4, core_at), 30))
+    assert measured.density == "part-solid"
+    assert measured.solid_part.mean_mm == pytest.approx(8, abs=1.5)
+
+
 @pytest.mark.parametrize(("whole_mm", "core_mm"), [(10, 4.5), (18, 7), (27, 20)])
 def test_a_core_in_ground_glass_is_a_solid_part(whole_mm, core_mm):
     whole = shape(whole_mm / 2)

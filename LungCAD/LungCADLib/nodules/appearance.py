@@ -10,9 +10,8 @@ from scipy.special import expit
 
 from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.resampling import resample, resample_mask
-from LungCADLib.nodules.closeup import Closeup
+from LungCADLib.nodules.closeup import TISSUE_HU, Closeup
 
-_TISSUE_HU = 30
 # A mass is looked at through coarser voxels, so that it takes no longer than a nodule.
 _MOST_VOXELS_ACROSS = 40
 # Bands around the outline, by their distance from it in mm.
@@ -37,7 +36,7 @@ def appearance(closeup: Closeup) -> dict[str, float]:
 def _opacity(closeup: Closeup) -> np.ndarray:
     """0 for the lung and 1 for soft tissue. Vessels and a cavity look like the nodule itself."""
     lung_hu = closeup.lung_hu
-    opacity = ((closeup.hu - lung_hu) / (_TISSUE_HU - lung_hu)).clip(-0.1, 1.03)
+    opacity = ((closeup.hu - lung_hu) / (TISSUE_HU - lung_hu)).clip(-0.1, 1.03)
     own = closeup.tissue & ~closeup.vessels
     typical = np.median(opacity[own if own.any() else closeup.tissue])
     opacity[closeup.vessels] = np.minimum(opacity[closeup.vessels], typical)
@@ -67,8 +66,8 @@ def _inside(closeup: Closeup, opacity: np.ndarray) -> dict[str, float]:
         "inner_least": np.quantile(opacity[inner], 0.1),
         "inner_spread": opacity[inner].std(),
         "peak_opacity": peak,
-        "core_opacity": closeup.opened(opacity, 2)[tissue].max(),
-        "wide_core_opacity": closeup.opened(opacity, 3.5)[tissue].max(),
+        "core_opacity": closeup.opened(opacity * tissue, 2).max(),
+        "wide_core_opacity": closeup.opened(opacity * tissue, 3.5).max(),
         **{f"share_over_{level}": share_over(level / 100) for level in (20, 35, 50, 65, 80)},
         "haze_mm": radius_mm * (share_over(0.18) ** 0.5 - share_over(0.6) ** 0.5),
         "soft_edge_mm": radius_mm * (share_over(0.4 * peak) ** 0.5 - share_over(0.8 * peak) ** 0.5),

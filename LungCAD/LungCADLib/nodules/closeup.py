@@ -18,6 +18,12 @@ _MARGIN_MM = 8.0
 DENOISING_MM = 0.6
 _LEAST_CAVITY_MM = 4.0
 WIDEST_VESSEL_MM = 5.0
+TISSUE_HU = 30
+_LEAST_WALL_MM = 8.0
+# A structure's bulk is how bright it stays after this blur, from 0 to 1. Vessels of 1 to 4 mm have
+# these bulks. A solid part has some times the bulk of its vessels, and a little more.
+_BULK_BLUR_MM, _VESSEL_BULKS = 1.3, np.linspace(0.05, 0.61, 9)
+_SWELLING, _LEAST_BULK = 1.2, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,27 +104,44 @@ class Closeup:
 
     @cached_property
     def vessels(self) -> np.ndarray:
-        """The dense voxels of the outline that run on beyond it, and are no wider within it."""
-        # Ground glass widens a vessel at the lower level, and a thin one misses the higher.
-        return self._tubes(SOLID_HU - 100) | self._tubes(SOLID_HU + 50)
+        """The dense voxels of the outline that run on beyond it, and don't swell within it.
 
-    def _tubes(self, level_hu: float) -> np.ndarray:
-        dense = self.hu > level_hu
-        inside = dense & self.tissue
-        # In a mostly dense nodule, no vessel decides the type.
-        if not 0 < inside.sum() < 0.3 * self.tissue.sum():
-            return np.zeros_like(inside)
-        labels, count = ndimage.label(dense, np.ones((3, 3, 3)))
-        pixel_mm = self.spacing_mm[1:]
-        width_mm = 2 * ndimage.distance_transform_edt(dense, (1000, *pixel_mm)) - pixel_mm[0]
-        within, beyond = np.zeros((2, count + 1))
-        outside = dense & ~dilate(self.mask.voxels)
-        np.maximum.at(within, labels[inside], width_mm[inside])
-        np.maximum.at(beyond, labels[outside], width_mm[outside])
-        tubes = (beyond > 0) & (within <= beyond + 1) & (beyond <= WIDEST_VESSEL_MM)
-        return dilate(inside & tubes[labels]) & self.tissue
+        A vessel is about as thick inside ground glass as where it enters. A solid part is thicker
+        than every vessel that leads to it.
+        """
+        inside = self.hu[self.tissue]
+        # No vessel decides the type if nothing is dense, or much is.
+        if not 0 < np.mean(inside > SOLID_HU - 100) < 0.5:
+            return np.zeros_like(self.tissue)
+        # Haze makes a vessel look fuller, so each voxel is set against what surrounds it.
+        around_hu = self.lung_hu + self.fill * (np.quantile(inside, 0.4) - self.lung_hu)
+        fullness = ((self.hu - around_hu) / (TISSUE_HU - around_hu).clip(1)).clip(0, 1)
+        wall = dilate(self.opened(fullness > 0.5, _LEAST_WALL_MM) & ~self.mask.voxels, 2)
+        fullness[wall] = 0
+        bulk = smooth(Volume(fullness, self.ct.grid), _BULK_BLUR_MM).voxels
+        way_in = _widest_way(bulk, ~self._near(self.mask.voxels))
+        solid = self._near(self.tissue & (bulk > _SWELLING * way_in + _LEAST_BULK))
+        vessels = self.tissue & ~solid & (dilate(fullness > 0.25) | wall)
+        # What makes up most of a nodule is the nodule, however it is joined to its surroundings.
+        return vessels & (vessels.sum() < 0.4 * self.tissue.sum())
+
+    def _near(self, voxels: np.ndarray) -> np.ndarray:
+        """All that lies within the reach of the blur from these voxels."""
+        if not voxels.any():
+            return voxels
+        return ndimage.distance_transform_edt(~voxels, self.spacing_mm) <= 1.6 * _BULK_BLUR_MM
 
     def opened(self, voxels: np.ndarray, width_mm: float) -> np.ndarray:
         """An image or a mask without what is narrower than `width_mm` within its slice."""
         size = np.maximum(np.rint(width_mm / self.spacing_mm[1:]).astype(int), 1)
         return ndimage.grey_opening(voxels, (1, *size), mode="nearest")
+
+
+def _widest_way(bulk: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """For each voxel, the bulk of the thickest vessel that leads to it from `outside`."""
+    way = np.zeros_like(bulk)
+    for level in _VESSEL_BULKS:
+        pieces, sizes = components(bulk > level)
+        runs_on = np.bincount(pieces[outside], minlength=len(sizes)) * sizes > 0
+        way[runs_on[pieces]] = level
+    return way
