@@ -1,12 +1,14 @@
 """The simulated batches: their labels must lie on what was painted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from drawing import ball
+from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.studies.froc import Annotation
@@ -15,7 +17,7 @@ from LungCADLib.training.detector.mistakes import scan_mistakes
 from LungCADLib.training.packing import pack_body, pack_nodules, pack_scan
 from LungCADLib.training.simulation import clicks, closeups
 from LungCADLib.training.simulation.chests import simulate_chests
-from LungCADLib.training.simulation.crops import PAINTED, SIZE, CropSimulator
+from LungCADLib.training.simulation.crops import SIZE, CropSimulator, Painting
 from LungCADLib.training.simulation.fields import blur
 from LungCADLib.training.simulation.sources import (
     PackedNodules,
@@ -60,18 +62,21 @@ def simulator(packed):
 
 
 def assert_outlines_lie_at_their_labels(crops):
-    lesions = (crops.labels[:, :PAINTED] > 0).nonzero().tolist()
+    lesions = (crops.labels > 0).nonzero().tolist()
     assert lesions
     for crop, slot in lesions:
-        votes = crops.votes[crop] * (crops.owner[crop] == slot + 1)
-        center = (votes.nonzero() * votes[votes != 0][:, None]).sum(0) / votes.sum()
-        assert center.tolist() == pytest.approx(crops.centers[crop, slot].tolist(), abs=1)
-        diameter = np.cbrt(6 / np.pi * votes.sum().item())
-        assert diameter == pytest.approx(crops.diameters[crop, slot].item(), rel=0.15)
+        center, diameter = crops.centers[crop, slot], crops.diameters[crop, slot].item()
+        pieces, _ = ndimage.label(crops.votes[crop] > 0.05, np.ones((3, 3, 3)))
+        voxels = np.argwhere(pieces)
+        own = pieces[tuple(voxels[np.linalg.norm(voxels - center.numpy(), axis=1).argmin()])]
+        votes = crops.votes[crop].numpy() * (pieces == own)
+        assert ndimage.center_of_mass(votes) == pytest.approx(center.tolist(), abs=1)
+        assert ball_diameter_mm(votes.sum()) == pytest.approx(diameter, rel=0.15)
 
 
-def test_painted_lesions_lie_at_their_labels_also_when_mirrored(simulator):
-    crops = simulator.painted(2, 1.0, (5, 16))
+@pytest.mark.parametrize("painting", [Painting(1.0, (5, 16)), Painting(1.0, (5, 9), 8, 4, 24)])
+def test_painted_lesions_lie_at_their_labels_also_when_mirrored(simulator, painting):
+    crops = replace(simulator, learns_scan_nodules=False).painted(2, painting)
     for shown in (crops, *(crops.mirrored(simulator.rng) for _ in range(4))):
         assert_outlines_lie_at_their_labels(shown)
 

@@ -53,8 +53,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--folds-from",
         type=Path,
         metavar="DIR",
-        help="a detector that 0.2.0 trained on the same scans and folds; its networks are kept, "
-        "and only its confidence and its single judge are made",
+        help="a detector that 0.2.0 trained on the same scans and folds; its judges and forest "
+        "are kept, and its proposer is trained further",
     )
     outliner = _add_network(models, "outliner", "the network that outlines a nodule from a point")
     chest = _add_network(models, "chest", "the network that labels lungs, masses and organs")

@@ -111,7 +111,7 @@ def painted_lessons(
     sizes_mm, step_mm = (tensor(values).view(-1, 1, 1, 1) for values in (diameters_mm, steps_mm))
     stamps = lesions.drawn_stamps(sizes_mm, step_mm, closeups.STAMP_SIZE)
     middles, no_findings = torch.full((count, 1, 3), closeups.SIZE // 2), torch.zeros(count, 1, 5)
-    painted, _, _, table = paint(
+    painted, _, table = paint(
         hu, lung.clamp(0, 1), no_findings, stamps, middles, step_mm, uniform(count, *TUMOUR_HU)
     )
     painted = looks.vary_scanner(painted, step_mm).masked_fill_(hu < SEEN_HU, UNSEEN_HU)

@@ -24,9 +24,9 @@ from LungCADLib.errors import InputError
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.cache import digest, step_rng
+from LungCADLib.studies.froc import Froc
 from LungCADLib.studies.learning.export import write_model
 from LungCADLib.studies.learning.implants import Donors
-from LungCADLib.studies.learning.operating_point import operating_point
 from LungCADLib.studies.learning.outlined import OutlinedNodule
 from LungCADLib.training.chest.label_maps import labelled_organs
 from LungCADLib.training.detector import scoring
@@ -47,7 +47,7 @@ from LungCADLib.training.work import WorkFolder
 FALSE_MARKS_PER_SCAN = 1.0
 # With this many real nodules, the confidence is fitted to them, and nothing is implanted.
 ENOUGH_NODULES = 200
-DISTILLING_SHARE, LOOKS = 0.6, 2
+DISTILLING_SHARE, LOOKS = 1 / 3, 2
 # A detector with few false marks would else show whatever it judged.
 LEAST_THRESHOLD = 0.01
 # Until its confidence is fitted, this one decides only which places a fold's judge looks at.
@@ -69,7 +69,8 @@ def build_detector(
 
     `chest_work` is the work folder of a chest network on the same scans and folds; a fold that it
     has is searched with the chest network of that fold. `folds_from` is a detector with a judge
-    for each of the same folds, whose networks are then taken in place of training new ones.
+    for each of the same folds. Its judges and its forest are then kept, and its one proposer is
+    trained further on the first fold's scans.
     """
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
     trainer = _Trainer(cohort, *outlined_nodules(cohort, scans), recipe, work)
@@ -78,7 +79,9 @@ def build_detector(
     for number, tested in enumerate(folds, 1):
         name, seen = f"fold-{number}", [scan for scan in scans if scan not in tested]
         if folds_from:
-            own = _fold_of(folds_from, number, recipe.folds)
+            first_seen = [scan for scan in (*scans, *unmarked) if scan not in folds[0]]
+            own = {"judge": _judge_of(folds_from, number, recipe.folds)}
+            own["proposer"] = trainer.further_proposer(folds_from, first_seen)
         else:
             own = trainer.networks([*seen, *unmarked], tested, name) | trainer.forest(seen, name)
         write_model(work.model_folder(name), _card(own, _UNFITTED), own)
@@ -141,6 +144,20 @@ class _Trainer:
             )
             for role in ("proposer", "judge")
         }
+
+    def further_proposer(self, detector: Model, scans: Sequence[AnnotatedScan]) -> bytes:
+        """A detector's proposer, trained further on `scans` without their own nodules."""
+        recipe, start = self.recipe, detector.folder / detector.card.files["proposer"]
+        inputs = detector.version, describe(scans, self.learnt), recipe.batch, recipe.seed
+
+        def train() -> bytes:
+            checkpoint = self.work.checkpoint("further", *inputs)
+            with seeded_device(recipe.seed, "further") as rng:
+                simulator = crop_simulator(scans, self.learnt, self.work, rng, False)
+                proposer = train_proposer(simulator, recipe.steps, recipe.batch, checkpoint, start)
+            return to_onnx(proposer, LAYOUT.patch_voxels, True, any_size=True)
+
+        return self.work.data("further", train, recipe.steps, *inputs)
 
     def final_networks(
         self, folds: Sequence[Model], scans: Sequence[AnnotatedScan]
@@ -266,7 +283,7 @@ def _fitted(
         confidence = fitted([other for other in everyone if other != fold] or everyone)
         searched += [(own, confidence) for own in trials[fold]]
 
-    def scored(name: str) -> Any:
+    def scored(name: str) -> Froc:
         marks = [own[name].marks(confidence) for own, confidence in searched]
         implants = None if name == REAL else [own[name].nodules for own, _ in searched]
         return scoring.score_marks(scans, marks, implants)
@@ -283,15 +300,15 @@ def _fitted(
     return fitted(everyone), threshold, figures
 
 
-def _threshold(result: Any) -> float:
-    return float(f"{max(operating_point(result, FALSE_MARKS_PER_SCAN), LEAST_THRESHOLD):.3g}")
+def _threshold(result: Froc) -> float:
+    return max(result.threshold_for(FALSE_MARKS_PER_SCAN), LEAST_THRESHOLD)
 
 
-def _fold_of(detector: Model, number: int, folds: int) -> dict[str, bytes]:
+def _judge_of(detector: Model, number: int, folds: int) -> bytes:
     judges = detector.roles("judge")
     if len(judges) != folds:
         raise InputError(f"{detector.folder} has {len(judges)} judges, and there are {folds} folds")
-    return {"proposer": _part(detector, "proposer"), "judge": _part(detector, judges[number - 1])}
+    return _part(detector, judges[number - 1])
 
 
 def _part(model: Model, role: str) -> bytes:

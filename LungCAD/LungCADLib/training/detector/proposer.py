@@ -15,27 +15,36 @@ from LungCADLib.detection.layout import CELL, decode_cells
 from LungCADLib.geometry.patches import network_input
 from LungCADLib.training.muon import fit_with_muon, run
 from LungCADLib.training.networks import Proposer
-from LungCADLib.training.onnx_networks import in_full_precision
+from LungCADLib.training.onnx_networks import from_onnx, in_full_precision
 from LungCADLib.training.simulation.closeups import LAYOUT
-from LungCADLib.training.simulation.crops import SIZE, Crops, CropSimulator
+from LungCADLib.training.simulation.crops import SIZE, Crops, CropSimulator, Painting
 from LungCADLib.training.simulation.echoes import batches
 from LungCADLib.training.simulation.fields import distances, joined, offsets
 
-# The diameters that are painted in at each of the layout's steps.
-NODULE_MM, MASS_MM = (3.8, 32.0), (15.0, 92.0)
+_FINE_MM, _COARSE_MM = LAYOUT.steps_mm
+NODULES, MASSES = Painting(_FINE_MM, (4.5, 32.0)), Painting(_COARSE_MM, (15.0, 92.0))
+# A cube costs the network the same however many lesions it has, and small ones are the hardest.
+SMALL_NODULES = Painting(_FINE_MM, (4.2, 15.0), drawn=16, real=10, stamp_size=24)
 # A real nodule where it grew counts this much more than a painted one.
-REAL_WEIGHT = 2.0
+REAL_WEIGHT = 3.0
+_FURTHER_PACE = 0.3
 _CELLS = SIZE // CELL
 
 
-def train_proposer(simulator: CropSimulator, steps: int, batch: int, checkpoint: Path) -> nn.Module:
-    """The trained network. A step simulates about `batch` crops."""
-    network = Proposer()
-    sixth, (fine_mm, coarse_mm) = max(batch // 6, 1), LAYOUT.steps_mm
+def train_proposer(
+    simulator: CropSimulator, steps: int, batch: int, checkpoint: Path, start: Path | None = None
+) -> nn.Module:
+    """The trained network, which is new unless a saved one is given to `start` from.
+
+    A step simulates about `batch` crops.
+    """
+    network, pace = (from_onnx(Proposer(), start), _FURTHER_PACE) if start else (Proposer(), 1.0)
+    sixth = max(batch // 6, 1)
     kinds = (
-        lambda: simulator.painted(3 * sixth, fine_mm, NODULE_MM),
-        lambda: simulator.painted(2 * sixth, coarse_mm, MASS_MM),
-        lambda: simulator.in_place(sixth, fine_mm),
+        lambda: simulator.painted(2 * sixth, SMALL_NODULES),
+        lambda: simulator.painted(2 * sixth, NODULES),
+        lambda: simulator.painted(sixth, MASSES),
+        lambda: simulator.in_place(sixth, _FINE_MM),
     )
     streams = [batches(kind, simulator.rng) for kind in kinds]
 
@@ -44,18 +53,13 @@ def train_proposer(simulator: CropSimulator, steps: int, batch: int, checkpoint:
         output = run(network, network_input(crops.hu), crops.step_mm.log()[:, None])
         return _loss(crops, _Cells.of(crops, output))
 
-    fit_with_muon(network, step_loss, steps, "Training the proposer", checkpoint)
+    fit_with_muon(network, step_loss, steps, "Training the proposer", checkpoint, pace)
     return network
 
 
 def in_whole_numbers(proposer: Path, simulator: CropSimulator) -> bytes:
     """A saved proposer whose inner layers work in 8 bits, which takes a third off its time."""
-    crops = joined(
-        [
-            simulator.painted(12, step_mm, sizes_mm)
-            for step_mm, sizes_mm in zip(LAYOUT.steps_mm, (NODULE_MM, MASS_MM), strict=True)
-        ]
-    )
+    crops = joined([simulator.painted(12, painting) for painting in (NODULES, MASSES)])
     cubes, log_steps = network_input(crops.hu.cpu().numpy()), crops.step_mm.log().cpu().numpy()
     examples = iter(
         {"cubes": cube[None, None], "log_step": log_step[None, None]}
@@ -119,4 +123,4 @@ def _loss(crops: Crops, cells: _Cells) -> Tensor:
     misfit = 1.5 * off + (cells.diameters.log()[:, None] - sizes.log()).abs()
     shares = shares + 0.3 * cells.near / cells.near.sum(2, keepdim=True).clamp(min=1)
     lesions = (weights * (missed + (shares * misfit).sum(2))).sum()
-    return (lesions + 0.15 * false) / (3 * len(weights))
+    return (lesions + 0.3 * false) / (5 * len(weights))

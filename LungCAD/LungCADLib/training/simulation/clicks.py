@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from LungCADLib.geometry.patches import UNSEEN_HU
 from LungCADLib.nodules.outlining import COARSEST_STEP_MM, FINEST_STEP_MM, OutlinerSettings
@@ -36,7 +37,10 @@ DIAMETERS_MM = (3.8, 5.5, 7.5, 10, 13, 17, 22, 30, 44, 65, 105)
 # How often a painted lesion is free, at the wall, on a vessel or at a hilum.
 SITES = (0.42, 0.28, 0.18, 0.12)
 # These shares of the views are from a click anywhere in the lesion, and of lung without one.
-CLICK_SHARE, EMPTY_SHARE = 0.35, 0.03
+CLICK_SHARE, EMPTY_SHARE = 0.35, 0.07
+# A mark on a solid core asks for a view so close that the haze around it runs past the edges. This
+# share of the lesions of CLOSE_MM is seen so: painted whole, and then enlarged from the middle voxels.
+CLOSE_SHARE, CLOSE_MM, CLOSE_VOXELS = 0.4, (12, 35), 20
 _PER_SCAN = 4
 
 
@@ -62,6 +66,12 @@ def painted_views(
     diameters_mm = np.sort(np.quantile(DIAMETERS_MM, rng.random(count)))
     is_click = rng.random(count) < CLICK_SHARE
     steps_mm = np.maximum(_zoomed(diameters_mm, is_click, rng), diameters_mm / (0.8 * SIZE))
+    is_close = ~is_click & (rng.random(count) < CLOSE_SHARE)
+    is_close &= (diameters_mm > CLOSE_MM[0]) & (diameters_mm < CLOSE_MM[1])
+    close_mm = (diameters_mm / rng.uniform(12, 24, count)).clip(
+        FINEST_STEP_MM * SIZE / CLOSE_VOXELS
+    )
+    steps_mm = np.where(is_close, close_mm, steps_mm)
     sites = rng.choice(len(SITES), count, p=SITES)
     by_scan = zip(sites.reshape(-1, _PER_SCAN), steps_mm.reshape(-1, _PER_SCAN), strict=True)
     cubes = joined([at_sites(scans.draw(), *own, SIZE, rng) for own in by_scan])
@@ -83,7 +93,7 @@ def painted_views(
 
     lung = cubes.lungs.sum(1)
     hu = looks.vary_patient(cubes.hu, lung, step_mm)
-    hu, votes, _, table = paint(
+    hu, votes, table = paint(
         hu, lung, 0 * cubes.findings, stamps, middles, step_mm, uniform(count, *TUMOUR_HU)
     )
     # Some have a neighbour, which is none of their outline.
@@ -99,7 +109,8 @@ def painted_views(
     is_on_own = ((apart < 3) & (sizes > 3)).any(1)
     is_plain = (table[:, 0, 3] > 6) & (((hu + 400) * votes).sum((1, 2, 3)) > 0)
     is_known = ((table[:, 0, 4] >= 0) | (is_plain & (sizes_mm.view(-1) > 20))) & ~is_on_own
-    return Views(hu, votes.clamp_(0, 1), (cubes.hu > SEEN_HU) * is_known.view(-1, 1, 1, 1).float())
+    known = (cubes.hu > SEEN_HU) * is_known.view(-1, 1, 1, 1).float()
+    return Views(*(_enlarged(part, is_close) for part in (hu, votes.clamp_(0, 1), known)))
 
 
 def real_views(nodules: PackedNodules, count: int, rng: np.random.Generator) -> Views:
@@ -132,6 +143,13 @@ def _zoomed(diameters_mm: np.ndarray, is_click: np.ndarray, rng: np.random.Gener
     first_mm = SETTINGS.first_step_mm * np.exp(rng.normal(0, 0.1, count))
     steps_mm = np.where(is_click & (rng.random(count) < 0.65), first_mm, fitting_mm * np.exp(zoom))
     return steps_mm.clip(0.9 * FINEST_STEP_MM, COARSEST_STEP_MM)
+
+
+def _enlarged(cubes: Tensor, is_chosen: np.ndarray) -> Tensor:
+    """The cubes, with the middle CLOSE_VOXELS of each chosen one stretched to fill it."""
+    middle = slice((SIZE - CLOSE_VOXELS) // 2, (SIZE + CLOSE_VOXELS) // 2)
+    closer = interpolate(cubes[None, :, middle, middle, middle], SIZE, mode="trilinear")[0]
+    return torch.lerp(cubes, closer, tensor(is_chosen).view(-1, 1, 1, 1))
 
 
 def _with_cores(views: Views, has_core: Tensor, step_mm: Tensor) -> Views:

@@ -82,7 +82,7 @@ def painted(
 
     middles = torch.full((count, 1, 3), SIZE // 2 + SLACK)
     hu = looks.vary_patient(cubes.hu, lung, step_mm)
-    hu, _, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu)
+    hu, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu)
     hu = looks.vary_scanner(hu, step_mm).masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
     hu = _centred(hu, table[:, 0, :3] + 0.4 * torch.randn(count, 3))
     labels = torch.minimum(table[:, 0, 4], 1 - is_bump.view(-1))

@@ -70,19 +70,20 @@ def drawn_stamps(diameter_mm: Tensor, step_mm: Tensor | float, size: int) -> Sta
 
     kind = uniform(count, 0, 1) * is_lesion * (diameter_mm > 4.5)
     kind *= 1 - (diameter_mm > 35) * chance(count, 0.65)  # Most masses are solid.
-    is_hazy, has_core = (kind > 0.36).float(), (kind > 0.58).float()
-    # Ground glass fades over a few mm, or ends as sharply as the scanner can show.
-    haze = ((1 - reach) / log_uniform(count, 0.04, 0.8) + 0.3).clamp_(0, 1)
+    is_hazy, has_core = (kind > 0.36).float(), (kind > 0.58).float() * (diameter_mm > 7)
+    # Ground glass and its core fade over a few mm, or end as sharply as the scanner can show.
+    is_sharp = chance(count, 0.35)
+    haze = ((1 - reach) / log_uniform(count, 0.04, 0.8) + 0.3).clamp_(0, 1).lerp_(body, is_sharp)
     haze *= log_uniform(count, *GROUND_GLASS) * (
         1 + uniform(count, 0, 0.7).square() * grain
     ).clamp_(min=0)
     core = uniform(count, 0.2, 0.75) - reach + uniform(count, 0, 0.65).square() * grain
-    core = ramp(core * radius * log_uniform(count, 0.2, 1.4)) * body
-    haze = torch.maximum(haze, core * has_core * uniform(count, 0.55, 1.4).clamp_(max=1))
+    core = ramp(core * radius * (log_uniform(count, 0.2, 1.4) + is_sharp)) * body * has_core
+    haze = torch.maximum(haze, core * (uniform(count, 0.55, 1.4) + 0.3 * is_sharp).clamp_(max=1))
     spicules = _spicules(turned + 0.5 * bends, reach) * is_lesion * (radius > 3)
     solid = torch.maximum(body, spicules * chance(count, 0.6))
     # A solid lesion's halo is thin. With a wider one, it would be a part-solid lesion.
-    halo = (1 - (reach - 1) * step_mm * radius / uniform(count, 0.5, 2)).clamp_(0, 1) * (
+    halo = (1 - (reach - 1) * step_mm * radius / uniform(count, 0.5, 1.5)).clamp_(0, 1) * (
         1 + 0.5 * grain
     ).clamp_(min=0)
     solid = torch.maximum(solid, halo * uniform(count, 0, 0.3) * chance(count, 0.3) * is_lesion)

@@ -30,11 +30,11 @@ def paint(
     sites: Tensor,
     step_mm: Tensor | float,
     tissue_hu: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """Paint stamps into the lung, at `sites` that are shaped (cube, slot, 3). One that would touch
     another, or one of the scan's `findings`, is left out.
 
-    Gives the HU, the votes, their owners, and for each slot a centre, a diameter and a label.
+    Gives the HU, the votes, and for each slot a centre, a diameter and a label.
     """
     (count, slots, _), size, side = sites.shape, hu.shape[1], stamps.fill.shape[1]
     step_mm = step_mm * torch.ones(count, 1, 1, 1)
@@ -86,8 +86,7 @@ def paint(
     hu = torch.lerp(hu, uniform(count, -1000, -930), emptied)
     grain = uniform(count, 4, 25) / step_mm * torch.randn_like(hu)
     hu += grain * torch.maximum(filled, emptied).clamp_(0, 1)
-    owners = torch.arange(1.0, slots + 1).repeat(count).view(-1, 1, 1, 1)
-    return hu, spread(votes), spread((votes > 0.01) * owners), table.view(count, slots, 5)
+    return hu, spread(votes), table.view(count, slots, 5)
 
 
 def _are_apart(sites: Tensor, diameters: Tensor, findings: Tensor) -> Tensor:
