@@ -38,8 +38,8 @@ DIAMETERS_MM = (3.8, 5.5, 7.5, 10, 13, 17, 22, 30, 44, 65, 105)
 SITES = (0.42, 0.28, 0.18, 0.12)
 # These shares of the views are from a click anywhere in the lesion, and of lung without one.
 CLICK_SHARE, EMPTY_SHARE = 0.35, 0.07
-# A mark on a solid core asks for a view so close that the haze around it runs past the edges. This
-# share of the lesions of CLOSE_MM is seen so: painted whole, and then enlarged from the middle voxels.
+# A mark on a solid core asks for a view so close that the haze around it runs past the edges. So
+# this share of the lesions of CLOSE_MM is painted whole, and then enlarged from the middle voxels.
 CLOSE_SHARE, CLOSE_MM, CLOSE_VOXELS = 0.4, (12, 35), 20
 _PER_SCAN = 4
 
