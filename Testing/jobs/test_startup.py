@@ -13,7 +13,8 @@ numpy.testing.assert_equal(1, 1)
 from numpy.f2py import get_include
 import requests.adapters
 assert requests.Session is sys.modules["requests"].Session
-assert SimpleITK.Image(2, 2).GetSize() == (2, 2)
+from SimpleITK import *
+assert Image(2, 2, sitkUInt8).GetSize() == (2, 2)
 """
 ANALYZE = """
 import sys

@@ -56,7 +56,9 @@ def _put_off(name: str) -> None:
         with removing:
             if sys.modules.get(name) is stand_in:
                 del sys.modules[name]
-        return getattr(import_module(name), attribute)
+        module = import_module(name)
+        vars(stand_in).update(vars(module))
+        return getattr(module, attribute)
 
     vars(stand_in).update(__spec__=spec, __getattr__=load)
     sys.modules[name] = stand_in
