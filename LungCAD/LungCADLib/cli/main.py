@@ -23,7 +23,8 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(command: str = "") -> argparse.ArgumentParser:
+    """The parser of all commands or, to start sooner, of the one that `command` names."""
     parser = argparse.ArgumentParser(
         prog="lungcad",
         description="Find, outline, measure and rate lung nodules on chest CT.",
@@ -31,8 +32,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"LungCAD {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [command] if command in names else names:
+        importlib.import_module(f"{commands.__name__}.{name}").register(subparsers)
     return parser
 
 
@@ -44,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe has a narrow code page.
             stream.reconfigure(errors="backslashreplace")
     _keep_fonts_out_of_home()
-    arguments = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(*argv[:1]).parse_args(argv)
     try:
         with _cleaning_up_when_stopped():
             return arguments.run(arguments)
