@@ -22,13 +22,15 @@ TYPE_CHECKING = False  # Type checkers know this name, and `typing` is slow to i
 if TYPE_CHECKING:
     from LungCADLib.errors import InputError
     from LungCADLib.library.arrays import from_array
-    from LungCADLib.library.nodules import features, fuse, score
+    from LungCADLib.library.nodules import features, fuse
     from LungCADLib.library.result import Result, analyze, load
+    from LungCADLib.library.scoring import score
 
 _MODULES = {
     "InputError": "errors",
     "from_array": "library.arrays",
-    **dict.fromkeys(("features", "fuse", "score"), "library.nodules"),
+    "score": "library.scoring",
+    **dict.fromkeys(("features", "fuse"), "library.nodules"),
     **dict.fromkeys(("Result", "analyze", "load"), "library.result"),
 }
 

@@ -1,15 +1,13 @@
-"""The library's functions for outlines that you already have."""
+"""The library's features and fusion, for outlines that you already have."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from LungCADLib.analysis.settings import Settings
 from LungCADLib.cohorts.fuse import fuse_sources, label_map
 from LungCADLib.errors import InputError
 from LungCADLib.fusion import DEFAULT_METHOD
@@ -17,28 +15,12 @@ from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.library.arguments import Image, file_or_image, warn
 from LungCADLib.library.threads import one_blas_thread
-from LungCADLib.malignancy.scorer import Score, Scorer
 from LungCADLib.radiomics.extraction import extract_features
-from LungCADLib.radiomics.parameter_file import read_parameters
-from LungCADLib.radiomics.settings import RadiomicsSettings
+from LungCADLib.radiomics.settings import Parameters, RadiomicsSettings
 from LungCADLib.workflows.cohort import Loading, read_ct, read_nodule
 
 # One mask, or one for each reader.
 Masks: TypeAlias = Image | Sequence[Image]
-
-
-class Suspicion(float):
-    """A suspicion score from 0 to 1, with the `reasons` for it and `flags` against trusting it."""
-
-    def __new__(cls, score: Score) -> Self:
-        return super().__new__(cls, score.suspicion)
-
-    def __init__(self, score: Score) -> None:
-        self.suspicion, self.flags = score.suspicion, score.flags
-        self.reasons, self.heat_map = score.reasons, score.heat_map
-
-    def __reduce__(self) -> tuple[type[float], tuple[float]]:
-        return float, (self.suspicion,)
 
 
 class FusedLabels(Volume):
@@ -74,40 +56,19 @@ def features(
         raise InputError(
             f"`{min(unknown)}` is not a setting of features" + " with `params`" * bool(params)
         )
-    chosen = read_parameters(Path(params), **settings) if params else RadiomicsSettings(**settings)
+    chosen: RadiomicsSettings | Parameters = RadiomicsSettings(**settings)
+    if params:
+        from LungCADLib.radiomics.parameter_file import read_parameters  # It is slow to import.
+
+        chosen = read_parameters(Path(params), **settings)
     label = getattr(chosen, "label", None) or ""
     # As in the command, a parameter file's label 1 does not refuse a mask of one other label.
     segment = segment or ("" if label == 1 else label)
     loading = Loading(hounsfield=False, default_segment=str(label))
-    found = extract_features(*_nodule(scan, mask, segment, series, loading), chosen)
+    found = extract_features(*given_nodule(scan, mask, segment, series, loading), chosen)
     for note in found.notes:
         warn(note)
     return found.values
-
-
-def score(
-    scan: Image,
-    mask: Masks,
-    *,
-    segment: str | int = "",
-    series: str | int | None = None,
-    model: str | os.PathLike[str] | None = None,
-    age: float | None = None,
-    sex: str | None = None,
-) -> Suspicion:
-    """Score how suspicious one outlined nodule is, from 0 to 1. That is no probability of cancer.
-
-    `model` is the folder of a model that a study saved. `age`, in years, and `sex` are for a model
-    that was trained with them.
-    """
-    patient = Settings.from_options(age=age, sex=sex).patient
-    scorer = Scorer(Path(model)) if model else _shipped_scorer()
-    fusion = scorer.preprocessing.fusion
-    loading = Loading(fusion.method, fusion.threshold)
-    scored = scorer.score(*_nodule(scan, mask, segment, series, loading), patient=patient)
-    for flag in scored.flags:
-        warn(flag)
-    return Suspicion(scored)
 
 
 def fuse(
@@ -139,15 +100,10 @@ def fuse(
     return FusedLabels(label_map(nodules, grid, warn).voxels, grid)
 
 
-@cache
-def _shipped_scorer() -> Scorer:
-    """The shipped model, opened once. A user's own may change between calls, so it is not kept."""
-    return Scorer()
-
-
-def _nodule(
+def given_nodule(
     scan: Image, masks: Masks, segment: str | int, series: str | int | None, loading: Loading
 ) -> tuple[Volume, Mask]:
+    """Read the scan and the masks of a call, and give the CT and the one fused nodule."""
     sources = _each(masks, "mask")
     ct = read_ct(file_or_image(scan, "scan"), loading, None if series is None else str(series))
     nodule = read_nodule(ct, sources, loading, str(segment))
