@@ -105,6 +105,16 @@ def weak_mark(mark: Mark) -> WeakMark:
     )
 
 
+def mark_of(nodule: Nodule) -> WeakMark:
+    """A detected nodule as a row of the detector's own marks."""
+    return WeakMark(
+        center_lps_mm=nodule.center_lps_mm,
+        diameter_mm=nodule.equivalent_diameter_mm,
+        confidence=nodule.confidence,
+        source=nodule.source,
+    )
+
+
 def _without_nodules(
     scan: Scan, settings: Settings, models: Models, stages: Stages, warnings: list[str]
 ) -> tuple[Analysis, Chest | None]:
@@ -167,6 +177,7 @@ def _search(
 def _with_marks(analysis: Analysis, found: _Found, assessor: Assessor) -> Analysis:
     """Add a nodule for each outlined mark, and keep the best of the weak marks."""
     outlined, threshold = found.outlined, assessor.models.threshold
+    assert threshold
 
     def assess(number: int, outlined_mark: tuple[Mask, Mark]) -> Nodule:
         mask, mark = outlined_mark
@@ -176,15 +187,6 @@ def _with_marks(analysis: Analysis, found: _Found, assessor: Assessor) -> Analys
 
     nodules = map_in_threads(assess, count(1), outlined)
     weak_marks = tuple(map(weak_mark, found.weak[: max(MAX_MARKS - len(outlined), 0)]))
-    own_marks = [
-        WeakMark(
-            center_lps_mm=nodule.center_lps_mm,
-            diameter_mm=nodule.equivalent_diameter_mm,
-            confidence=nodule.confidence,
-            source=nodule.source,
-        )
-        for nodule in nodules
-    ]
     masks = {nodule.id: mask for nodule, (mask, _) in zip(nodules, outlined, strict=True)}
     return (
         replace(analysis, masks=masks)
@@ -193,7 +195,7 @@ def _with_marks(analysis: Analysis, found: _Found, assessor: Assessor) -> Analys
             operating_point=threshold,
             first_answer=FirstAnswer(operating_point=threshold),
             weak_marks=weak_marks,
-            detector_marks=(*own_marks, *weak_marks)[:MAX_MARKS],
+            detector_marks=(*map(mark_of, nodules), *weak_marks)[:MAX_MARKS],
             scan_warnings=(*analysis.findings.scan_warnings, *[OVERFLOW] * found.overflowed),
         )
     )

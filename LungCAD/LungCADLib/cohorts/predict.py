@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from LungCADLib.cohorts.row_notes import RowNote, check_out, write_notes
 from LungCADLib.errors import InputError, explain
-from LungCADLib.files import whole_file
 from LungCADLib.imaging.image_files import write_volume
 from LungCADLib.malignancy.columns import require_column, with_clinical
 from LungCADLib.malignancy.scorer import Score, Scorer
@@ -80,6 +79,6 @@ def _scorer(folder: Path, version: str) -> Scorer:
 def _score(folder: Path, version: str, heat_maps: Path | None, nodule: CohortNodule) -> Score:
     score = _scorer(folder, version).score(nodule.volume, nodule.mask, nodule.row)
     if heat_maps and score.heat_map:
-        with whole_file(heat_maps / f"{quote(nodule.row.get('id'), safe=' ')}.heat.nrrd") as path:
-            write_volume(score.heat_map, path)
+        name = f"{quote(nodule.row.get('id'), safe=' ')}.heat.nrrd"
+        write_volume(score.heat_map, heat_maps / name)
     return replace(score, heat_map=None)

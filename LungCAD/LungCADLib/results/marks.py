@@ -1,6 +1,6 @@
 """The detector's own marks, which marks.csv lists and which no review changes."""
 
-from LungCADLib.analysis.pipeline import MAX_MARKS
+from LungCADLib.analysis.pipeline import MAX_MARKS, mark_of
 from LungCADLib.findings.nodule import WeakMark
 from LungCADLib.findings.types import Findings
 
@@ -13,19 +13,8 @@ def detector_marks(findings: Findings) -> list[WeakMark]:
     Results from before version 0.3 did not keep them apart, so theirs are gathered from the
     detected nodules, the rejected ones included, and the weak marks.
     """
-    marks = findings.detector_marks or [
-        *(
-            WeakMark(
-                center_lps_mm=nodule.center_lps_mm,
-                diameter_mm=nodule.equivalent_diameter_mm,
-                confidence=nodule.confidence,
-                source=nodule.source,
-            )
-            for nodule in findings.every_nodule
-            if nodule.origin == "detected"
-        ),
-        *findings.weak_marks,
-    ]
+    detected = (nodule for nodule in findings.every_nodule if nodule.origin == "detected")
+    marks = findings.detector_marks or [*map(mark_of, detected), *findings.weak_marks]
     return sorted(marks, key=lambda mark: -mark.confidence)[:MAX_MARKS]
 
 
