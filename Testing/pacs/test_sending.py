@@ -14,8 +14,7 @@ from drawn_results import drawn_analysis
 from LungCADLib.cli.main import main
 from LungCADLib.errors import InputError
 from LungCADLib.pacs.destination import Destination
-from LungCADLib.pacs.record import is_sent
-from LungCADLib.pacs.sending import send_result
+from LungCADLib.pacs.sending import is_sent, send_result
 from LungCADLib.reports.dicom_items import item
 from LungCADLib.results.export import export_review
 from pacs.nodes import HOST, Archive, free_port

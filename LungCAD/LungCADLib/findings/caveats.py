@@ -17,14 +17,14 @@ NO_MARKS = "Nothing was marked. That does not rule out a nodule: the scan still 
 
 
 def assumptions(findings: Findings, histories: Mapping[str, History]) -> tuple[str, ...]:
-    """What makes the conclusion provisional. A signature leaves nothing that does."""
+    """The assumptions that make the conclusion provisional. A signed read has none."""
     if findings.signed:
         return ()
     return (*_premises(findings, histories), *_unconfirmed(findings, histories))
 
 
 def warnings(findings: Findings) -> tuple[str, ...]:
-    """The limitations, and then what a reader should check. None that the reader rejected."""
+    """The warnings that the reader has not rejected: what limits the exam, then what to check."""
     return _standing(rejectable(findings), findings)
 
 
@@ -119,7 +119,7 @@ def _premises(findings: Findings, histories: Mapping[str, History]) -> Iterator[
 
 
 def _unconfirmed(findings: Findings, histories: Mapping[str, History]) -> Iterator[str]:
-    """What the software saw, and no reader has yet given a word on."""
+    """A sentence for each thing that the software saw and no reader has confirmed."""
     nodules = findings.nodules
     crept = [nodule for nodule in nodules if lung_rads.has_crept(nodule.size, histories[nodule.id])]
     crept = [n for n in crept if n.lung_rads and not (n.decision.slow_growth or n.decision.benign)]

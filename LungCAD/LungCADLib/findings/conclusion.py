@@ -1,4 +1,8 @@
-"""The exam's category, headline and advice. Doubt is shown as doubt, and asks for a look."""
+"""The category, the headline and the advice for the exam as a whole.
+
+They are those of the most urgent nodule, unless the exam is incomplete (category 0), or something
+in doubt could change them. The advice then asks the reader to look at what is in doubt.
+"""
 
 import calendar
 from collections.abc import Mapping, Sequence
@@ -31,7 +35,7 @@ class Ratings(NamedTuple):
 
 
 def conclude(findings: Findings, ratings: Ratings) -> Conclusion:
-    """The conclusion, which in a signed read rests on nothing that is doubtful or proposed."""
+    """Work out the conclusion. Once it is signed, doubtful marks and proposals do not count."""
     if findings.signed:
         ratings = Ratings(ratings.sure, ratings.sure, ratings.sure)
     highest, expected = (_exam_advice(findings, each) for each in (ratings.shown, ratings.likely))
@@ -138,7 +142,7 @@ def _unsettled(
 
 
 def _why_incomplete(findings: Findings, left_open: Sequence[Gap]) -> Advice | None:
-    """The advice of category 0, if the reader's word or an infection makes the exam that."""
+    """The advice for an incomplete exam (category 0), or None if this exam is not one."""
     infection = lung_rads.INCOMPLETE["infection"]
     if findings.exam.incomplete:
         return lung_rads.INCOMPLETE[findings.exam.incomplete]
@@ -154,6 +158,7 @@ def _why_incomplete(findings: Findings, left_open: Sequence[Gap]) -> Advice | No
 
 
 def _plain(findings: Findings, advice: Advice) -> Conclusion:
+    """The conclusion that simply states this advice."""
     category = _written(advice.category, findings)
     title = f"Lung-RADS {category}" if category else exclusion(findings) or findings.guideline.title
     return Conclusion(
@@ -288,6 +293,7 @@ def _months_after(day: date | None, months: int | None) -> date | None:
 
 
 def _written(category: Category | None, findings: Findings) -> str | None:
+    """A category as it is printed, with the modifier S if the reader gave that."""
     return category and category + "S" * findings.exam.other_finding
 
 

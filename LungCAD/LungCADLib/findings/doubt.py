@@ -22,10 +22,10 @@ _MOST_NAMED = 4
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that the marks leave out, and that may be as urgent as `urgency`.
+    """Something that could hide a nodule or its growth, such as dense lung or an unused prior.
 
-    `problem` goes into the headline, and `action` into the advice. A reader who rejects its
-    `warning` closes it.
+    What it hides may be as urgent as `urgency`. `problem` goes into the headline, and `action`
+    into the advice. A reader who rejects its `warning` closes the gap.
     """
 
     problem: str

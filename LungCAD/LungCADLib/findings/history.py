@@ -93,11 +93,15 @@ def history_of(nodule: Nodule, findings: Findings) -> History:
 
 
 def is_interrupted(nodule: Nodule, before: PriorNodule) -> bool:
-    """Whether it is paired across a prior that did not show it, without a reader's word."""
+    """Whether a nodule was missing from the prior, and is paired with an exam before that.
+
+    It may have gone and come back. A reader's own pairing or judgement ends that doubt.
+    """
     return not (before.measured or nodule.decision.history or nodule.decision.match)
 
 
 def _since_cleared(visits: Sequence[Visit]) -> Sequence[Visit]:
+    """The visits from the last one at which a clinician called the nodule stable or benign."""
     return visits[max((at for at, past in enumerate(visits) if past.cleared), default=0) :]
 
 
@@ -126,7 +130,10 @@ def _category_without_prior(nodule: Nodule, findings: Findings) -> Category | No
 def _category_within(
     exam: Category, nodule: Nodule | PriorNodule, among: Sequence[Nodule | PriorNodule]
 ) -> Category:
-    """A nodule's category, given its exam's: the worst nodule has that, and none is higher."""
+    """A nodule's category, worked out from the category of its whole exam.
+
+    The most suspicious nodule `among` the exam's has that category, and no other has a higher one.
+    """
 
     def own(rated: Nodule | PriorNodule) -> Category:
         return rated.lung_rads or rate_nodule(rated.size).category

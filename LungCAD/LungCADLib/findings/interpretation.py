@@ -1,4 +1,4 @@
-"""From measurements and a clinician's word to changes, categories and advice."""
+"""Working out changes, categories and advice from the measurements and a reader's decisions."""
 
 from collections.abc import Mapping
 

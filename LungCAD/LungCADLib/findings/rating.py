@@ -26,7 +26,10 @@ def rate_nodules(
     histories: Mapping[str, History],
     proposals: bool = False,
 ) -> dict[str, Advice]:
-    """Advice for each of these as if they were the exam's only ones, the most urgent first."""
+    """Advice for each of these nodules as if the exam had no others, the most urgent first.
+
+    With `proposals`, the traits that the software proposes count as if they were confirmed.
+    """
     facts = {nodule.id: _finding(nodule, findings, histories, proposals) for nodule in nodules}
     patient = findings.known_patient
     advised = findings.guideline.advise(facts, patient)
@@ -56,7 +59,7 @@ def uses_lung_rads(findings: Findings) -> bool:
 
 
 def may_be_4x(nodule: Nodule, findings: Findings) -> bool:
-    """Whether it is a rated 3 or 4 that is spiculated, or is proposed to be."""
+    """Whether a nodule is in category 3 or 4, and is spiculated or proposed to be."""
     spiculated = _likely_facts(nodule, findings).spiculated
     return bool(spiculated) and nodule.lung_rads in ("3", "4A", "4B")
 

@@ -21,7 +21,8 @@ _BASIS: dict[str, Any] = {
 def earlier_visits(nodule: Nodule, prior: Prior | None) -> tuple[Visit, ...]:
     """The visits before this one, the oldest first, with sizes that compare with today's.
 
-    What a change of protocol, model or plane did to the prior's size is done to older ones too.
+    If the prior's size was corrected for another protocol, model or plane, older sizes get the
+    same correction.
     """
     if not (prior and nodule.prior_id):
         return ()
@@ -37,7 +38,7 @@ def like_for_like(before: PriorNodule, now: Outlined) -> LikeForLike | None:
 
 
 def basis_of(before: Outlined, now: Outlined) -> str:
-    """A digest of all that a like-for-like size depends on."""
+    """A digest of two outlines and their corrections, to notice when either has changed."""
     facts = [
         nodule.model_dump_json(include=_BASIS, exclude_defaults=True) for nodule in (before, now)
     ]

@@ -79,7 +79,7 @@ class SignOff(Frozen):
 
 
 class Findings(Frozen):
-    """All that is known of one exam.
+    """All that is known of one exam, as findings.json stores it.
 
     `operating_point` is None where points were given and nothing was searched for. `assumptions`
     make the conclusion provisional, and `notes` say where facts came from. `patches` are marks
@@ -142,7 +142,11 @@ class Findings(Frozen):
 
     @property
     def reported_other_findings(self) -> tuple[OtherFinding, ...]:
-        """Those that count: none that was rejected, and once signed, no mere proposal."""
+        """The other findings that a report states.
+
+        Rejected ones are left out. After signing, so are those that the reader did not accept,
+        unless leaving one out would falsely reassure.
+        """
         return tuple(
             other
             for other in self.other_findings
@@ -232,7 +236,7 @@ class Findings(Frozen):
     def with_signature(
         self, name: str, organization: str, at: datetime, amendment_reason: str = ""
     ) -> "Findings":
-        """Signed, as the next version if it was being amended. It needs `interpret`."""
+        """A signed copy, as the next version if it was being amended. Call `interpret` on it."""
         before = self.amending
         signed = SignOff(
             name=name,
@@ -245,7 +249,7 @@ class Findings(Frozen):
         return self.model_copy(update={"signed": signed, "amending": None})
 
     def opened_for_amending(self) -> "Findings":
-        """Unsigned again, and remembering the signature. It needs `interpret`."""
+        """An unsigned copy that remembers the signature. Call `interpret` on it."""
         return self.model_copy(update={"signed": None, "amending": self.signed or self.amending})
 
 

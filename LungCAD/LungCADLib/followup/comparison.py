@@ -109,7 +109,7 @@ def earlier_of(analysis: Analysis) -> Earlier:
 
 
 def aligned(earlier: Earlier, scan: Scan, analysis: Analysis) -> Earlier:
-    """`earlier` with its registration. Another person's lungs are refused unless it is trusted."""
+    """Align the earlier scan with this one. Unless it is trusted, their vessels must line up."""
     if earlier.registration:
         return earlier
     registration, prior = _register(scan, analysis.lungs, earlier.images.volume), earlier.prior
@@ -146,7 +146,10 @@ def _measured_on(
 
 
 class Comparison:
-    """Finds each nodule's place in the other scan. Its steps leave `interpret` to the caller."""
+    """Pairs the nodules of a scan with those of its prior, and measures them in both.
+
+    Call `interpret` on the findings that each step returns.
+    """
 
     def __init__(self, assessor: Assessor, prior_volume: Volume) -> None:
         self._assessor, self.volume = assessor, prior_volume

@@ -19,7 +19,7 @@ from LungCADLib.errors import InputError
 from LungCADLib.findings.nodule import Place
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
 from LungCADLib.geometry.resampling import resample, resample_isotropic
-from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.geometry.volume import AERATED_HU, Mask, Volume
 
 COARSE_MM = 4.0
 # Each level of the deformable stage: its voxel size, and its iterations.
@@ -162,7 +162,7 @@ def _best_shift_mm(fixed: Volume, moving: Volume, near: Mask) -> np.ndarray:
 def _comparable(moved_hu: np.ndarray, fixed: Volume, lungs: Mask) -> Volume:
     """The moved scan with its lung as dense as `fixed`'s, and filled from it where unseen."""
     seen = moved_hu > UNSEEN_HU
-    both = seen & lungs.voxels & (moved_hu < -500)
+    both = seen & lungs.voxels & (moved_hu < AERATED_HU)
     if both.any():
         lung_hu = [np.median(hu[both]) for hu in (moved_hu, fixed.voxels)]
         moved_hu = np.interp(moved_hu, [-1001, lung_hu[0], -100], [-1001, lung_hu[1], -100])

@@ -1,4 +1,4 @@
-"""What only a clinician can say. None always means "not said", and never "no"."""
+"""Facts about a patient or a nodule that a clinician gives. None means unknown, and not "no"."""
 
 from typing import Annotated, Literal
 

@@ -150,6 +150,7 @@ GUIDELINE = Guideline(
 def rate_nodule(
     size: Size, history: History | None = None, facts: NoduleFacts | None = None
 ) -> Rating:
+    """A nodule's category, and the rule that gives it. Without a history, it is at baseline."""
     history, facts = history or History(), facts or NoduleFacts()
     if facts.benign == "work-up":
         return Rating("2", "Work-up proved it benign, which is category 2.")
@@ -213,6 +214,7 @@ def _new(size: Size) -> Rating:
 
 
 def _grown(size: Size, history: History) -> Literal["solid part", "whole"] | None:
+    """Which part of a nodule has grown by the definition of Lung-RADS, if any has."""
     earlier = history.earlier
     if history.kind != "seen" or earlier is None:
         return "solid part" if history.growing else None
@@ -293,6 +295,7 @@ def _subject(size: Size, state: str) -> str:
 
 
 def _cell(row: _Row, size_mm: float, subject: str, measure: str = "") -> Rating:
+    """Look a size up in one row of the table."""
     at = sum(size_mm >= start_mm for start_mm, _ in row) - 1
     start_mm, category = row[at]
     if at == len(row) - 1:

@@ -56,8 +56,10 @@ class DescriptorInput(Frozen):
 
 
 class PatchInput(Frozen):
-    """The network takes a batch of 9 × 64 × 64 grey levels. Its second output is its activation
-    map: over the mosaic if that has two axes, over the patch if three. See `nodule_patch`.
+    """The model is a network, which takes the 9 × 64 × 64 grey levels of `nodule_patch`.
+
+    Its second output is an activation map. One of two axes lies over the mosaic of the nine slices,
+    and one of three axes over the patch itself.
     """
 
     kind: Literal["patch"] = "patch"
@@ -76,8 +78,9 @@ class TableInput(Frozen):
 
 
 class Scaling(Frozen):
-    """Numbers for each feature. They stay out of the ONNX graph, where float32 would drift.
+    """How each feature is centred and scaled before a model sees it.
 
+    That is done outside the ONNX graph, whose float32 would let the scores drift.
     The features at the positions `logarithmic` are scaled as log(1 + value), `spread` included.
     """
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.errors import InputError
+from LungCADLib.geometry.volume import AERATED_HU
 from LungCADLib.imaging.dicom.headers import PASS_LABELS
 from LungCADLib.imaging.dicom.pixels import read_slices_hu
 from LungCADLib.imaging.dicom.series import Series, find_series, heights_mm
@@ -16,7 +17,6 @@ from LungCADLib.imaging.dicom.series import Series, find_series, heights_mm
 # Breaths differ, and so do the samples, so nearly as much lung counts as the same.
 _LEAST_SHARE_OF_LUNG = 0.85
 _SAMPLED_SLICES, _SAMPLED_PIXEL_MM = 24, 3.0
-_LUNG_HU = -500
 # Thinner slices than this add only noise.
 _THIN_ENOUGH_MM = 1.25
 # Edge-enhancing kernels, as GE, Siemens, Canon and Philips name them.
@@ -93,7 +93,7 @@ def _lung_ml(series: Series) -> float:
     pixel_mm = np.array(sample[0].pixel_mm)
     step = max(round(_SAMPLED_PIXEL_MM / pixel_mm.mean()), 1)
     try:
-        bodies = read_slices_hu(sample)[:, ::step, ::step] > _LUNG_HU
+        bodies = read_slices_hu(sample)[:, ::step, ::step] > AERATED_HU
     except InputError:
         return 0.0
     pixels = np.mean([(ndimage.binary_fill_holes(body) & ~body).sum() for body in bodies])

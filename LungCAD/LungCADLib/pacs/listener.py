@@ -18,8 +18,7 @@ from LungCADLib.pacs.destination import Destination
 from LungCADLib.pacs.inbox import STUDIES_FOLDER, Inbox
 from LungCADLib.pacs.queue import Queue, Turn
 from LungCADLib.pacs.receiving import receiving
-from LungCADLib.pacs.record import is_sent
-from LungCADLib.pacs.sending import send_result
+from LungCADLib.pacs.sending import is_sent, send_result
 from LungCADLib.pacs.settings import NodeSettings
 from LungCADLib.pacs.studies import Studies
 from LungCADLib.reports.template import use_template

@@ -26,10 +26,10 @@ class Turn:
 
 
 class Queue:
-    """An empty file for each name. A name is due `wait_seconds` after it was last put in.
+    """Names that wait for some work, each kept as an empty file in a folder.
 
-    It stays until its work is `done`, so that work must do no harm when it is repeated. Any
-    thread may call these methods.
+    A name is due `wait_seconds` after it was last put in. It stays until its work is `done`, so
+    that work must do no harm when it is repeated. Any thread may call these methods.
     """
 
     def __init__(self, folder: Path, wait_seconds: float = 0) -> None:
@@ -69,7 +69,10 @@ class Queue:
                 del self._turns[turn.name]
 
     def try_later(self, turn: Turn, reason: str) -> bool:
-        """Wait a quarter as long as it has been failing. True if the reason is a new one."""
+        """Put a failed turn off by a quarter of the time that it has been failing.
+
+        Returns whether it failed for a new reason, which is then worth logging.
+        """
         now, (least, most) = time.monotonic(), _RETRY_SECONDS
         if not turn.failures:
             turn.failing_since = now

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,11 @@ from LungCADLib.findings.stored_ct import read_ct
 from LungCADLib.imaging.dicom.headers import quiet_pydicom
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.pacs.destination import Destination
-from LungCADLib.pacs.record import write_sent_note
 from LungCADLib.pacs.statuses import Answer, PacsError
 from LungCADLib.reports.dicom_files import (
     PDF_OBJECT_FILE,
     SEG_FILE,
+    SENT_FILE,
     SR_FILE,
     SentNote,
     read_sent_note,
@@ -97,8 +97,19 @@ def send_result(folder: Path, destination: Destination, only_missing: bool = Fal
             stored=stored,
             is_settled=delivery.is_settled,
         )
-        write_sent_note(folder, note)
+        # A note that is missing or torn only has the result sent again, which does no harm.
+        with suppress(OSError):
+            (folder / SENT_FILE).write_text(note.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return delivery
+
+
+def is_sent(folder: Path) -> bool:
+    """Whether a PACS has stored the folder's present objects, as far as it takes their kinds."""
+    note = read_sent_note(folder)
+    with suppress(InputError):
+        if note and note.is_settled:
+            return note.report_uid == read_object(folder / SR_FILE).SOPInstanceUID
+    return False
 
 
 def _deliver(

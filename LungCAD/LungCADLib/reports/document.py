@@ -94,7 +94,7 @@ def _cards(report: Report, volume: Volume, analysis: Analysis) -> Iterator[Card]
     for other in report.findings.reported_other_findings:
         if other.grade != "none":
             pictures = other_pictures(volume, other, analysis.other_masks.get(other.id))
-            yield _card(report, say.text("other_line", other), Figure(other.id, pictures, []))
+            yield _card(report, say.text("other_line", other), Figure(pictures, []))
 
 
 def _appendix(report: Report, doubtful: Sequence[Nodule]) -> Iterator[Section]:

@@ -15,7 +15,6 @@ from LungCADLib.reports.pictures import SIDE, Picture, field_mm, nodule_pictures
 class Figure:
     """A finding now and before. A scan in which it is not outlined shows its place."""
 
-    id: str
     pictures: list[Picture]
     prior_pictures: list[Picture]
 
@@ -27,17 +26,15 @@ def nodule_figure(volume: Volume, analysis: Analysis, nodule: Nodule, side: int 
     field = field_mm(nodule, before or nodule)
     now = nodule_pictures(volume, nodule, analysis.masks[nodule.id], field, side)
     if before:
-        return Figure(nodule.id, now, _in_prior(images, before, field, side))
-    return Figure(
-        nodule.id, now, _at(images.volume, nodule.in_prior, field, side) if images else []
-    )
+        return Figure(now, _in_prior(images, before, field, side))
+    return Figure(now, _at(images.volume, nodule.in_prior, field, side) if images else [])
 
 
 def lost_figure(volume: Volume, analysis: Analysis, before: PriorNodule) -> Figure:
     """The figure of a nodule of the earlier exam that was not found again."""
     field = field_mm(before)
     now = _at(volume, before.in_current, field, SIDE)
-    return Figure(f"prior {before.id}", now, _in_prior(analysis.prior, before, field, SIDE))
+    return Figure(now, _in_prior(analysis.prior, before, field, SIDE))
 
 
 def _in_prior(

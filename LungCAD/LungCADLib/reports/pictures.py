@@ -119,9 +119,7 @@ def place_pictures(
     return [*pictures, _Canvas(slices["axial"], "axial", _TISSUE_WINDOW_HU).finish("soft tissue")]
 
 
-def other_pictures(
-    volume: Volume, other: OtherFinding, mask: Mask | None, side: int = SIDE
-) -> list[Picture]:
+def other_pictures(volume: Volume, other: OtherFinding, mask: Mask | None) -> list[Picture]:
     """Three planes through a finding that is no nodule. One that has no place has no pictures."""
     if other.center_lps_mm is None:
         return []
@@ -130,7 +128,7 @@ def other_pictures(
     field = max(_LEAST_OTHER_FIELD_MM, 1.15 * np.ptp(corners, axis=0).max())
     pictures = []
     for plane in PLANES:
-        hu = _slice(volume, plane, corners.mean(axis=0), other.center_lps_mm, field, side)
+        hu = _slice(volume, plane, corners.mean(axis=0), other.center_lps_mm, field, SIDE)
         canvas = _Canvas(hu, plane, other.window_hu)
         if mask:
             canvas.outline(mask, hex_color(other.color))

@@ -126,5 +126,5 @@ def file_stamps(path: Path) -> list[tuple[str, int, int]]:
 
 
 def step_rng(seed: int, name: str) -> np.random.Generator:
-    """Each step has numbers of its own, so a resumed run equals an unbroken one."""
+    """Random numbers for the step of this name alone, so a resumed run equals an unbroken one."""
     return np.random.default_rng([seed, zlib.crc32(name.encode())])

@@ -4,7 +4,7 @@ from scipy import stats
 
 
 def share(name: str, count: int, total: int) -> dict[str, float]:
-    """`count` of `total` under `name`, with Clopper and Pearson's limits. None of none is empty."""
+    """Cells for `count` of `total`, with Clopper and Pearson's limits; none if `total` is 0."""
     if not total:
         return {}
     low, high = stats.binomtest(count, total).proportion_ci()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -32,12 +32,6 @@ _NO_MARGIN = CropRule(in_plane_mm=0, across_mm=0)
 Input = RadiomicsInput | DescriptorInput | PatchInput
 # A fusion of the readers, or one reader by position.
 Outline = Fusion | int
-
-
-class Reading(Protocol):
-    """Computes arrays from a nodule. `done` holds its earlier results, so none is repeated."""
-
-    def __call__(self, nodule: CohortNodule, done: dict[str, Arrays]) -> Arrays: ...
 
 
 @dataclass(frozen=True)
@@ -82,6 +76,10 @@ class InputView:
                 values = np.array(list(self.input.features(crop, mask).values()))
             done[key] = {"values": values, "mask_key": mask_key, "volume_mm3": mask.volume_mm3}
         return done[key]
+
+
+# Each computes arrays from a nodule. It gets the nodule's earlier results, so as to repeat none.
+Reading = Survey | InputView
 
 
 @dataclass(frozen=True)

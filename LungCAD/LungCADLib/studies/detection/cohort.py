@@ -44,7 +44,10 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class Rows:
-    """A row for each candidate. One on an excluded finding, or a nodule's second, has no flag."""
+    """A row for each candidate of all scans: its features, what it lies on, and its fold.
+
+    All three flags are false for one on an excluded finding, and for a second one on a nodule.
+    """
 
     features: np.ndarray
     is_nodule: np.ndarray

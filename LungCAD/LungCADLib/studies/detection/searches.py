@@ -58,9 +58,10 @@ class Distances:
 
 
 class Judge:
-    """Scores positions, and remembers the best. A position stands for its `size` highest entries.
+    """Scores the subsets of features that a search tries, and remembers the best.
 
-    So every subset has the size asked for, and a swarm can move in a continuous space.
+    A search gives a position, which has a number for each feature, and the `size` highest make the
+    subset. So every subset has the size asked for, and a swarm can move in a continuous space.
     """
 
     def __init__(self, fitness: Fitness, size: int) -> None:

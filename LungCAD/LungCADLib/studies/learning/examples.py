@@ -15,8 +15,10 @@ Target = Annotation | Implant
 def label_candidates(
     candidates: Sequence[Candidate], nodules: Sequence[Target], others: Sequence[Target]
 ) -> np.ndarray:
-    """For each candidate, the number of the nodule of about its size that it lies on, IGNORED on
-    any other finding, and else NEGATIVE.
+    """A label for each candidate, to learn from.
+
+    It is the number of the nodule that the candidate lies on, if their sizes are alike. It is
+    IGNORED on or beside any other finding, and NEGATIVE elsewhere.
     """
     centers = np.array([candidate.center_lps_mm for candidate in candidates]).reshape(-1, 3)
     sizes_mm = np.array([candidate.diameter_mm for candidate in candidates])

@@ -4,7 +4,6 @@ import gzip
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from LungCADLib.models.card import CARD_FILE, ModelCard
 from LungCADLib.models.loader import open_session, run_session
@@ -15,11 +14,10 @@ IR_VERSION = 8
 TOLERANCE = 1e-5
 
 
-def check_export(
-    onnx_model: bytes, examples: np.ndarray, expected: np.ndarray, from_logits: bool = False
-) -> None:
+def check_export(onnx_model: bytes, examples: np.ndarray, expected: np.ndarray) -> None:
+    """Raise RuntimeError unless the exported model gives the `expected` scores."""
     scores = run_session(open_session(onnx_model), examples)[0].reshape(expected.shape)
-    difference = np.abs((expit(scores) if from_logits else scores) - expected).max()
+    difference = np.abs(scores - expected).max()
     if not difference <= TOLERANCE:
         raise RuntimeError(f"The exported model's scores differ by {difference:.2g}")
 
