@@ -14,7 +14,9 @@ def moved(phantom):
     motion = Motion(phantom.volume.grid, rng)
     lungs = motion.moved(Volume(phantom.lungs.voxels.astype(np.float32), phantom.lungs.grid))
     lungs = resample_mask(Mask(lungs.voxels > 0.5, lungs.grid), lungs.grid.with_spacing(2))
-    points = lungs.grid.to_lps(rng.permutation(np.argwhere(lungs.voxels))[:8])
+    # Drawn from the whole grid, so that a voxel more or less in the mask picks no other points.
+    voxels = np.random.default_rng(0).integers(lungs.grid.shape, size=(200, 3))
+    points = lungs.grid.to_lps(voxels[lungs.voxels[tuple(voxels.T)]][:8])
     return motion, add_noise(motion.moved(phantom.volume), 30, rng), lungs, points
 
 
