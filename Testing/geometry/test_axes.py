@@ -80,3 +80,20 @@ def test_near_islands_are_measured_together_and_a_stray_one_is_not():
     halves[:, :, 34] = False
     halves[12, 0, 0] = True
     assert axes_in_plane(Mask(halves, GRID)).long_mm == pytest.approx(16, abs=0.6)
+
+
+@given(st.lists(st.tuples(st.floats(6, 14), st.floats(0.4, 1), st.floats(0, np.pi)), min_size=2))
+def test_the_long_axis_is_that_of_the_slice_where_it_is_longest(ellipses):
+    y, x = np.indices((20, 20)) - 9.6
+    voxels = np.array(
+        [
+            np.hypot(x * np.cos(turn) + y * np.sin(turn), (y * np.cos(turn) - x * np.sin(turn)) / r)
+            <= long_mm / 2
+            for long_mm, r, turn in ellipses
+        ]
+    )
+
+    def long_mm(slices):
+        return axes_in_plane(Mask(slices, Grid(slices.shape, np.ones(3)))).long_mm
+
+    assert long_mm(voxels) == pytest.approx(max(long_mm(one[None]) for one in voxels))

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from LungCADLib.geometry import resampling
 from LungCADLib.geometry.grid import AXIAL, Grid
 from LungCADLib.geometry.morphology import dilate, erode
 from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
-from LungCADLib.geometry.resampling import resample, resample_isotropic, smooth
+from LungCADLib.geometry.resampling import resample, resample_isotropic, resample_labels, smooth
 from LungCADLib.geometry.volume import Volume
 
 
@@ -82,3 +83,32 @@ def test_a_patch_marks_what_lies_beyond_the_scan():
     volume = Volume(np.full((4, 40, 40), -800), Grid((4, 40, 40), np.ones(3)))
     patch = cut_patch(volume, np.array([20, 20, 1.5]), 1.0, 8).voxels
     assert patch[:, 0, 0] == pytest.approx([UNSEEN_HU] * 2 + [-800] * 4 + [UNSEEN_HU] * 2)
+
+
+@given(volumes(), st.floats(0.8, 3), st.booleans())
+def test_resampled_labels_equal_simpleitks(volume, spacing_mm, is_turned):
+    labels = Volume((volume.voxels > -400).astype(np.uint8) + 1, volume.grid)
+    like = (labels.reoriented() if is_turned else labels).grid.with_spacing(spacing_mm)
+    # Moved, so that it reaches beyond the labels and no voxel lies halfway between two.
+    grid = Grid(like.shape, like.spacing_mm, like.origin_lps_mm + np.pi, like.direction)
+    target = Volume(np.zeros(grid.shape, np.uint8), grid).to_sitk()
+    expected = sitk.Resample(labels.to_sitk(), target, interpolator=sitk.sitkNearestNeighbor)
+    assert np.array_equal(resample_labels(labels, grid).voxels, sitk.GetArrayFromImage(expected))
+
+
+@given(st.floats(0.5, 1), st.floats(-300, 300))
+def test_halving_labels_takes_every_other_voxel_wherever_they_lie(spacing_mm, origin_mm):
+    grid = Grid((40, 2, 2), np.full(3, spacing_mm), np.full(3, origin_mm))
+    labels = Volume(np.indices(grid.shape)[0], grid)
+    halved = resample_labels(labels, grid.with_spacing(2 * spacing_mm))
+    assert halved.voxels.ravel().tolist() == list(range(1, 40, 2))
+
+
+def test_a_whole_scan_is_resampled_alike_in_one_thread_and_in_two(monkeypatch):
+    voxels = np.random.default_rng(0).integers(-1000, 400, (70, 96, 80), dtype=np.int16)
+    volume = Volume(voxels, Grid(voxels.shape, (0.6, 0.7, 0.7)))
+    monkeypatch.setattr(resampling, "_CACHED_VOXELS", 2**14)
+    alone = resample_isotropic(volume, 2, "area").voxels
+    monkeypatch.setattr(resampling, "_VOXELS_FOR_THREADS", 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert np.array_equal(resample_isotropic(volume, 2, "area").voxels, alone)

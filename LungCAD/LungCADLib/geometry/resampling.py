@@ -83,7 +83,8 @@ def resample_labels(labels: Volume, grid: Grid) -> Volume:
             _resample_oblique(labels, grid, "nearest", 0).voxels.astype(voxels.dtype), grid
         )
     for axis, positions in enumerate(_positions(labels.grid, grid)):
-        nearest = np.floor(positions + 0.5).astype(int)
+        # Halfway between two voxels, the later one is taken, whatever the rounding error.
+        nearest = np.floor(positions + 0.5 + 1e-6).astype(int)
         is_beyond = (nearest < 0) | (nearest >= voxels.shape[axis])
         voxels = voxels.take(nearest, axis, mode="clip")
         voxels.swapaxes(0, axis)[is_beyond] = 0
