@@ -95,3 +95,13 @@ def test_every_real_tumour_is_found_at_half_its_size_or_more(shared_data, assemb
         findings = analyze(read_scan(assembled_data / "masses" / row.text("id"))).findings
         center, size_mm = [row.number(f"{axis}_lps") for axis in "xyz"], row.number("diameter_mm")
         assert found_at(findings, center, size_mm).long_axis_mm >= size_mm / 2, row.text("id")
+
+
+def test_the_findings_are_the_same_in_one_thread_and_in_two(phantom, phantom_scan, monkeypatch):
+    settings = Settings(points_lps_mm=[tuple(truth.center_lps_mm) for truth in phantom.nodules])
+    results = []
+    for threads in ("1", "2"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        results.append(analyze(phantom_scan, settings).findings.model_dump(exclude={"seconds"}))
+    assert len(results[0]["nodules"]) == len(phantom.nodules)
+    assert results[0] == results[1]

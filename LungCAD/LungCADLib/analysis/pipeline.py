@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -77,8 +78,8 @@ def analyze(
         else:
             found = None
             with stages("outlining"):
-                points = settings.points_lps_mm
-                outlines = [outline_nodule(scan.volume, at, models.outliner) for at in points]
+                outline_at = partial(outline_nodule, scan.volume, model=models.outliner)
+                outlines = map_in_threads(outline_at, settings.points_lps_mm)
         with stages("lobes"):
             analysis = divided.result()
     assessor = Assessor(scan, Anatomy.of(analysis), models, analysis.findings.known_patient)
