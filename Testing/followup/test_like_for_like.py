@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from drawing import ball
 from drawn_results import drawn_analysis
@@ -17,7 +19,7 @@ from LungCADLib.followup.like_for_like import ScanPair, Sight
 from LungCADLib.followup.resolution import Resolution
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.resampling import smooth
-from LungCADLib.geometry.volume import Volume
+from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
@@ -84,6 +86,23 @@ def test_a_prior_that_another_model_outlined_is_outlined_again_but_a_readers_is_
 def test_an_outline_that_takes_in_more_lung_is_no_growth():
     tight, loose = (visit(ct(8, n), ball(CENTER, 4 + n, GRID).trimmed()) for n in (0, 1))
     assert (compared(tight, loose)[0].change, compared(loose, tight)[0].change) == ("stable",) * 2
+
+
+@settings(max_examples=25)
+@example(7, 1.35, -550, -1)
+@given(st.floats(6, 12), st.floats(1.27, 2), st.sampled_from([30, -550]), st.floats(-2, 2))
+def test_real_growth_is_never_put_down_to_the_outlines(diameter_mm, ratio, hu, wall_gap_mm):
+    later_mm = diameter_mm * ratio ** (1 / 3)
+    x_mm = GRID.to_lps(np.moveaxis(np.indices(GRID.shape), 0, -1))[..., 0]
+    wall = x_mm > CENTER[0] + later_mm / 2 + wall_gap_mm
+    sights = []
+    for seed, mm in enumerate((diameter_mm, later_mm)):
+        volume = ct(mm, seed, hu)
+        volume.voxels[wall] = 30
+        outline = Mask(ball(CENTER, mm / 2, GRID).voxels & ~wall, GRID)
+        sights.append(visit(volume, outline.trimmed()))
+    was, now = (analysis.findings.nodules[0].volume_mm3 for _, analysis in sights)
+    assert compared(*sights)[0].growth.volume_percent == pytest.approx(100 * now / was - 100, abs=1)
 
 
 def test_under_one_protocol_and_model_the_earlier_size_is_the_one_reported():

@@ -20,6 +20,7 @@ from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import dilate
 from LungCADLib.geometry.resampling import resample, resample_mask
 from LungCADLib.geometry.volume import Mask, Volume
+from LungCADLib.guidelines.growth import VOLUME_NOISE
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.closeup import Closeup
@@ -33,9 +34,8 @@ _SPECK_MM3 = 8.0
 # Of today's density, an unchanged nodule shows nearly all at its place in the prior.
 _STILL_THERE_SHARE = 0.8
 _FAINTEST_HU = 50
-# As a share of today's nodule. The tissue of unchanged implants differed by less than this in 19
-# pairs of 20, and that of doubled ones always by more.
-_LEAST_CHANGE = 0.15
+# The least growth that counts, as a share of the grown nodule.
+_LEAST_GROWTH = VOLUME_NOISE / (1 + VOLUME_NOISE)
 
 _Voxels = TypeVar("_Voxels", Volume, Mask)
 
@@ -140,16 +140,21 @@ class ScanPair:
 
 
 def _only_the_outlines_differ(now: Closeup, earlier_ct: Volume, earlier: Mask) -> bool:
-    """Whether two outlines differ in size, though the tissue within them hardly does.
+    """Whether two outlines differ beyond measurement noise, though the tissue there does not.
 
-    One of them has then taken in a vessel or a haze that the other left out.
+    One of them has then taken in a vessel or a haze that the other left out. The tissue counts as
+    unchanged only if it is nearer to that than to the least growth that counts.
     """
-    claimed = 1 - earlier.volume_mm3 / now.mask.volume_mm3
-    own = dilate(now.mask.voxels)
-    both = own | dilate(resample_mask(earlier, now.mask.grid).voxels)
+    change = now.mask.volume_mm3 / earlier.volume_mm3 - 1
+    if abs(change) < VOLUME_NOISE:
+        return False
+    later, former = now.mask.voxels, resample_mask(earlier, now.mask.grid).voxels
     today_hu, earlier_hu = _excess_hu(now.ct), _excess_hu(earlier_ct)
-    seen = np.sign(claimed) * (today_hu - earlier_hu)[both].sum() / max(today_hu[own].sum(), 1)
-    return bool(abs(claimed) > _LEAST_CHANGE and seen < min(abs(claimed) / 2, _LEAST_CHANGE))
+    within, moved_hu = dilate(later | former), np.sign(change) * (today_hu - earlier_hu)
+    # A wall that is slightly misaligned can cancel real growth. The ring around shows by how much.
+    cancelled = max(-moved_hu[dilate(within, 2) & ~within].sum(), 0)
+    tissue = max(today_hu[later].sum(), earlier_hu[former].sum())
+    return bool(moved_hu[within].sum() + cancelled < _LEAST_GROWTH / 2 * tissue)
 
 
 def _excess_hu(ct: Volume) -> np.ndarray:
