@@ -117,5 +117,5 @@ def test_each_miss_is_laid_to_the_stage_that_lost_it():
         "One mark per place, best 100",
         "Blob and mass filters",
     ]
-    assert outcome.figures["threshold"] == pytest.approx(0.45)
+    assert outcome.figures["threshold"] == pytest.approx(0.4001)
     assert outcome.figures["false_marks_per_scan"] == 1.5

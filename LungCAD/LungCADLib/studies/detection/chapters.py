@@ -9,12 +9,11 @@ from LungCADLib.studies.classification.metrics import THRESHOLD
 from LungCADLib.studies.detection import plots
 from LungCADLib.studies.detection.cohort import Cohort
 from LungCADLib.studies.detection.gallery import Exhibit
-from LungCADLib.studies.detection.marks import ALL_STAGES, PerScan, marks_of
+from LungCADLib.studies.detection.marks import ALL_STAGES, FALSE_MARKS_PER_SCAN, PerScan, marks_of
 from LungCADLib.studies.detection.paper import FIGURES, TABLE_3, TITLES
 from LungCADLib.studies.detection.results import IMPLANTED, REAL, DetectionResults, positives
 from LungCADLib.studies.froc import CPM_RATES, table_row
 from LungCADLib.studies.intervals import share
-from LungCADLib.studies.learning.operating_point import FALSE_MARKS_PER_SCAN
 from LungCADLib.studies.report import Chapter, Listing, Picture, Table, settings_listing
 
 FEW_NODULES = 100

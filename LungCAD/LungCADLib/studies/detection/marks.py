@@ -12,9 +12,10 @@ from LungCADLib.studies.detection.cohort import Cohort
 from LungCADLib.studies.detection.survey import STAGES
 from LungCADLib.studies.froc import MAX_MARKS_PER_SCAN, Froc, Mark, interval, score_marks
 from LungCADLib.studies.froc_plot import PLOT_RATES
-from LungCADLib.studies.learning.operating_point import operating_point
 
 ALL_STAGES = (*STAGES, f"One mark per place, best {MAX_MARKS_PER_SCAN}", "Operating point")
+# The saved threshold allows this many.
+FALSE_MARKS_PER_SCAN = 1.5
 # Where candidates are so easy that hardly a false one gets a vote, 0 would mark them all.
 LOWEST_THRESHOLD = 0.05
 
@@ -48,7 +49,7 @@ def score_scans(cohort: Cohort, scores: np.ndarray) -> Froc:
 
 def per_scan(cohort: Cohort, scores: np.ndarray, seed: int) -> PerScan:
     froc = score_scans(cohort, scores)
-    threshold = max(round(operating_point(froc), 6), LOWEST_THRESHOLD)
+    threshold = max(froc.threshold_for(FALSE_MARKS_PER_SCAN), LOWEST_THRESHOLD)
     found, false_per_scan = froc.at_threshold(threshold)
     cpm = interval(froc.bootstrap(seed=seed).mean(axis=1))
     called = cohort.rows.is_negative & (scores >= THRESHOLD)
