@@ -34,7 +34,7 @@ class LungCAD(ScriptedLoadableModule):
         parent.contributors = ["The LungCAD maintainers"]
         parent.helpText, parent.acknowledgementText = HELP, CREDIT
         slicer.app.connect("startupCompleted()", sample_data.register)
-        slicer.app.connect("startupCompleted()", layout.register)
+        slicer.app.connect("startupCompleted()", lambda: layout.register())
         slicer.app.connect("startupCompleted()", ownership.watch)
 
 

@@ -63,6 +63,11 @@ class Annotations(VTKObservationMixin):
             if label.id == id
         )
 
+    def retitle(self, name: str, title: str) -> None:
+        if name in self._views and title != self._views[name][0]:
+            self._views[name] = title, self._views[name][1]
+            self._draw(name)
+
     def texts(self, name: str) -> dict[str, tuple[float, float]]:
         """What a view says, with the pixel of each text's lower left corner."""
         actors = self._actors.get(name, [])

@@ -9,7 +9,7 @@ from LungCADLib.scene import nodes
 from LungCADLib.scene.nodes import Node
 from LungCADReview.session import Session
 from LungCADWidgets.panel import delayed
-from LungCADWidgets.slices import slice_logics
+from LungCADWidgets.slices import OVERVIEWS, slice_logics
 
 _COLOR = (0.2, 0.9, 1.0)
 # A click on a line moves it by less.
@@ -95,9 +95,12 @@ class Axes(VTKObservationMixin):
 
 
 def _views_in_plane(points_lps_mm: np.ndarray) -> list[str]:
-    """Today's views that are parallel to the axes. In another, an end could leave its slice."""
+    """Today's views that are parallel to the axes. In another, an end could leave its slice.
+
+    The close-up is left out, so that nothing covers the nodule there.
+    """
     views, points = (
-        (logic.GetSliceNode() for logic in slice_logics()),
+        (logic.GetSliceNode() for logic in slice_logics(OVERVIEWS)),
         nodes.lps_to_ras(points_lps_mm),
     )
     return [

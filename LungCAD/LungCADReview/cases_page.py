@@ -83,7 +83,7 @@ class CasesPage:
         if self._shown != (cases, row, unsent):
             self._shown = list(cases), row, unsent
             fill_rows(ui.caseTable, [_cells(case, unsent) for case in cases], row)
-        ui.caseRow.visible = ui.openCaseButton.enabled = bool(cases)
+        ui.nextCaseButton.enabled = ui.openCaseButton.enabled = bool(cases)
         ui.saveCaseButton.enabled = not is_saved
         done = sum(
             _state(case, unsent) in ("done", "signed")
@@ -95,7 +95,7 @@ class CasesPage:
             which = "This case" if review is self._session.review else cases[row].name
             state = _state(cases[row], unsent) if is_saved else "not saved yet"
             text = f"{which} is {state}. {text}"
-        ui.caseLabel.text = text
+        ui.caseLabel.text = ui.caseLabel.toolTip = text if cases else ""
 
     def stop(self) -> None:
         if self._review:

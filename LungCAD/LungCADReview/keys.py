@@ -25,6 +25,7 @@ _KEYS = {
     "M": ("slabButton", _ANY),
     "W": ("windowButton", _ANY),
     "H": ("hideButton", _ANY),
+    "Ctrl+N": ("nextCaseButton", _ANY),
     "Ctrl+Z": ("undoButton", _ANY),
     **dict.fromkeys(("Ctrl+Y", "Ctrl+Shift+Z"), ("redoButton", _ANY)),
 }

@@ -13,8 +13,8 @@ from LungCADLib.findings.proposals import confirmation, dismissal, open_proposal
 from LungCADLib.guidelines.facts import Category, Density
 from LungCADLib.other_findings.shape import Grade, OtherFinding
 from LungCADLib.review import listing, row_texts
-from LungCADLib.review.contact_sheet import contact_sheet
 from LungCADLib.scene.review import ReviewLogic
+from LungCADReview.doubtful_sheet import DoubtfulSheet
 from LungCADReview.fields import AS_MEASURED, NOT_SAID, YES_NO, Choices, Fields, titled, value_of
 from LungCADReview.session import Session
 from LungCADReview.views import Views
@@ -39,10 +39,10 @@ class NodulesPage:
     def __init__(self, session: Session, views: Views) -> None:
         self._session, self._views, ui = session, views, session.ui
         self._details = ""
-        # A message that comes or goes changes the table's height, after the refresh.
+        # On a tab that has just opened, the table gets its height after the refresh.
         self._scroller = delayed(ui.noduleTable, 50, self._scroll_to_selected)
-        self._pictured: listing.DoubtfulMarks | None = None
-        self._picturer = delayed(ui.doubtfulLabel, 0, self._picture_doubtful_marks)
+        self.sheet = DoubtfulSheet(session)
+        ui.rowTabs.setCornerWidget(ui.resizeRow)
         self._fields = Fields(ui.correctionsBox, "decision_", _CHOICES, self._correct)
         self._grade = Fields(ui.otherRow, "other_", _CHOICES, self._regrade)
         ui.noduleTable.itemSelectionChanged.connect(self._row_chosen)
@@ -64,21 +64,17 @@ class NodulesPage:
         self._scroller.start()
         if (details := row_texts.details(selected) if selected else "") != self._details:
             ui.detailsText.html = self._details = details
-        is_group = isinstance(selected, listing.DoubtfulMarks)
-        ui.doubtfulLabel.visible = is_group and selected == self._pictured
-        if is_group and selected != self._pictured:
-            self._picturer.start()
-        proposals = open_proposals(nodule) if nodule else ()
-        ui.proposalRow.visible = bool(proposals)
+        ui.reasonsText.html = row_texts.reasons(nodule) if nodule else ""
+        self.sheet.refresh()
+        proposals, other = open_proposals(nodule) if nodule else (), session.other
+        asked = ui.otherRow if other and other.is_graded else ui.searchRow
+        ui.askStack.setCurrentWidget(ui.proposalRow if proposals else asked)
         if nodule and proposals:
             ui.proposalLabel.text = f"Proposed for {nodule.name}: {trait_words(proposals)}"
         ui.heatMapButton.visible = bool(nodule and session.review and session.review.has_heat_maps)
         self._fields.show(dict(nodule.decision if nodule else Decision()), _as_measured(nodule))
-        ui.correctionsBox.title = f"Correct {nodule.name if nodule else 'a nodule'}"
-        other = session.other
-        ui.otherRow.visible = bool(other and other.is_graded)
         self._grade.show({"grade": other.decision.grade if other else None})
-        ui.acceptButton.enabled = ui.rejectButton.enabled = bool(selected)
+        ui.acceptButton.enabled = ui.rejectButton.enabled = isinstance(selected, listing.Claim)
         ui.confirmButton.enabled = bool(nodule)  # With no proposal, its key only accepts.
         ui.growButton.enabled = ui.shrinkButton.enabled = ui.correctionsBox.enabled = bool(nodule)
         ui.nextButton.enabled = ui.previousButton.enabled = bool(session.rows)
@@ -96,16 +92,6 @@ class NodulesPage:
                 if color := row_texts.CATEGORY_COLORS.get(cells[column]):
                     table.item(row, column).setBackground(qt.QBrush(qt.QColor(color)))
                     table.item(row, column).setForeground(qt.QBrush(qt.QColor("black")))
-
-    def _picture_doubtful_marks(self) -> None:
-        group, label = self._session.selected, self._session.ui.doubtfulLabel
-        if isinstance(group, listing.DoubtfulMarks) and group != self._pictured:
-            self._pictured, label.text = group, ""
-            self._session.do(
-                "Drawing",
-                lambda review: label.setText(contact_sheet(review.scan.volume, group.nodules)),
-                keep_message=True,
-            )
 
     def _scroll_to_selected(self) -> None:
         table = self._session.ui.noduleTable
@@ -133,17 +119,18 @@ class NodulesPage:
             if is_done and go_on and session.findings:
                 following = listing.next_undecided(session.rows, id)
                 # Another finding may have a window of its own, in which the lungs can't be read.
-                session.select(following or (id if session.nodule else None))
-                if following is None:
-                    left = listing.left_to_do(session.findings)
+                session.select(following or (id if session.nodule else listing.WholeLungs.id))
+                if following in (None, listing.WholeLungs.id):
+                    left = (
+                        "Now read the lungs." if following else listing.left_to_do(session.findings)
+                    )
                     session.status.show(f"{session.status.text} No mark is left. {left}".strip())
 
     def _answer(self, is_real: bool) -> None:
         row = self._session.selected
-        is_seen = row == self._pictured and self._session.ui.doubtfulLabel.text
-        if isinstance(row, listing.DoubtfulMarks) and (is_real or not is_seen):
+        if isinstance(row, listing.DoubtfulMarks) and (is_real or not self.sheet.shows(row)):
             self._session.unfold(row)  # None is accepted in a group, or rejected unseen.
-        elif row is not None:
+        elif isinstance(row, listing.Claim):
             self._act(lambda review, _: review.answer(row, is_real), go_on=True)
 
     def _confirm(self) -> None:

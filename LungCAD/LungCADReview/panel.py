@@ -10,7 +10,7 @@ import slicer
 import vtk
 
 from LungCADLib.reports.wording import headline
-from LungCADLib.review.listing import next_undecided
+from LungCADLib.review.listing import WholeLungs, next_undecided
 from LungCADLib.review.reading import Moment
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.review import ReviewLogic
@@ -39,22 +39,23 @@ from LungCADWidgets.status import Notice, Status
 class ReviewPanel(Panel):
     def __init__(self, form_file: str, logic: Any) -> None:
         super().__init__(form_file, logic, ReviewState)
-        self.warnings = Notice(self.ui.warningsHolder)
-        self.searching = Searching(self.ui, self.status, self.refresh)
+        ui = self.ui
+        self.warnings = Notice(ui.warningsHolder)
+        self.searching = Searching(ui, self.status, self.refresh)
         self.session = session = Session(self, lambda row: self.views.look_at(row))
         self.views, self.axes = Views(session), Axes(session)
-        self.sending = Sending(session)
+        self.nodules, self.sending = NodulesPage(session, self.views), Sending(session)
         self.cases = CasesPage(session, self.sending.outbox, self._start_reading)
         self._volume: Node | None = None
         self._is_refreshing = False
         self._parts: list[Any] = [
-            NodulesPage(session, self.views),
+            self.nodules,
             Sensitivity(session),
             Placing(session),
             OutlinePage(session),
             PatientPage(session),
             PriorPage(session, self.searching, self.views),
-            ReportPage(session, self.sending),
+            ReportPage(session, self.sending, self.views),
             self.sending,
             Recognising(session, self.searching, self._start_reading),
             Keys(session),
@@ -64,12 +65,17 @@ class ReviewPanel(Panel):
         for view in slice_logics():
             layers = view.GetSliceCompositeNode()
             self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layers_changed)
-        on_click(self.ui.findButton, self._find)
-        on_click(self.ui.undoButton, partial(self._turn_back, "Undid", ReviewLogic.undo))
-        on_click(self.ui.redoButton, partial(self._turn_back, "Redid", ReviewLogic.redo))
-        on_click(self.ui.amendButton, partial(session.do, "Amending", ReviewLogic.amend))
-        on_click(self.ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
-        self.ui.tabs.currentChanged.connect(lambda _: self.refresh())
+        on_click(ui.findButton, self._find)
+        on_click(ui.undoButton, partial(self._turn_back, "Undid", ReviewLogic.undo))
+        on_click(ui.redoButton, partial(self._turn_back, "Redid", ReviewLogic.redo))
+        on_click(ui.amendButton, partial(session.do, "Amending", ReviewLogic.amend))
+        on_click(ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
+        on_click(ui.helpButton, _show_help)
+        # Whatever they come to say, no button moves.
+        line_pixels = self.form.fontMetrics().lineSpacing()
+        for box, lines in ((ui.bannerLabel, 2), (ui.conclusionArea, 3), (ui.messageArea, 3)):
+            box.setFixedHeight(lines * line_pixels + 4)
+        ui.tabs.currentChanged.connect(lambda _: self.refresh())
 
     def read(self, volume: Node) -> None:
         """Choose this CT, and go to its first nodule."""
@@ -80,6 +86,12 @@ class ReviewPanel(Panel):
         self.state.prior_volume = volume
         self.ui.tabs.setCurrentWidget(self.ui.priorTab)
         self.status.show(f"{self.identities.title(volume)} is offered as the prior.")
+
+    def enter(self) -> None:
+        self.views.room.enter()
+        super().enter()
+        if self.session.selected:  # The views were given back on leaving.
+            self.session.select(self.state.selected)
 
     def exit(self) -> None:
         super().exit()
@@ -172,7 +184,7 @@ class ReviewPanel(Panel):
         steps = (review.to_undo, review.to_redo) if review else ("", "")
         for button, key, step in zip((ui.undoButton, ui.redoButton), "ZY", steps, strict=True):
             button.enabled, button.toolTip = bool(step), f"{button.text} {step} (Ctrl+{key})"
-        ui.conclusionLabel.visible = findings is not None
+        ui.conclusionLabel.text = ""
         if findings:
             text = f"<b>{escape(headline(findings))}.</b> {escape(findings.conclusion.advice)}"
             if findings.signed:
@@ -183,11 +195,6 @@ class ReviewPanel(Panel):
         self.warnings.show("\n".join(findings.warnings if findings else ()), "Warning")
         for tab in (ui.nodulesTab, ui.outlineTab, ui.patientTab, ui.priorTab, ui.reportTab):
             tab.enabled = review is not None
-        # Otherwise every tab would be as tall as the tallest.
-        for index in range(ui.tabs.count):
-            is_shown = index == ui.tabs.currentIndex
-            policy = qt.QSizePolicy.Preferred if is_shown else qt.QSizePolicy.Ignored
-            ui.tabs.widget(index).setSizePolicy(policy, policy)
 
     def _turn_back(self, verb: str, turn: Callable[[ReviewLogic], Moment]) -> None:
         """Undo or redo, and show the nodule that this changed."""
@@ -211,5 +218,11 @@ class ReviewPanel(Panel):
             self.state.marks_hidden = False
             is_signed = session.findings and session.findings.signed
             waiting = None if is_signed else next_undecided(session.rows)
-            session.select(waiting or session.first_nodule_id)
+            session.select(waiting or session.first_nodule_id or WholeLungs.id)
         self.refresh_later()
+
+
+def _show_help() -> None:
+    module = slicer.modules.lungcad
+    text = f"{module.helpText}<p>{module.acknowledgementText}</p>"
+    qt.QMessageBox.about(slicer.util.mainWindow(), "LungCAD", text)

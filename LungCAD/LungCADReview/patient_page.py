@@ -29,7 +29,7 @@ class PatientPage:
         self._session, ui = session, session.ui
         self._forms = [
             Fields(holder, "fact_", _CHOICES, self._set)
-            for holder in (ui.examBox, ui.patientBox, ui.nodulesTab)
+            for holder in (ui.examBox, ui.patientBox, ui.searchRow)
         ]
 
     def refresh(self) -> None:

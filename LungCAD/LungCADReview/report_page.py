@@ -13,31 +13,36 @@ from LungCADLib.findings.types import Findings
 from LungCADLib.reports.dicom_files import stored_objects
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.folder import REPORT_FILE
-from LungCADLib.review.listing import is_undecided, left_to_do
+from LungCADLib.review.listing import (
+    Claim,
+    WholeLungs,
+    is_plainly_negative,
+    is_undecided,
+    left_to_do,
+)
 from LungCADLib.scene.review import ReviewLogic
 from LungCADReview.fields import Fields
 from LungCADReview.sending import Sending
 from LungCADReview.session import Session
+from LungCADReview.views import Views
 from LungCADWidgets import archive
 from LungCADWidgets.panel import on_click, path_or_none
 from LungCADWidgets.status import confirm
 
 
 class ReportPage:
-    def __init__(self, session: Session, sending: Sending) -> None:
-        self._session, self._sending, ui = session, sending, session.ui
+    def __init__(self, session: Session, sending: Sending, views: Views) -> None:
+        self._session, self._sending, self._views, ui = session, sending, views, session.ui
         self._comment = Fields(ui.reportTab, "report_", {}, self._set_comment)
         on_click(ui.copyButton, self._copy)
         on_click(ui.exportButton, lambda: session.do("Exporting", self._export))
         on_click(ui.openReportButton, self._open)
-        for button in (ui.signButton, ui.signReportButton):
-            on_click(button, lambda: session.do("Signing", self._sign))
+        on_click(ui.signButton, lambda: session.do("Signing", self._sign))
         on_click(ui.sendButton, lambda: session.do("Sending", self._send))
 
     def refresh(self) -> None:
         session, ui, findings = self._session, self._session.ui, self._session.findings
-        for button in (ui.signButton, ui.signReportButton):
-            button.enabled = bool(findings and not findings.signed)
+        ui.signButton.enabled = bool(findings and not findings.signed)
         if not (session.is_on(ui.reportTab) and session.review):
             return
         if not (session.state.export_folder or ui.exportFolderEdit.isAncestorOf(_focus())):
@@ -101,18 +106,35 @@ class ReportPage:
             self._session.site["export_folder"] = str(folder.parent)
         return [warning for warning in written.warnings if warning not in findings.warnings]
 
-    def _sign(self, review: ReviewLogic) -> None:
-        session, site, findings = self._session, self._session.site, review.update()
+    def _require_finished(self, review: ReviewLogic) -> Findings:
+        """Give the findings if they can be signed. Otherwise go to what is left, and say so."""
+        session, findings = self._session, review.update()
+        # A script's signature takes a measured grade as it is. A reader sees each one first.
+        claims = (row for row in session.rows if isinstance(row, Claim))
+        if waiting := next(filter(is_undecided, claims), None):
+            self._refuse(waiting.id, "Accept or reject the selected row.")
+        if not findings.exam.lungs_read:
+            if not self._has_scrolled_through:
+                self._refuse(WholeLungs.id, "Scroll through all of the lungs, or press L.")
+            findings = review.set_facts(lungs_read=True)
         if left := left_to_do(findings):
             raise InputError(f"The read can't be signed yet. {left}")
-        # A script's signature takes a measured grade as it is. A reader sees each one first.
-        if waiting := next(filter(is_undecided, session.rows), None):
-            session.ui.tabs.setCurrentWidget(session.ui.nodulesTab)
-            session.select(waiting.id)
-            raise InputError("The read can't be signed yet. Accept or reject the selected row.")
         if review.other_segments:
             names = ", ".join(review.other_segments.values())
             raise InputError(f"On the Outline tab, add {names} as a nodule, or remove it.")
+        return findings
+
+    def _refuse(self, id: str, todo: str) -> None:
+        self._session.ui.tabs.setCurrentWidget(self._session.ui.nodulesTab)
+        self._session.select_later(id)
+        raise InputError(f"The read can't be signed yet. {todo}")
+
+    @property
+    def _has_scrolled_through(self) -> bool:
+        return self._views.whole_lungs.percent_seen == 100
+
+    def _sign(self, review: ReviewLogic) -> None:
+        session, site, findings = self._session, self._session.site, self._require_finished(review)
         if not site["reader"]:
             name = qt.QInputDialog.getText(slicer.util.mainWindow(), "LungCAD", "Sign as:")
             session.ui.site_reader.text = name
@@ -125,13 +147,15 @@ class ReportPage:
                 return
         sends = site["pacs"] and review.scan.series
         others = (other.sentence for other in findings.reported_other_findings)
+        needs_no_question = is_plainly_negative(findings) and self._has_scrolled_through
         question = [
             session.identities.of(review.volume).banner,
             f"\n{findings.conclusion.headline}. {findings.conclusion.advice}\n",
             *_bullets((*others, *findings.warnings, *findings.assumptions)),
             f"\nSign as {site['reader']}" + f", and send to {site['pacs']}" * bool(sends) + "?",
         ]
-        if confirm("\n".join(question), "Sign and send" if sends else "Sign", is_warning=False):
+        action = "Sign and send" if sends else "Sign"
+        if needs_no_question or confirm("\n".join(question), action, is_warning=False):
             signature = site["reader"], site["organization"], reason
             news = self._save(review, folder, partial(review.sign_and_export, folder, *signature))
             self._deliver(folder, news)

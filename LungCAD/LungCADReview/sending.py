@@ -35,9 +35,8 @@ class Sending:
 
     def refresh(self) -> None:
         ui, unsent = self._session.ui, self.outbox.unsent
-        reads = "1 signed read is" if len(unsent) == 1 else f"{len(unsent)} signed reads are"
         ui.unsentRow.visible = bool(unsent)
-        ui.unsentLabel.text = f"{reads} not in the PACS yet. LungCAD tries again every minute."
+        ui.unsentLabel.text = f"{len(unsent)} signed, not sent"
 
     def send(self, folder: Path) -> str:
         """Send now, within a step, and say what was stored."""

@@ -61,4 +61,4 @@ class Sensitivity:
 
 
 def _words(threshold: float) -> str:
-    return f"conf. ≥ {100 * threshold:.2g}%"
+    return f"≥ {100 * threshold:.2g}%"

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 
 from LungCADLib.analysis.settings import Settings
@@ -170,6 +171,10 @@ class Session:
                 self.state.selected = id or ""  # This refreshes.
             if self.selected and self._panel.is_entered:
                 self._look_at(self.selected)
+
+    def select_later(self, id: str) -> None:
+        """Select a row once the step is over, since the views are not arranged during one."""
+        qt.QTimer.singleShot(0, lambda: self.select(id))
 
     def give_keys_back(self) -> None:
         """Take the focus from a field, which would swallow the review's keys."""

@@ -9,7 +9,7 @@ from LungCADLib.findings.types import Findings
 from LungCADLib.review.pairing import shift_to_prior_mm
 from LungCADLib.scene.nodes import Node, lps_to_ras, ras_to_lps
 from LungCADLib.scene.results import ResultNodes
-from LungCADWidgets.layout import BOTH_SCANS, PAIRED_VIEWS, PRIOR_VIEWS
+from LungCADWidgets.layout import PAIRED_VIEWS, PRIOR_VIEWS
 from LungCADWidgets.slices import show_ct, slice_logics
 
 
@@ -19,7 +19,6 @@ class SideBySide(VTKObservationMixin):
     def __init__(self) -> None:
         super().__init__()
         self.pinned_shift_mm: np.ndarray | None = None
-        self._layout_before = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
         self._prior: Node | None = None
         self._findings: Findings | None = None
         self._sizes: list[tuple[int, ...]] = []
@@ -27,9 +26,8 @@ class SideBySide(VTKObservationMixin):
     def show(self, results: ResultNodes | None, wanted: bool) -> None:
         prior = results.prior_volume if results and wanted else None
         self._findings = results.findings if results else None
-        is_stale = prior is None and slicer.app.layoutManager().layout == BOTH_SCANS
-        if prior is not self._prior or is_stale:
-            self._arrange(prior)
+        if prior is not self._prior:
+            self._watch(prior)
         if prior:
             show_ct(prior, PRIOR_VIEWS)
             self.follow()
@@ -59,17 +57,11 @@ class SideBySide(VTKObservationMixin):
             follower.SetXYZOrigin(*leader.GetXYZOrigin())
             follower.UpdateMatrices()
 
-    def _arrange(self, prior: Node | None) -> None:
+    def _watch(self, prior: Node | None) -> None:
         self.stop()
-        self._prior, manager = prior, slicer.app.layoutManager()
-        if prior is None:
-            if manager.layout == BOTH_SCANS:
-                manager.setLayout(self._layout_before)
-            return
-        if manager.layout != BOTH_SCANS:
-            self._layout_before = manager.layout
-            manager.setLayout(BOTH_SCANS)
-        for views, action in ((PAIRED_VIEWS, self.follow), (PRIOR_VIEWS, self._resized)):
+        self._prior = prior
+        actions = ((PAIRED_VIEWS, self.follow), (PRIOR_VIEWS, self._resized)) if prior else ()
+        for views, action in actions:
             for logic in slice_logics(views):
                 self.addObserver(logic.GetSliceNode(), vtk.vtkCommand.ModifiedEvent, action)
 

@@ -17,6 +17,7 @@ class ReviewState:
     soft_tissue: bool = False
     marks_hidden: bool = False
     side_by_side: bool = False
+    lobes_shown: bool = False
     slab_mm: Annotated[float, WithinRange(2, 30)] = 8.0
     field_mm: Annotated[float, WithinRange(0, 500)] = 140.0
 

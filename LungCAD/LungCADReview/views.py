@@ -2,7 +2,6 @@
 
 import numpy as np
 import slicer
-import vtk
 
 from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.nodule import Nodule
@@ -10,19 +9,22 @@ from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.terminology import nodule_color
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
-from LungCADLib.review.listing import Listed
+from LungCADLib.review.listing import DoubtfulMarks, Listed, WholeLungs
 from LungCADLib.review.row_texts import axis_ends
 from LungCADLib.scene.nodes import Node
 from LungCADLib.scene.results import ResultNodes
 from LungCADReview.annotations import SELECTED_COLOR, Annotations, Label
 from LungCADReview.lungs_3d import Lungs3D
+from LungCADReview.room import Room
 from LungCADReview.session import Session
 from LungCADReview.side_by_side import SideBySide
-from LungCADWidgets import ownership, slices
-from LungCADWidgets.layout import PRIOR_VIEWS
+from LungCADReview.whole_lungs import WholeLungsView
+from LungCADWidgets import layout, ownership, slices
+from LungCADWidgets.layout import CLOSE_UP, PRIOR_VIEWS
 
 # A mass is shown with this many times its own size around it.
 _FIELD_PER_DIAMETER = 3
+_CLOSE_UP_PER_DIAMETER, _LEAST_CLOSE_UP_MM = 2, 36
 _OTHER_FINDING_MM = 90
 _DOUBTFUL_COLOR = (0.55, 0.75, 1.0)
 
@@ -32,7 +34,9 @@ class Views:
 
     def __init__(self, session: Session) -> None:
         self._session, self._lungs, self._pair = session, Lungs3D(), SideBySide()
-        self.annotations = Annotations()
+        self.annotations, self.room = Annotations(), Room()
+        self.whole_lungs = WholeLungsView(session, self._retitle)
+        self._layout: int | None = None
         self.volume: Node | None = None
         self._slab_mm = 0.0
         self._window: object = None
@@ -48,9 +52,10 @@ class Views:
                 slices.hide_stages(state.volume)
             if results:
                 _show_outlines(results)
+        self._arrange()
         if state.volume:
             slices.show_ct(state.volume)
-        self._pair.show(results, state.side_by_side)
+        self._pair.show(results, self._layout == layout.BOTH_SCANS)
         self._show_window()
         self._show_slab(state.slab_mm if state.slab else 0)
         self._lungs.show(session.analysis, session.nodule)
@@ -63,10 +68,17 @@ class Views:
         self._show_slab(0)
         if results := self._session.results:
             results.points.SetDisplayVisibility(True)  # Other modules have no labels of ours.
-        self.stop()
+        self._clear()
+        self.room.leave()
 
     def stop(self) -> None:
-        self.volume, self._slab_mm = None, 0
+        self.whole_lungs.stop()
+        self._clear()
+        self.room.arrange(None)
+
+    def _clear(self) -> None:
+        self.volume, self._slab_mm, self._layout = None, 0, None
+        self.whole_lungs.pause()
         self._lungs.clear()
         self._pair.stop()
         self.annotations.show({})
@@ -79,7 +91,10 @@ class Views:
     def look_at(self, row: Listed) -> None:
         """Centre the views on the slice where it was measured. The window stays as it is."""
         self._pair.pinned_shift_mm, analysis = None, self._session.analysis
-        if isinstance(row, Nodule):
+        if isinstance(row, WholeLungs):
+            slices.overlay(None)
+            self.whole_lungs.start()
+        elif isinstance(row, Nodule):
             self._center(axis_ends(row)["long"].mean(axis=0), row.long_axis_mm)
         elif isinstance(row, OtherFinding) and row.center_lps_mm and analysis:
             center = np.array(row.center_lps_mm)
@@ -87,6 +102,9 @@ class Views:
                 inside = mask.grid.to_lps(np.argwhere(mask.voxels))
                 center = inside[np.linalg.norm(inside - center, axis=1).argmin()]
             self._center(center, _OTHER_FINDING_MM)
+        elif not isinstance(row, DoubtfulMarks):  # It has no one place, so the whole CT is shown.
+            for logic in slices.slice_logics():
+                logic.FitSliceToAll()
 
     def look_at_pair(self, before: PriorNodule, nodule: Nodule | None) -> None:
         """Show a nodule of the prior beside one of today's or, without one, beside its place."""
@@ -99,15 +117,34 @@ class Views:
         state = self._session.state
         slices.overlay(None)
         field_mm = state.field_mm and max(state.field_mm, _FIELD_PER_DIAMETER * diameter_mm)
-        slicer.app.layoutManager().viewport().layout().activate()  # A new layout has no sizes yet.
-        slices.center_on(lps_mm, field_mm)
+        slices.center_on(lps_mm, field_mm, slices.OVERVIEWS)
+        close_up_mm = max(_LEAST_CLOSE_UP_MM, _CLOSE_UP_PER_DIAMETER * diameter_mm)
+        slices.center_on(lps_mm, close_up_mm, [CLOSE_UP])
         self._pair.follow()
+
+    def _arrange(self) -> None:
+        """Choose the layout that suits the selected row. The whole lungs are read on a slab."""
+        state, results, row = self._session.state, self._session.results, self._session.selected
+        wanted = layout.ONE_MARK if results else None
+        if isinstance(row, WholeLungs):
+            wanted = layout.WHOLE_LUNGS
+        elif isinstance(row, DoubtfulMarks):
+            wanted = layout.MANY_MARKS
+        elif results and results.prior_volume and state.side_by_side:
+            wanted = layout.BOTH_SCANS
+        before, self._layout = self._layout, wanted
+        if wanted != before and layout.WHOLE_LUNGS in (wanted, before):
+            self.whole_lungs.pause()
+            state.slab = wanted == layout.WHOLE_LUNGS
+        self.room.arrange(wanted)
 
     def _dress(self, results: ResultNodes) -> None:
         state, display = self._session.state, results.segmentation.GetDisplayNode()
         results.points.SetDisplayVisibility(False)
-        for node in filter(None, (results.segmentation, results.anatomy, *results.others.values())):
+        for node in (results.segmentation, *results.others.values()):
             node.SetDisplayVisibility(not state.marks_hidden)
+        if results.anatomy:
+            results.anatomy.SetDisplayVisibility(state.lobes_shown and not state.marks_hidden)
         if results.prior_segmentation:
             results.prior_segmentation.SetDisplayVisibility(not state.marks_hidden)
         with slicer.util.NodeModify(display):
@@ -136,16 +173,12 @@ class Views:
         return _DOUBTFUL_COLOR if row.doubtful else nodule_color(row)
 
     def _annotate(self) -> None:
-        session, state, analysis = self._session, self._session.state, self._session.analysis
+        state, analysis = self._session.state, self._session.analysis
         if state.volume is None:
             self.annotations.show({})
             return
-        identity, hidden = session.identities.of(state.volume), state.marks_hidden
-        who = identity.patient or state.volume.GetName()
-        title = "  ".join(
-            filter(None, (who, str(identity.study_date or ""), "MARKS HIDDEN" * hidden))
-        )
-        views = dict.fromkeys(slices.VIEWS, (title, self._labels(analysis) if analysis else []))
+        hidden, labels = state.marks_hidden, self._labels(analysis) if analysis else []
+        views = dict.fromkeys(slices.VIEWS, (self._title, labels))
         if analysis and analysis.prior and (prior := analysis.findings.prior):
             labels = [
                 Label(
@@ -160,6 +193,22 @@ class Views:
             title = f"PRIOR  {prior.scan.study_date or f'{prior.interval_days} days earlier'}"
             views |= dict.fromkeys(PRIOR_VIEWS, (title, labels))
         self.annotations.show(views)
+
+    @property
+    def _title(self) -> str:
+        session, state = self._session, self._session.state
+        identity = session.identities.of(state.volume)
+        parts = (
+            identity.patient or state.volume.GetName(),
+            str(identity.study_date or ""),
+            "MARKS HIDDEN" * state.marks_hidden,
+            f"Scrolled through {self.whole_lungs.percent_seen}% of the lungs"
+            * (self._layout == layout.WHOLE_LUNGS),
+        )
+        return "  ".join(filter(None, parts))
+
+    def _retitle(self) -> None:
+        self.annotations.retitle("Red", self._title)
 
     def _labels(self, analysis: Analysis) -> list[Label]:
         """A label for each outline. The selected one's comes first, and so gets the best place."""
@@ -199,18 +248,10 @@ class Views:
                 slices.set_window(ct, window_hu)
 
     def _show_slab(self, thickness_mm: float) -> None:
-        """Show a maximum-intensity slab, or none at 0. One set in Slicer's controls stays."""
-        if not (thickness_mm or self._slab_mm):
-            return
-        self._slab_mm = thickness_mm
-        logics = slices.slice_logics((*slices.VIEWS, *PRIOR_VIEWS))
-        for logic in logics:
-            node = logic.GetSliceNode()
-            node.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
-            node.SetSlabReconstructionThickness(thickness_mm or 1)
-            node.SetSlabReconstructionEnabled(thickness_mm > 0)
-        for logic in logics:  # Slicer would rule lines across the nodule.
-            logic.GetSliceDisplayNode().SetIntersectingThickSlabVisibility(False)
+        """Show a slab, or none at 0. One that was set in Slicer's controls stays."""
+        if thickness_mm or self._slab_mm:
+            self._slab_mm = thickness_mm
+            slices.show_slab(thickness_mm, (*slices.OVERVIEWS, "Red+"))
 
 
 def _show_outlines(results: ResultNodes) -> None:

@@ -206,7 +206,8 @@ def fill_rows(
                     item.setFont(fonts[row])
                 table.setItem(row, column, item)
         # Once: as a mode of the header, it would measure every cell after each change of one.
-        table.horizontalHeader().resizeSections(qt.QHeaderView.ResizeToContents)
+        for column in range(table.columnCount - 1):  # The last takes the room that is left.
+            table.resizeColumnToContents(column)
         table.clearSelection()
         if selected is not None:
             table.selectRow(selected)

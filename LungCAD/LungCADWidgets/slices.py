@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import slicer
+import vtk
 
 from LungCADLib.scene.filing import Filed
 from LungCADLib.scene.nodes import Node, lps_to_ras
+from LungCADWidgets.layout import CLOSE_UP
 
-VIEWS = ("Red", "Green", "Yellow")
+OVERVIEWS = ("Red", "Green", "Yellow")
+VIEWS = (*OVERVIEWS, CLOSE_UP)
 # Width and level.
 LUNG_WINDOW_HU, SOFT_TISSUE_WINDOW_HU = (1500, -600), (400, 40)
 _WINDOWED = "LungCAD.Windowed"
@@ -68,9 +71,9 @@ def overlay(volume: Node | None, lowest: float = 0.05) -> None:
         logic.GetSliceCompositeNode().SetForegroundOpacity(0.6)
 
 
-def center_on(lps_mm: Any, field_mm: float) -> None:
+def center_on(lps_mm: Any, field_mm: float, names: Sequence[str] = VIEWS) -> None:
     """Centre the views on a point. A field of 0 leaves the zoom as it is."""
-    for logic in slice_logics():
+    for logic in slice_logics(names):
         node = logic.GetSliceNode()
         if field_mm:
             *sides, depth = node.GetFieldOfView()
@@ -78,3 +81,19 @@ def center_on(lps_mm: Any, field_mm: float) -> None:
         node.SetXYZOrigin(0, 0, 0)
         node.JumpSliceByCentering(*lps_to_ras(lps_mm))
         logic.SnapSliceOffsetToIJK()
+
+
+def show_slab(thickness_mm: float, names: Sequence[str]) -> None:
+    """Show a maximum-intensity slab in these views, or plain slices at 0."""
+    logics = slice_logics(names)
+    for logic in logics:
+        node, spacing_mm = logic.GetSliceNode(), logic.GetLowestVolumeSliceSpacing()[2]
+        # Slicer 5.12 samples a slab in steps of the view's depth times the spacing over this
+        # factor. With its own factor, the slab has its thickness only on slices of 2 mm.
+        node.SetFieldOfView(*node.GetFieldOfView()[:2], spacing_mm)
+        node.SetSlabReconstructionOversamplingFactor(spacing_mm)
+        node.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
+        node.SetSlabReconstructionThickness(thickness_mm or 1)
+        node.SetSlabReconstructionEnabled(thickness_mm > 0)
+    for logic in logics:  # Slicer would rule lines across the nodule.
+        logic.GetSliceDisplayNode().SetIntersectingThickSlabVisibility(False)

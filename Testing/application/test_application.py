@@ -3,6 +3,7 @@
 import shutil
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,24 @@ MISTAKES = (
     "a_grade_can_be_overruled",
     *["keys_that_are_typed_ahead_all_count"] * bool(shutil.which("xdotool")),
 )
+ROOM = (
+    "a_negative_exam_is_signed_and_sent_with_one_key",
+    "a_usual_exam_is_signed_and_sent_with_eight_keys",
+    "the_read_of_the_lungs_goes_on_where_it_was_left",
+    "nothing_covers_the_nodule_in_its_close_up",
+    "the_panel_keeps_still",
+    "the_window_is_given_back",
+    "a_slab_is_as_thick_as_it_says",
+)
+LAST_WORD = (
+    "what_is_rejected_reaches_no_report",
+    "a_cancer_beside_dense_lung_is_worked_up",
+    "a_signed_case_changes_only_by_an_amendment",
+    "what_is_not_sent_stays_in_sight",
+    "new_numbers_and_the_priors_series_are_told",
+    "a_question_about_an_outline_draws_it",
+)
+PARTS = {"mistakes": MISTAKES, "room": ROOM, "last_word": LAST_WORD}
 
 
 @pytest.fixture
@@ -67,10 +86,12 @@ def patients(slicer_command, phantom, tmp_path_factory):
     dense = phantom.volume.voxels.copy()
     behind = phantom.volume.grid.to_lps(np.indices(dense.shape).T).T[1] > 65
     dense[phantom.lungs.voxels & behind] = 25
+    save_a_days_scans(phantom.volume, dense, folder / "day's scans")
     dense[place(phantom.nodules[0].mask, phantom.volume.grid).voxels] = 900
     write_volume(Volume(dense, phantom.volume.grid), folder / "dense.nrrd")
 
-    assert main(["batch", str(folder / "scans"), "--out", str(folder / "results")]) == 0
+    for scans, results in (("scans", "results"), ("day's scans", "day")):
+        assert main(["batch", str(folder / scans), "--out", str(folder / results)]) == 0
     for scan in (folder / "earlier", folder / "dense.nrrd"):
         assert main(["analyze", str(scan), "--out", str(folder / f"{scan.stem} result")]) == 0
     for findings in folder.glob("results/*/findings.json"):
@@ -79,16 +100,38 @@ def patients(slicer_command, phantom, tmp_path_factory):
     return folder
 
 
+def save_a_days_scans(usual, dense_hu, folder):
+    grid = usual.grid
+    from_mass_mm = np.linalg.norm(grid.to_lps(np.indices(grid.shape).T) - (-80, 5, 10), axis=-1).T
+    cts = {
+        "usual": usual,
+        "clear": chest_phantom(nodules=()).volume,
+        "turned": Volume(dense_hu[::-1].copy(), grid),
+        "mass": Volume(np.where(from_mass_mm < 22, np.int16(35), dense_hu), grid),
+    }
+    for name, ct in cts.items():
+        save(ct_slices(ct, PatientID=name, PatientName=f"Phantom^{name.title()}"), folder / name)
+
+
 @pytest.fixture(scope="module")
-def mistakes_made(run_slicer, source_tree, patients, tmp_path_factory):
-    """They share one start of Slicer."""
-    name, folder = f"mistakes:{','.join(MISTAKES)}", tmp_path_factory.mktemp("mistakes")
-    return run_slicer(source_tree, DRIVER, name, folder, patients).stdout
+def played(run_slicer, source_tree, patients, tmp_path_factory):
+    """The parts of a scenario share one start of Slicer."""
+
+    @cache
+    def play(scenario):
+        name, folder = f"{scenario}:{','.join(PARTS[scenario])}", tmp_path_factory.mktemp(scenario)
+        with Archive(callers=["LUNGCAD"]) as pacs:
+            address = [pacs.address] * (scenario != "mistakes")
+            return run_slicer(source_tree, DRIVER, name, folder, patients, *address).stdout
+
+    return play
 
 
-@pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_tired_readers_mistake(mistakes_made, mistake):
-    assert f"Passed: mistakes:{mistake}" in mistakes_made, mistakes_made
+@pytest.mark.parametrize(
+    ("scenario", "part"), [(scenario, part) for scenario in PARTS for part in PARTS[scenario]]
+)
+def test_a_readers_steps(played, scenario, part):
+    assert f"Passed: {scenario}:{part}" in played(scenario), played(scenario)
 
 
 def test_ten_marks_are_read_signed_and_sent_once(play, patients):

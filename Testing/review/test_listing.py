@@ -1,11 +1,15 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.review.contact_sheet import arrangement
 from LungCADLib.review.listing import (
     DoubtfulMarks,
+    is_plainly_negative,
     left_to_do,
     next_undecided,
     reading_order,
@@ -56,7 +60,39 @@ def test_dense_lung_comes_first_and_each_warning_is_shown_once_at_the_end():
     assert next_undecided(reading_order(exam(ball(1, 9), fields=fields))) == "O1"
     rows = reading_order(exam(ball(1, 9, state="accepted"), fields=fields | {"opacities": ()}))
     following = [next_undecided(rows, id) for id in ("N1", "Upside down.", "Thick slices.")]
-    assert following == ["Upside down.", "Thick slices.", None]
+    assert following == ["Upside down.", "Thick slices.", "whole lungs"]
+
+
+def test_the_whole_lungs_come_after_the_last_mark_and_only_until_they_are_read():
+    findings = exam(ball(1, 9), ball(2, 7, state="accepted"))
+    assert next_undecided(reading_order(findings), "N2") == "N1"
+    assert next_undecided(reading_order(findings), "N1") == "whole lungs"
+    assert next_undecided(reading_order(exam(lungs_read=True))) is None
+
+
+def test_only_a_clear_exam_with_nothing_to_weigh_is_plainly_negative():
+    read = {"lungs_read": True, "purpose": "screening"}
+    assert is_plainly_negative(exam(ball(1, 9, state="rejected"), **read))
+    dense = Opacity(id="O1", side="left", volume_ml=50, center_lps_mm=(0, 0, 0))
+    others = (
+        exam(ball(1, 3, state="accepted"), **read),
+        exam(**read | {"purpose": None}),
+        exam(**read, incomplete="unreadable"),
+        exam(**read, fields={"scan_warnings": ("Thick slices.",)}),
+        exam(**read, fields={"opacities": (dense,)}),
+    )
+    assert not any(map(is_plainly_negative, others))
+
+
+@given(st.integers(2, 100), st.integers(300, 2000), st.integers(300, 1200))
+def test_the_doubtful_marks_pictures_fit_their_place_or_are_not_drawn(count, width, height):
+    if fit := arrangement(count, width, height):
+        columns, side = fit
+        assert side >= 90
+        assert 2 * side * columns < width
+        assert side * -(-count // columns) < height
+    else:
+        assert count * 2 * 90**2 > width * height / 4
 
 
 def test_doubtful_marks_are_one_row_until_they_are_unfolded():

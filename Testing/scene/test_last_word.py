@@ -58,7 +58,7 @@ def answer_everything(logic, is_real):
     """As the keys do: answer the selected row, and go on to the next."""
     rows = reading_order(logic.update())
     id = next_undecided(rows)
-    while id:
+    while id != "whole lungs":
         findings = logic.answer(next(row for row in rows if row.id == id), is_real)
         rows = reading_order(findings, [row.id for row in rows])
         id = next_undecided(rows, id)
@@ -131,7 +131,7 @@ def test_one_answer_rejects_the_doubtful_marks_and_one_undo_brings_them_back():
         analysis = analysis.with_fields(id, confidence=0.1)
     logic = review_of(replace(analysis, findings=interpret(analysis.findings)))
     group = reading_order(logic.update())[1]
-    sheet = re.findall(r'base64,([^"]*)', contact_sheet(SCAN.volume, group.nodules))
+    sheet = re.findall(r'base64,([^"]*)', contact_sheet(SCAN.volume, group.nodules, 2, 92))
     close_ups = [np.array(Image.open(io.BytesIO(base64.b64decode(text)))) for text in sheet]
     assert [picture[46, 46].min() > 200 for picture in close_ups] == [True] * 4
     assert [nodule.id for nodule in logic.answer(group, False).rejected] == ["N2", "N3"]

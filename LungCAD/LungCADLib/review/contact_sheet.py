@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from html import escape
+from math import ceil
 
 import numpy as np
 
@@ -11,20 +12,40 @@ from LungCADLib.geometry.volume import Volume
 from LungCADLib.reports.pictures import field_mm, place_pictures
 from LungCADLib.review.row_texts import short_place
 
-_SIDE_PIXELS, _MARKS_IN_A_ROW = 92, 4
+# In a smaller picture, a nodule can't be told from a vessel.
+_LEAST_PIXELS, _MOST_PIXELS = 90, 260
+# The room of a mark's margins, and of its caption.
+_AROUND_XY = (16, 32)
 
 
-def contact_sheet(ct: Volume, nodules: Sequence[Nodule]) -> str:
-    """An HTML table with an axial and a coronal close-up of each mark, which is in their middle."""
-    cells = [f"<td>{_close_ups(ct, nodule)}</td>" for nodule in nodules]
-    rows = (cells[at : at + _MARKS_IN_A_ROW] for at in range(0, len(cells), _MARKS_IN_A_ROW))
-    return "<table>" + "".join(f"<tr>{''.join(row)}</tr>" for row in rows) + "</table>"
+def arrangement(count: int, width: int, height: int) -> tuple[int, int] | None:
+    """How many marks stand in a row, and the side of each picture, in an area of so many pixels.
+
+    Each mark has two pictures. It gives None if they would be too small to judge.
+    """
+
+    def side(columns: int) -> int:
+        across = (width // columns - _AROUND_XY[0]) // 2
+        return min(across, height // ceil(count / columns) - _AROUND_XY[1], _MOST_PIXELS)
+
+    columns = max(range(1, count + 1), key=side)
+    return (columns, side(columns)) if side(columns) >= _LEAST_PIXELS else None
 
 
-def _close_ups(ct: Volume, nodule: Nodule) -> str:
+def contact_sheet(ct: Volume, nodules: Sequence[Nodule], columns: int, side: int) -> str:
+    """An HTML table with an axial and a coronal close-up of each mark, which is in their middle.
+
+    The pictures are links, whose address is the mark's id.
+    """
+    cells = [f"<td>{_close_ups(ct, nodule, side)}</td>" for nodule in nodules]
+    rows = ("".join(cells[at : at + columns]) for at in range(0, len(cells), columns))
+    return '<table cellpadding="4">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def _close_ups(ct: Volume, nodule: Nodule, side: int) -> str:
     # Two planes, since a vessel that is round in one is a line in the other.
-    pictures = place_pictures(ct, np.array(nodule.center_lps_mm), field_mm(nodule), _SIDE_PIXELS)
+    pictures = place_pictures(ct, np.array(nodule.center_lps_mm), field_mm(nodule), side)
     encoded = (base64.b64encode(picture.jpeg()).decode() for picture in pictures[:2])
-    images = (f'<img src="data:image/jpeg;base64,{text}">' for text in encoded)
-    caption = f"{nodule.id} {short_place(nodule)} {nodule.size.mean_mm:.0f} mm"
-    return "<br>".join((escape(caption), *images))
+    images = "&#8202;".join(f'<img src="data:image/jpeg;base64,{text}">' for text in encoded)
+    caption = f"{nodule.id}, {short_place(nodule)}, {nodule.size.mean_mm:.0f} mm {nodule.density}"
+    return f'{escape(caption)}<br><a href="{escape(nodule.id)}">{images}</a>'

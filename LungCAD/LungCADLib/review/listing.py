@@ -28,7 +28,17 @@ class WarningRow:
     is_rejected: bool = False
 
 
-Listed = Nodule | OtherFinding | DoubtfulMarks | WarningRow
+@dataclass(frozen=True)
+class WholeLungs:
+    """The reader's own search of the lungs, which comes after the last mark."""
+
+    is_read: bool
+    id: str = "whole lungs"
+
+
+# A row that is real or not.
+Claim = Nodule | OtherFinding | DoubtfulMarks | WarningRow
+Listed = Claim | WholeLungs
 
 
 def reading_order(
@@ -37,7 +47,8 @@ def reading_order(
     """The rows, in the order in which to read them.
 
     First is what could hide a nodule, such as dense lung. Then come the confident marks by category
-    and score, the doubtful ones, graded findings such as emphysema, warnings and rejected marks.
+    and score, the doubtful ones, graded findings such as emphysema, warnings, the whole lungs, and
+    rejected marks.
 
     Rows that are `shown` already keep their order, so that no step moves a row under the reader.
     Doubtful marks that are neither shown nor `selected` are folded into one row.
@@ -57,6 +68,7 @@ def reading_order(
         *marks,
         *_graded_findings(findings),
         *_warnings(findings),
+        WholeLungs(findings.exam.lungs_read),
         *findings.rejected,
     ]
     places = {id: place for place, id in enumerate(shown)}
@@ -72,6 +84,8 @@ def unfolded(shown: Sequence[str], group: DoubtfulMarks) -> list[str]:
 def state_of(row: Listed) -> State:
     if isinstance(row, WarningRow):
         return "rejected" if row.is_rejected else "accepted"
+    if isinstance(row, WholeLungs):
+        return "accepted" if row.is_read else "proposed"
     return "proposed" if isinstance(row, DoubtfulMarks) else row.decision.state
 
 
@@ -83,13 +97,17 @@ def is_undecided(row: Listed) -> bool:
 
 
 def next_undecided(rows: Sequence[Listed], after: str | None = None) -> str | None:
-    """The next row to look at, going round to the start. Warnings come last, each of them once."""
+    """The next row to look at, going round to the start.
+
+    After the undecided findings come the warnings, each of them once, and then the whole lungs.
+    """
     at = next((place for place, row in enumerate(rows) if row.id == after), -1)
     later, earlier = rows[at + 1 :], rows[: max(at, 0)]
     undecided = [row for row in (*later, *earlier) if is_undecided(row)]
     to_check = later if at >= 0 and isinstance(rows[at], WarningRow) else rows
     warnings = [row for row in to_check if isinstance(row, WarningRow) and not row.is_rejected]
-    return next((row.id for row in (*undecided, *warnings)), None)
+    in_turn = sorted((*undecided, *warnings), key=lambda row: isinstance(row, WholeLungs))
+    return next((row.id for row in in_turn), None)
 
 
 def left_to_do(findings: Findings) -> str:
@@ -116,6 +134,14 @@ def left_to_do(findings: Findings) -> str:
     if lost := [name for name in look_at if name.startswith("prior ")]:
         return f"Pair the {', '.join(lost)} with a nodule, or confirm that it is gone."
     return ""
+
+
+def is_plainly_negative(findings: Findings) -> bool:
+    """Whether the report would say only that there is no nodule, with nothing to weigh."""
+    exam = findings.exam
+    to_weigh = (findings.warnings, findings.amending, exam.incomplete, exam.purpose is None)
+    is_clear = all(other.is_graded for other in findings.reported_other_findings)
+    return is_clear and not (findings.nodules or any(to_weigh))
 
 
 def _graded_findings(findings: Findings) -> list[OtherFinding]:

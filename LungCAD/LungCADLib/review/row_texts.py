@@ -12,7 +12,14 @@ from LungCADLib.findings.proposals import confirmed_traits, open_proposals
 from LungCADLib.findings.types import Findings
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
-from LungCADLib.review.listing import DoubtfulMarks, Listed, WarningRow, is_undecided, state_of
+from LungCADLib.review.listing import (
+    DoubtfulMarks,
+    Listed,
+    WarningRow,
+    WholeLungs,
+    is_undecided,
+    state_of,
+)
 
 COLUMNS = ("", "Mark", "Cat.", "Lobe", "Image", "mm", "mm³", "Change", "Type")
 # Behind black text, by Lung-RADS category.
@@ -45,6 +52,8 @@ def cells(row: Listed) -> tuple[str, ...]:
         texts |= {"mm": f"≤ {largest_mm:.1f}", "Type": f"{len(row.nodules)} doubtful marks"}
     elif isinstance(row, WarningRow):
         texts |= {"": "✗" if row.is_rejected else "!", "Type": shorten(row.id, 40, placeholder="…")}
+    elif isinstance(row, WholeLungs):
+        texts["Type"] = "The whole lungs"
     elif row.is_graded:
         texts["Type"] = f"{row.title}: {row.grade or 'not graded'}"
     else:
@@ -57,7 +66,17 @@ def details(row: Listed) -> str:
     if isinstance(row, Nodule):
         return _nodule_details(row)
     if isinstance(row, DoubtfulMarks):
-        lines = ["Press X if none of these marks is a nodule, or A to decide on them one by one."]
+        lines = [
+            "Press X if none of these marks is a nodule, or A to decide on them one by one.",
+            "Each mark is in the middle of its pictures. Click one to see it in the views.",
+        ]
+    elif isinstance(row, WholeLungs):
+        lines = [
+            "LungCAD can miss a nodule. Scroll through the lungs with the mouse wheel. To add a "
+            "nodule, press C and click it.",
+            "When you have scrolled from the apex to the base, press S to sign. If you have read "
+            "the lungs elsewhere, press L to say so.",
+        ]
     elif isinstance(row, WarningRow):
         lines = [row.id, "Press A if this is true, or X to keep it out of the report."]
     else:
@@ -90,12 +109,17 @@ def _nodule_details(nodule: Nodule) -> str:
         "Brock risk": nodule.brock_rule if nodule.brock is None else f"{nodule.brock:.1%}",
         f"Confidence {confidence(nodule)}": "how sure the detector is that this is a nodule at all"
         * is_marked,
-        f"Suspicion {nodule.suspicion:.2f}": "how suspicious it looks if it is one, from 0 to 1. "
-        "This is not a probability of cancer.",
+        f"Suspicion {nodule.suspicion:.2f}": "how suspicious it looks, from 0 to 1; not a "
+        f"probability of cancer{'; unsure, see Why this score' * bool(nodule.score_flags)}",
     }
     html = [f"<b>{escape(title)}:</b> {escape(text)}" for title, text in lines.items() if text]
-    reasons = (*nodule.score_flags, *(reason.text for reason in nodule.reasons))
-    return "<br>".join([*html, *(f"• {escape(reason)}" for reason in reasons)])
+    return "<br>".join(html)
+
+
+def reasons(nodule: Nodule) -> str:
+    """HTML: why the nodule's suspicion score may not hold, and what raises and lowers it."""
+    texts = (*nodule.score_flags, *(reason.text for reason in nodule.reasons))
+    return "<br>".join(f"• {escape(text)}" for text in texts)
 
 
 def axis_ends(nodule: Nodule) -> dict[str, np.ndarray]:

@@ -28,7 +28,7 @@ from LungCADLib.geometry.volume import Mask
 from LungCADLib.guidelines.facts import Patient
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.nodules.presence import is_clear
-from LungCADLib.review.listing import DoubtfulMarks, Listed, WarningRow, left_to_do
+from LungCADLib.review.listing import Claim, DoubtfulMarks, WarningRow, left_to_do
 from LungCADLib.review.merging import merged
 from LungCADLib.review.outlines import resized
 from LungCADLib.review.reassessing import Reassessor
@@ -83,7 +83,7 @@ def reject_warning(
     return Step(title, tools.finish(analysis.updated(rejected_warnings=tuple(after))), text)
 
 
-def answer(tools: Reassessor, analysis: Analysis, /, row: Listed, is_real: bool) -> Step:
+def answer(tools: Reassessor, analysis: Analysis, /, row: Claim, is_real: bool) -> Step:
     """Say of any row of the list that it is real, or that it is not."""
     state = "accepted" if is_real else "rejected"
     if isinstance(row, WarningRow):

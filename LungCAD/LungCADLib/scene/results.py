@@ -206,6 +206,7 @@ class ResultStore:
             return
         display = self._new_outlines(_ANATOMY, parts).GetDisplayNode()
         with nodes.modifying(display):
+            display.SetVisibility(False)  # Their lines would cross the nodules.
             for part in parts:
                 display.SetSegmentVisibility(part.id, part in (lobes or lungs))
                 display.SetSegmentOpacity2DOutline(part.id, _LUNG_OUTLINE_OPACITY)

@@ -1,6 +1,7 @@
 """A user's hands and eyes."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ import pydicom
 import qt
 import slicer
 from DICOMLib import DICOMUtils
+from PIL import Image
 
 from LungCADLib.imaging.phantom import chest_phantom
 from LungCADLib.scene.nodes import lps_to_ras
@@ -191,6 +193,14 @@ def paint(editor, lps_mm, drag_mm=(0.5, 0, 0)):
     click_in_view(lps_mm, drag_mm)
 
 
+def pixels_of_color(view, rgb):
+    """How many pixels of a view, as it is on screen, have this colour."""
+    with tempfile.TemporaryDirectory() as folder:
+        slice_widget(view).sliceView().grab().save(f"{folder}/view.png")
+        pixels = np.asarray(Image.open(f"{folder}/view.png").convert("RGB")) / 255
+    return np.all(np.abs(pixels - rgb) < 0.1, axis=-1).sum()
+
+
 def is_drawn_in(node, view):
     return node.GetDisplayNode().GetVisibility(slice_widget(view).mrmlSliceNode().GetID())
 
@@ -203,6 +213,8 @@ def cells(table, title):
 def answer_all(panel, key_for=lambda _row: "A"):
     """Press a key on each row that the panel goes to. A on the doubtful marks unfolds them."""
     for _ in range(100):
+        if panel.state.selected == "doubtful marks":
+            until(lambda: panel.nodules.sheet.shows(panel.session.selected))
         press(key_for(panel.session.selected))
         if "No mark is left" in panel.status.text:
             return
@@ -218,15 +230,82 @@ def select_nodule(ui, name):
     pause(0.1)
 
 
+def doubt_marks(panel, ids):
+    """As if the detector were unsure of these marks."""
+
+    def doubt(reading):
+        analysis = reading.analysis
+        for id in ids:
+            analysis = analysis.with_fields(id, confidence=0.2)
+        reading.now = type(reading.now)(reading.tools.finish(analysis))
+
+    assert panel.session.do("", lambda review: review.step(doubt))
+    panel.state.selected = ""
+    panel.session.sort_again()
+
+
 @contextmanager
-def answering(button_text, is_expected=True):
-    """Presses this button in each message box that opens, and fails if an expected one doesn't."""
+def site(pacs_address):
+    """A screening site that has filled in its settings."""
+    ui = open_module("LungCAD").ui
+    choose(ui.site_purpose, "Screening")
+    ui.site_reader.text, ui.site_pacs.text = "Test Reader", pacs_address
+    try:
+        yield
+    finally:
+        choose(ui.site_purpose, "Not said")
+        ui.site_pacs.text = ""
+
+
+def open_from_the_worklist(folder, results, name):
+    """Open a case of a copy of these results, and give the panel and the case's folder."""
+    copy = shutil.copytree(results, Path(tempfile.mkdtemp(dir=folder), "results"))
+    panel = open_module("LungCAD")
+    open_tab(panel.ui, "cases")
+    panel.ui.worklistFolderEdit.currentPath = str(copy)
+    click(panel.ui.listCasesButton)
+    panel.ui.caseTable.selectRow(cells(panel.ui.caseTable, "Scan").index(name))
+    click(panel.ui.openCaseButton)
+    return panel, Path(panel.state.case_folder)
+
+
+def scroll(notches):
+    """Turn the mouse wheel over the red view."""
+    interactor = slice_widget().sliceView().interactor()
+    turn = interactor.MouseWheelForwardEvent if notches > 0 else interactor.MouseWheelBackwardEvent
+    for _ in range(abs(notches)):
+        turn()
+    pause(0.1)
+
+
+def scroll_through_the_lungs(panel, then_look=None):
+    for _ in range(100):
+        scroll(-10)
+        if then_look and panel.views.whole_lungs.percent_seen > 45:
+            then_look = look(then_look)
+        if panel.views.whole_lungs.percent_seen == 100:
+            return
+    raise AssertionError(panel.views.annotations.texts("Red"))
+
+
+@contextmanager
+def answering(button_text, is_expected=True, typed="", meanwhile=tuple):
+    """Presses this button in each message box that opens, and fails if an expected one doesn't.
+
+    A dialog that asks for a text gets `typed`.
+    """
     asked = []
 
     def answer():
-        if box := slicer.app.activeModalWidget():
+        if not (box := slicer.app.activeModalWidget()):
+            return
+        counts["clicks"] += 1
+        meanwhile()
+        if box.inherits("QInputDialog"):
+            box.setTextValue(typed)
+            box.accept()
+        else:
             asked.append(box.text)
-            counts["clicks"] += 1
             next(button for button in box.buttons() if button_text in button.text).click()
 
     timer = qt.QTimer()
@@ -249,3 +328,6 @@ def look(name):
         window.grab().save(str(Path(folder, f"{name}-{width}.png")))
     assert window.width == SCREENS[-1][0]
     assert slicer.util.findChild(window, "PanelDockWidget").width < 0.42 * window.width
+    if slicer.util.selectedModule() == "LungCAD":
+        area = slicer.util.findChild(window, "ModulePanel").findChild(qt.QScrollArea, "ScrollArea")
+        assert area.verticalScrollBar().maximum == area.horizontalScrollBar().maximum == 0

@@ -19,6 +19,7 @@ from scenarios.hands import (
     click,
     click_in_view,
     dicom_database,
+    doubt_marks,
     forget_marks_at,
     is_drawn_in,
     load_series,
@@ -122,7 +123,7 @@ def the_prior_opens_at_the_same_place(_folder, patients):
     compare(panel, Path(patients))
     for nodule in panel.session.findings.nodules:
         select_nodule(panel.ui, nodule.id)
-        for view in ("Red", "Green"):
+        for view in ("Red", "Close-up"):
             shift_mm = middle_of(f"{view}+") - middle_of(view)
             assert np.linalg.norm(shift_mm - (0, 0, 74)) < 3, shift_mm
         if prior_id := panel.session.nodule.prior_id:
@@ -168,7 +169,7 @@ def a_slip_in_an_axis_is_questioned(_folder, patients):
     panel = open_case(Path(patients))
     ui, nodule = panel.ui, nodule_near(panel, AT_THE_WALL_LPS_MM)
     select_nodule(ui, nodule.id)
-    ui.correctionsBox.collapsed = False
+    ui.rowTabs.setCurrentWidget(ui.correctTab)
     assert f"{nodule.axial.long_mm:.1f} mm" in ui.decision_long_axis_mm.placeholderText
     with answering("Cancel") as asked:
         type_into(ui.decision_long_axis_mm, "1")
@@ -176,7 +177,8 @@ def a_slip_in_an_axis_is_questioned(_folder, patients):
     assert (panel.session.nodule, ui.decision_long_axis_mm.text) == (nodule, "")
     type_into(ui.decision_long_axis_mm, "12,5")
     assert panel.session.nodule.long_axis_mm == 12.5
-    ui.correctionsBox.collapsed = True
+    look("correct")
+    ui.rowTabs.setCurrentWidget(ui.detailsTab)
 
     start, end = nodes.points_from_node(panel.axes.lines["long"])
     click_in_view(end, drag_mm=(start - end) * 2 / 12.5)
@@ -289,19 +291,11 @@ def dense_lung_and_a_proposal_are_not_passed_by_habit(_folder, patients):
 def doubtful_marks_are_seen_before_one_key_rejects_them(_folder, patients):
     panel = open_case(Path(patients))
     ids = [nodule.id for nodule in panel.session.findings.nodules[:2]]
-
-    def doubt(reading):
-        analysis = reading.analysis
-        for id in ids:
-            analysis = analysis.with_fields(id, confidence=0.2)
-        reading.now = type(reading.now)(reading.tools.finish(analysis))
-
-    panel.session.do("", lambda review: review.step(doubt))
-    panel.state.selected = ""
-    panel.session.sort_again()
+    doubt_marks(panel, ids)
     panel.session.select("doubtful marks")
     pause()
-    assert panel.ui.doubtfulLabel.visible
+    assert panel.nodules.sheet.label.visible
+    assert panel.nodules.sheet.label.text.count("<img") == 2 * len(panel.session.selected.nodules)
     look("doubtful")
     press("X")
     assert set(ids) <= {nodule.id for nodule in panel.session.findings.rejected}
@@ -345,7 +339,7 @@ def the_list_and_the_views_stay_as_the_reader_left_them(_folder, patients):
     assert panel.session.nodule.long_axis_mm > nodule.long_axis_mm + 1
     press("-")
 
-    for view in ("Red", "Green", "Yellow"):
+    for view in ("Red", "Green", "Yellow", "Close-up"):
         slice_widget(view).sliceLogic().SetSliceOffset(0)
     press("X")
     assert "was not on screen" in panel.status.text

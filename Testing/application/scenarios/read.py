@@ -171,9 +171,9 @@ def give_facts(panel):
     assert panel.session.nodule.decision.state == "accepted", "a key acted on a hidden list"
     look("patient")
     open_tab(ui, "nodules")
-    ui.correctionsBox.collapsed = False
+    ui.rowTabs.setCurrentWidget(ui.correctTab)
     choose(ui.decision_spiculated, "No")
-    ui.correctionsBox.collapsed = True
+    ui.rowTabs.setCurrentWidget(ui.detailsTab)
     assert panel.session.findings.patient.age_years == 67
     assert f"Brock risk: {panel.session.nodule.brock:.1%}" in ui.detailsText.plainText
 

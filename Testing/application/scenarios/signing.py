@@ -15,11 +15,11 @@ def play(folder, patients, pacs_address):
     with hands.dicom_database(folder, *scans) as database:
         panel = open_module("LungCAD")
         ui = panel.ui
-        ui.settingsBox.collapsed = False
+        open_tab(ui, "settings")
         choose(ui.site_purpose, "Screening")
         type_into(ui.site_reader, "Test Reader")
         type_into(ui.site_pacs, pacs_address)
-        ui.settingsBox.collapsed = True
+        look("settings")
         slicer.app.userSettings().setValue("LungCAD/export_folder", str(folder / "exports"))
         hands.load_series(database, Path(patients, "ten"))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import slicer
 
-from scenarios.hands import click, load_sample, look, open_module, pause, until
+from scenarios.hands import click, load_sample, look, open_module, open_tab, pause, until
 
 
 def workers():
@@ -72,7 +72,7 @@ def play(folder):
     assert "lung" in panel.status.text.lower() or "Hounsfield" in panel.status.text
 
     add_ct()
-    ui.settingsBox.collapsed = False
+    open_tab(ui, "settings")
     ui.detectorEdit.currentPath = str(folder / "<b>mine")
     click(ui.findButton)
     until(lambda: not panel.searching.is_running)
