@@ -39,7 +39,11 @@ def contact_sheet(ct: Volume, nodules: Sequence[Nodule], columns: int, side: int
     """
     cells = [f"<td>{_close_ups(ct, nodule, side)}</td>" for nodule in nodules]
     rows = ("".join(cells[at : at + columns]) for at in range(0, len(cells), columns))
-    return '<table cellpadding="4">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+    return (
+        '<table align="center" cellpadding="4">'
+        + "".join(f"<tr>{row}</tr>" for row in rows)
+        + "</table>"
+    )
 
 
 def _close_ups(ct: Volume, nodule: Nodule, side: int) -> str:
@@ -48,4 +52,5 @@ def _close_ups(ct: Volume, nodule: Nodule, side: int) -> str:
     encoded = (base64.b64encode(picture.jpeg()).decode() for picture in pictures[:2])
     images = "&#8202;".join(f'<img src="data:image/jpeg;base64,{text}">' for text in encoded)
     caption = f"{nodule.id}, {short_place(nodule)}, {nodule.size.mean_mm:.0f} mm {nodule.density}"
+    caption += f", {nodule.lung_rads}" if nodule.lung_rads else ""
     return f'{escape(caption)}<br><a href="{escape(nodule.id)}">{images}</a>'

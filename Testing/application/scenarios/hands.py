@@ -281,7 +281,7 @@ def scroll(notches):
 def scroll_through_the_lungs(panel, then_look=None):
     for _ in range(100):
         scroll(-10)
-        if then_look and panel.views.whole_lungs.percent_seen > 45:
+        if then_look and middle_of("Red")[2] < 55:  # At the phantom's upper nodule.
             then_look = look(then_look)
         if panel.views.whole_lungs.percent_seen == 100:
             return

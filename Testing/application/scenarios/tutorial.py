@@ -25,6 +25,9 @@ from scenarios.hands import (
     paint,
     pause,
     press,
+    scroll,
+    scroll_through_the_lungs,
+    select_nodule,
     slice_widget,
     type_into,
     until,
@@ -33,79 +36,147 @@ from scenarios.hands import (
 
 def play(folder):
     panel = open_module("LungCAD")
-    ui, layout = panel.ui, slicer.app.layoutManager().layout
-    assert not ui.findButton.enabled
+    assert not panel.ui.findButton.enabled
     look("empty")
-    ct = load_sample("Chest phantom")
+    report = a_first_read(panel, folder)
+    a_correction(panel)
+    an_amended_report(panel, report)
+    a_follow_up(panel, report)
+    a_negative_exam(panel, folder)
+
+
+def a_first_read(panel, folder):
+    ui, ct = panel.ui, load_sample("Chest phantom")
     assert panel.state.volume is ct
     find_nodules(panel)
     assert sum(map(is_planted, panel.session.findings.nodules)) == 5
     assert "provisional" in ui.conclusionLabel.text
     look("phantom")
+    accept_the_planted(panel)
+    assert "read the lungs" in panel.status.text
 
     press("C")
     click_in_view((-60, 20, 20))
     assert "no clear nodule" in panel.status.text
-    answer_all(panel, lambda row: "X" if panel.session.nodule and not is_planted(row) else "A")
-    assert [nodule.decision.state for nodule in panel.session.findings.nodules] == ["accepted"] * 5
-    assert "read the lungs" in panel.status.text
+    scroll(200)
+    scroll_through_the_lungs(panel, then_look="phantom-lungs")
     press("L")
     open_tab(ui, "patient")
     choose(ui.fact_purpose, "Screening")
     choose(ui.fact_round, "Baseline")
     assert "provisional" not in ui.conclusionLabel.text
-    choose(ui.fact_round, "Follow-up")
 
+    open_tab(ui, "report")
+    ui.exportFolderEdit.currentPath = str(folder / "exports")
+    type_into(ui.report_comment, "As discussed.")
+    assert "As discussed." in ui.reportText.plainText
+    ui.site_reader.text = ""
+    with answering("Sign", typed="A. Reader"):
+        click(ui.signButton)
+    (report,) = folder.glob("exports/*/report.txt")
+    assert "Signed by A. Reader" in report.read_text(encoding="utf-8"), panel.status.text
+    assert report.with_suffix(".pdf").exists()
+
+    open_tab(ui, "nodules")
+    signed = panel.session.findings
+    select_nodule(ui, signed.nodules[0].id)
+    for key in ("Ctrl+Z", "X"):
+        press(key)
+    assert (panel.session.findings, ui.findButton.enabled) == (signed, False)
+    assert "locked" in panel.status.text
+    return report
+
+
+def accept_the_planted(panel):
+    answer_all(panel, lambda row: "X" if panel.session.nodule and not is_planted(row) else "A")
+    assert [nodule.decision.state for nodule in panel.session.findings.nodules] == ["accepted"] * 5
+
+
+def a_correction(panel):
+    ui = panel.ui
+    click(ui.amendButton)
+    ui.noduleTable.selectRow(cells(ui.noduleTable, "Lobe").index("RUL"))
+    before = panel.session.nodule
+    press("+")
+    assert f"{before.size.mean_mm:.1f} mm, Lung-RADS 4A" in panel.status.text
+    press("Ctrl+Z")
+    assert panel.session.nodule == before
+    ui.rowTabs.setCurrentWidget(ui.correctTab)
+    type_into(ui.decision_long_axis_mm, "7.5")
+    type_into(ui.decision_short_axis_mm, "7")
+    assert (panel.session.nodule.lung_rads, panel.session.findings.conclusion.lung_rads) == (
+        "3",
+        "4B",
+    )
+    look("correction")
+    ui.rowTabs.setCurrentWidget(ui.detailsTab)
+
+
+def an_amended_report(panel, report):
+    assert "Being amended" in panel.ui.conclusionLabel.text
+    open_tab(panel.ui, "report")
+    with answering("Sign", typed="The nodule in the right upper lobe was measured again."):
+        click(panel.ui.signButton)
+    assert "Amended report, version 2" in report.read_text(encoding="utf-8"), panel.status.text
+    assert report.with_name("signed-1.zip").exists()
+    look("amended")
+
+
+def a_follow_up(panel, report):
+    slicer.mrmlScene.Clear()
+    ui, ct = panel.ui, load_sample("Chest phantom")
+    find_nodules(panel)
+    open_tab(ui, "patient")
+    choose(ui.fact_purpose, "Screening")
+    choose(ui.fact_round, "Follow-up")
     earlier = load_sample("Chest phantom, earlier")
-    assert panel.state.volume is ct
-    assert panel.state.prior_volume is earlier
+    assert (panel.state.volume, panel.state.prior_volume) == (ct, earlier)
     assert slice_widget().mrmlSliceCompositeNode().GetBackgroundVolumeID() == ct.GetID()
     type_into(ui.intervalEdit, "365")
     click(ui.compareButton)
     until(lambda: panel.session.findings.prior)
     pause()
-    rows = zip(cells(ui.noduleTable, ""), cells(ui.noduleTable, "Change"), strict=True)
-    changes = [change for sign, change in rows if sign == "✓" and change]
+    changes = [nodule.change for nodule in filter(is_planted, panel.session.findings.nodules)]
     assert sorted(changes) == ["growing", "new", "stable", "stable", "stable"], changes
     assert np.linalg.norm(middle_of("Red+") - middle_of("Red")) < 3
     ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, "Now")].index(True))
     look("tutorial-prior")
 
+    open_tab(ui, "nodules")
+    accept_the_planted(panel)
     open_tab(ui, "report")
-    ui.exportFolderEdit.currentPath = str(folder / "exports")
-    click(ui.exportButton)
-    (report,) = folder.glob("exports/*/report.txt")
-    assert "doubling time" in report.read_text(encoding="utf-8")
-    report.write_text("My own words")
+    first_read = report.read_text(encoding="utf-8")
     with answering("Cancel"):
         click(ui.exportButton)
-    assert report.read_text() == "My own words"
+    assert report.read_text(encoding="utf-8") == first_read
     with answering("Replace"):
         click(ui.exportButton)
-    assert "doubling time" in report.read_text(encoding="utf-8")
+    assert "doubling time" in report.read_text(encoding="utf-8"), panel.status.text
 
-    type_into(ui.report_comment, "As discussed.")
-    assert "As discussed." in ui.reportText.plainText
-    ui.site_reader.text = "Test Reader"
-    with answering("Sign"):
-        press("S")
-    assert "Signed by Test Reader" in report.read_text(encoding="utf-8"), panel.status.text
-    assert report.with_suffix(".pdf").exists()
-
-    open_tab(ui, "nodules")
-    signed = panel.session.findings
-    for key in ("Ctrl+Z", "X"):
-        press(key)
-    assert (panel.session.findings, ui.findButton.enabled) == (signed, False)
-    assert "locked" in panel.status.text
-    click(ui.amendButton)
+    select_nodule(ui, panel.session.first_nodule_id)
     draw_one(panel)
-    assert panel.session.findings.amending == signed.signed
     choose(ui.volumeSelector, "Phantom earlier")
     pause()
     assert sum(map(is_planted, panel.session.findings.nodules)) == 4
     assert (panel.state.prior_volume, panel.state.interval) == (None, "")
-    assert slicer.app.layoutManager().layout == layout
+    assert not slice_widget("Red+").visible
+
+
+def a_negative_exam(panel, folder):
+    slicer.mrmlScene.Clear()
+    ui = panel.ui
+    open_tab(ui, "settings")
+    choose(ui.site_purpose, "Screening")
+    load_sample("Chest phantom, no nodules")
+    find_nodules(panel)
+    assert "No marks" in ui.conclusionLabel.text
+    scroll_through_the_lungs(panel)
+    press("S")
+    assert "Lung-RADS 1" in ui.conclusionLabel.text
+    reports = (path.read_text(encoding="utf-8") for path in folder.glob("exports/*/report.txt"))
+    assert sum("Lung-RADS 1: negative." in text for text in reports) == 1
+    scroll(100)
+    look("tutorial-negative")
 
 
 def script(folder, page):
@@ -123,7 +194,6 @@ def draw_one(panel):
     click(slicer.util.findChild(ui.outlineEditor, "AddSegmentButton"))
     paint(ui.outlineEditor, place, drag_mm=(4, 0, 0))
     assert "not measured" in ui.outlineLabel.text
-    with answering("Keep"):
-        click(ui.addSegmentButton)
+    click(ui.addSegmentButton)
     assert panel.session.nodule.origin == "drawn", panel.status.text
     assert np.linalg.norm(panel.session.nodule.center_lps_mm - place) < 4
