@@ -12,13 +12,13 @@ from LungCADWidgets.gate import GatedWidget
 
 HELP = """<p>Finds, measures, rates and reports lung nodules on a chest CT.</p>
 <ol>
-<li>Choose a CT, and press <b>Find nodules</b>. Sample Data has a phantom to try.</li>
+<li>Choose a CT, and press <b>Find nodules</b>. Without a CT, press <b>Try a phantom</b>.</li>
 <li>For each row of the list, press <b>A</b> if it is real and <b>X</b> if it is not. <b>N</b> and
 <b>P</b> go to the next and the previous row, and <b>Ctrl+Z</b> undoes a step.</li>
-<li>Read the lungs yourself, since nodules can be missed. <b>M</b> shows a maximum-intensity slab,
-and <b>C</b> adds a nodule by a click. Then press <b>L</b>.</li>
+<li>After the last mark, scroll through the whole lungs, since nodules can be missed. <b>C</b> adds
+a nodule by a click. If you have read the lungs elsewhere, press <b>L</b>.</li>
 <li>Fill in the <b>Patient</b> tab, choose a <b>Prior</b>, and sign (<b>S</b>). A signed read is
-locked until you press <b>Amend</b>.</li>
+locked until you press <b>Amend</b>. <b>Ctrl+N</b> opens the next of the listed <b>Cases</b>.</li>
 </ol>
 <p>This is research software, not a medical device.</p>"""
 CREDIT = """The models were trained on LIDC-IDRI (Armato et al. 2011, The Cancer Imaging Archive,

@@ -31,6 +31,9 @@ def description() -> str:
         key.lower(): value for key, value in re.findall(r'set\(EXTENSION_(\w+) "(.*)"', cmake)
     }
     fields |= {"scm": "git", "scmurl": entry["scm_url"], "category": entry["category"]}
+    source = (ROOT / "LungCAD" / "LungCADLib" / "__init__.py").read_text(encoding="utf-8")
+    # The Extension Manager shows this as the version.
+    (fields["scmrevision"],) = re.findall(r'^__version__ = "(.*)"', source, re.MULTILINE)
     return "".join(f"{key} {value}\n" for key, value in fields.items())
 
 

@@ -12,7 +12,7 @@ since Slicer imports this package as it starts.
 import os
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Result", "analyze", "features", "from_array", "fuse", "load", "score"]
 
 # onnxruntime reports to its maker unless this is set before it is imported.

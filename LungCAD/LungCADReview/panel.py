@@ -29,6 +29,7 @@ from LungCADReview.sensitivity import Sensitivity
 from LungCADReview.session import Session
 from LungCADReview.state import ReviewState
 from LungCADReview.views import Views
+from LungCADWidgets import sample_data
 from LungCADWidgets.panel import Panel, on_click
 from LungCADWidgets.searching import Searching
 from LungCADWidgets.selector import scene_cts
@@ -69,7 +70,7 @@ class ReviewPanel(Panel):
         on_click(ui.undoButton, partial(self._turn_back, "Undid", ReviewLogic.undo))
         on_click(ui.redoButton, partial(self._turn_back, "Redid", ReviewLogic.redo))
         on_click(ui.amendButton, partial(session.do, "Amending", ReviewLogic.amend))
-        on_click(ui.sampleButton, lambda: slicer.util.selectModule("SampleData"))
+        on_click(ui.sampleButton, partial(sample_data.load, "Chest phantom"))
         on_click(ui.helpButton, _show_help)
         # Whatever they come to say, no button moves.
         line_pixels = self.form.fontMetrics().lineSpacing()
@@ -90,8 +91,6 @@ class ReviewPanel(Panel):
     def enter(self) -> None:
         self.views.room.enter()
         super().enter()
-        if self.session.selected:  # The views were given back on leaving.
-            self.session.select(self.state.selected)
 
     def exit(self) -> None:
         super().exit()
@@ -108,8 +107,9 @@ class ReviewPanel(Panel):
                 part.stop()
 
     def refresh(self) -> None:
-        # During a step, the scene may be half written.
-        if self.state and (Status.busy or self._is_refreshing):
+        # During a step the scene may be half written, and as one opens, Slicer makes no views.
+        is_busy = Status.busy or self._is_refreshing or slicer.mrmlScene.IsBatchProcessing()
+        if self.state and is_busy:
             self.later.start()
             return
         self.later.stop()

@@ -51,9 +51,10 @@ class SideBySide(VTKObservationMixin):
                 shift_mm = shift_to_prior_mm(self._findings, ras_to_lps(middle[:3]))
             plane[:3, 3] += lps_to_ras(shift_mm)
             slicer.util.updateVTKMatrixFromArray(follower.GetSliceToRAS(), plane)
-            width, _height, depth = leader.GetFieldOfView()
+            width, depth = leader.GetFieldOfView()[0], follower.GetFieldOfView()[2]
             columns, rows, _slices = follower.GetDimensions()
-            follower.SetFieldOfView(width, width * rows / columns, depth)
+            pixel_mm = width / leader.GetDimensions()[0]  # Another scale would look like growth.
+            follower.SetFieldOfView(pixel_mm * columns, pixel_mm * rows, depth)
             follower.SetXYZOrigin(*leader.GetXYZOrigin())
             follower.UpdateMatrices()
 

@@ -4,9 +4,11 @@ import numpy as np
 import slicer
 
 from LungCADLib.findings.analysis import Analysis
+from LungCADLib.findings.doubt import lost_nodules, lost_warning
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.priors import PriorNodule
 from LungCADLib.findings.terminology import nodule_color
+from LungCADLib.findings.types import Findings
 from LungCADLib.other_findings.shape import OtherFinding
 from LungCADLib.reports import wording
 from LungCADLib.review.listing import DoubtfulMarks, Listed, WholeLungs
@@ -52,6 +54,7 @@ class Views:
                 slices.hide_stages(state.volume)
             if results:
                 _show_outlines(results)
+        layout_before = self._layout
         self._arrange()
         if state.volume:
             slices.show_ct(state.volume)
@@ -62,6 +65,8 @@ class Views:
         if results:
             self._dress(results)
         ownership.enforce()
+        if session.selected and self._layout != layout_before:
+            self.look_at(session.selected)
         self._annotate()
 
     def leave(self) -> None:
@@ -102,6 +107,8 @@ class Views:
                 inside = mask.grid.to_lps(np.argwhere(mask.voxels))
                 center = inside[np.linalg.norm(inside - center, axis=1).argmin()]
             self._center(center, _OTHER_FINDING_MM)
+        elif analysis and (lost := _lost_nodule(analysis.findings, row)):
+            self.look_at_pair(lost, None)
         elif not isinstance(row, DoubtfulMarks):  # It has no one place, so the whole CT is shown.
             for logic in slices.slice_logics():
                 logic.FitSliceToAll()
@@ -252,6 +259,11 @@ class Views:
         if thickness_mm or self._slab_mm:
             self._slab_mm = thickness_mm
             slices.show_slab(thickness_mm, (*slices.OVERVIEWS, "Red+"))
+
+
+def _lost_nodule(findings: Findings, row: Listed) -> PriorNodule | None:
+    """The prior's nodule of which this row warns that it was not found."""
+    return next((lost for lost in lost_nodules(findings) if lost_warning(lost) == row.id), None)
 
 
 def _show_outlines(results: ResultNodes) -> None:

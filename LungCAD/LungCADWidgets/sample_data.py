@@ -25,14 +25,15 @@ def register() -> None:
             sampleName=name,
             uris="",
             thumbnailFileName=str(RESOURCES / "Icons" / "LungCADPhantom.png"),
-            customDownloader=partial(_load, name),
+            customDownloader=partial(load, name),
         )
     if widget := getattr(slicer.modules, "SampleDataWidget", None):  # It is the home module.
         sources = slicer.modules.sampleDataSources
         widget.setCategoriesFromSampleDataSources(widget.categoryLayout, sources, widget.logic)
 
 
-def _load(name: str, _source: object) -> None:
+def load(name: str, _source: object = None) -> None:
+    """Draw the phantom of this name, and open it in its module."""
     if not packages.ensure():
         return
     from LungCADLib.scene import samples

@@ -10,6 +10,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 MODULES = ("LungCAD", "LungCADDetect", "LungCADFusion")
 SCREEN = "1920x1080x24"
+# As it starts, Slicer would ask the internet for its catalogue of extensions.
+NO_CATALOGUE = {"SLICER_EXTENSIONS_MANAGER_SERVER_URL": "http://127.0.0.1:1"}
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +55,7 @@ def run_slicer(slicer_command):
         command = [*slicer_command, *options, *paths, "--python-script", script, *arguments]
         return subprocess.run(
             command,
+            env=os.environ | NO_CATALOGUE,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -43,6 +43,8 @@ ROOM = (
     "nothing_covers_the_nodule_in_its_close_up",
     "the_panel_keeps_still",
     "the_window_is_given_back",
+    "a_saved_scene_opens_at_its_nodule",
+    "a_warning_of_a_lost_nodule_shows_its_place",
     "a_slab_is_as_thick_as_it_says",
 )
 LAST_WORD = (

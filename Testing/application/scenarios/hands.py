@@ -170,6 +170,11 @@ def middle_of(name):
     return lps_to_ras(node.GetXYToRAS().MultiplyPoint([width / 2, height / 2, 0, 1])[:3])
 
 
+def pixel_mm(name):
+    node = slice_widget(name).mrmlSliceNode()
+    return node.GetFieldOfView()[0] / node.GetDimensions()[0]
+
+
 def click_in_view(lps_mm, drag_mm=(0, 0, 0), button="Left"):
     widget = slice_widget()
     widget.mrmlSliceNode().JumpSliceByCentering(*lps_to_ras(lps_mm))

@@ -11,7 +11,7 @@ from LungCADLib.results.folder import read_findings
 from LungCADWidgets import slices
 from scenarios import hands
 from scenarios.hands import answering, click, look, open_module, pause, press, slice_widget
-from scenarios.mistakes import accept_all, compare, open_case
+from scenarios.mistakes import SOLID_LPS_MM, accept_all, compare, open_case
 
 
 def shown_views():
@@ -144,6 +144,32 @@ def the_window_is_given_back(_folder, patients, _pacs_address):
     with answering("OK") as asked:
         click(panel.ui.helpButton)
     assert "LIDC-IDRI" in asked[0]
+
+
+def a_saved_scene_opens_at_its_nodule(folder, patients, _pacs_address):
+    panel = open_case(Path(patients))
+    compare(panel, Path(patients))
+    nodule, bundle = panel.session.nodule, str(folder / "read.mrb")
+    slice_widget("Close-up").sliceLogic().SetSliceOffset(100)
+    assert slicer.util.saveScene(bundle)
+    slicer.mrmlScene.Clear()
+    slicer.util.loadScene(bundle)
+    pause()
+    assert {"Close-up", "Close-up+"} <= shown_views()
+    assert np.linalg.norm(hands.middle_of("Close-up") - nodule.center_lps_mm) < 3
+
+
+def a_warning_of_a_lost_nodule_shows_its_place(_folder, patients, _pacs_address):
+    panel = open_case(Path(patients))
+    compare(panel, Path(patients))
+    lost = hands.nodule_near(panel, SOLID_LPS_MM)
+    hands.open_tab(panel.ui, "nodules")
+    hands.select_nodule(panel.ui, lost.id)
+    press("X")
+    (warning,) = (text for text in panel.session.order if "was not found" in text)
+    panel.session.select(warning)
+    assert np.linalg.norm(hands.middle_of("Close-up") - lost.center_lps_mm) < 4
+    assert any(text.startswith(lost.id) for text in panel.views.annotations.texts("Close-up+"))
 
 
 def a_slab_is_as_thick_as_it_says(_folder, _patients, _pacs_address):

@@ -46,8 +46,8 @@ def play(folder):
 
 
 def a_first_read(panel, folder):
-    ui, ct = panel.ui, load_sample("Chest phantom")
-    assert panel.state.volume is ct
+    ui = panel.ui
+    click(ui.sampleButton)
     find_nodules(panel)
     assert sum(map(is_planted, panel.session.findings.nodules)) == 5
     assert "provisional" in ui.conclusionLabel.text
