@@ -29,7 +29,7 @@ class Label:
 
 
 class Annotations(VTKObservationMixin):
-    """Draws titles and labels. A label shows only while the slice cuts its outline."""
+    """Draws titles and labels. A label shows only while its view shows the nodule."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -104,11 +104,13 @@ class Annotations(VTKObservationMixin):
         widget.sliceView().scheduleRender()
 
     def _visible_xy(self, name: str, mask: Mask) -> np.ndarray:
-        """The pixels of the outline's edge in the view's slice."""
+        """The pixels of the outline's edge in the view's slice or slab."""
         view, points = _widget(name).mrmlSliceNode(), self._surfaces[mask]
         to_ras = slicer.util.arrayFromVTKMatrix(view.GetXYToRAS())
         normal = to_ras[:3, 2] / np.linalg.norm(to_ras[:3, 2])
         reach_mm = 0.51 * np.abs(normal @ np.abs(mask.grid.steps_lps_mm)).max()
+        if view.GetSlabReconstructionEnabled():  # A nodule without its name would look missed.
+            reach_mm += view.GetSlabReconstructionThickness() / 2
         near = points[np.abs((points - to_ras[:3, 3]) @ normal) <= reach_mm]
         xy = np.linalg.solve(to_ras[:3, :3], (near - to_ras[:3, 3]).T).T[:, :2]
         return xy[((xy >= 0) & (xy < view.GetDimensions()[:2])).all(axis=1)]

@@ -22,6 +22,7 @@ from LungCADReview.outline_page import OutlinePage
 from LungCADReview.patient_page import PatientPage
 from LungCADReview.placing import Placing
 from LungCADReview.prior_page import PriorPage
+from LungCADReview.probe import Probe
 from LungCADReview.recognising import Recognising
 from LungCADReview.report_page import ReportPage
 from LungCADReview.sending import Sending
@@ -60,6 +61,7 @@ class ReviewPanel(Panel):
             self.sending,
             Recognising(session, self.searching, self._start_reading),
             Keys(session),
+            Probe(session),
             self.cases,
             self.axes,
         ]

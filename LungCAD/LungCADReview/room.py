@@ -3,7 +3,6 @@
 from typing import Any
 
 import slicer
-from slicer.util import VTKObservationMixin
 
 from LungCADWidgets import layout
 
@@ -12,14 +11,10 @@ _LEAST_VIEW_PIXELS = 200
 _USUAL = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
 
 
-class Room(VTKObservationMixin):
-    """Frees the panel of the logo, Help and the Data Probe, and arranges the views.
-
-    In the Data Probe's stead, the status bar gives the HU under the pointer.
-    """
+class Room:
+    """Frees the panel of the logo, Help and the Data Probe, and arranges the views."""
 
     def __init__(self) -> None:
-        super().__init__()
         layout.register()
         self._hidden: list[Any] = []
         self._had_help = False
@@ -38,11 +33,8 @@ class Room(VTKObservationMixin):
             part.hide()
         self._had_help = slicer.util.findChild(window, "ModulePanel").helpAndAcknowledgmentVisible
         slicer.util.setModuleHelpSectionVisible(False)
-        pointer = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
-        self.addObserver(pointer, pointer.CursorPositionModifiedEvent, _show_hu)
 
     def leave(self) -> None:
-        self.removeObservers()
         self.arrange(None)
         for part in self._hidden:
             part.show()
@@ -69,14 +61,3 @@ class Room(VTKObservationMixin):
             # Until these are delivered, the views have no sizes, and a new one will yet jump to 0.
             slicer.app.sendPostedEvents()
         self._layout = wanted
-
-
-def _show_hu(pointer: Any, _event: str) -> None:
-    xyz, text = [0.0] * 3, ""
-    if view := pointer.GetCursorPositionXYZ(xyz):
-        layer = slicer.app.applicationLogic().GetSliceLogic(view).GetBackgroundLayer()
-        if (ct := layer.GetVolumeNode()) and (image := ct.GetImageData()):
-            ijk = [round(at) for at in layer.GetXYToIJKTransform().TransformDoublePoint(xyz)]
-            if all(0 <= at < size for at, size in zip(ijk, image.GetDimensions(), strict=True)):
-                text = f"{image.GetScalarComponentAsDouble(*ijk, 0):.0f} HU"
-    slicer.util.showStatusMessage(text)

@@ -29,6 +29,7 @@ from scenarios.hands import (
     paint,
     pause,
     press,
+    scroll,
     select_nodule,
     slice_widget,
     type_into,
@@ -77,6 +78,12 @@ def detect(panel):
     assert panel.state.volume.GetDisplayNode().GetLevel() == -600
     assert "Suspicion" in ui.detailsText.plainText
     look("review")
+    first = panel.state.selected
+    for id in {"doubtful marks", "whole lungs"}.intersection(panel.session.order):
+        panel.session.select(id)
+        scroll(-45 * (id == "whole lungs"))
+        look(f"real {id}")
+    panel.session.select(first)
 
 
 def assert_equal_to_the_command(findings, expected):

@@ -78,6 +78,9 @@ def the_read_of_the_lungs_goes_on_where_it_was_left(_folder, patients, _pacs_add
     press("A")
     assert abs(hands.middle_of("Red")[2] - level_mm) < 0.1
     assert 0 < seen == panel.views.whole_lungs.percent_seen
+    nodule = hands.nodule_near(panel, SOLID_LPS_MM)  # Only the slab's edge reaches it from here.
+    slice_widget().sliceLogic().SetSliceOffset(nodule.center_lps_mm[2] + 7)
+    assert nodule.id in panel.views.annotations.texts("Red")
 
 
 def nothing_covers_the_nodule_in_its_close_up(_folder, patients, _pacs_address):
