@@ -35,7 +35,7 @@ class Views:
     """Keeps the slice and 3D views in step with the review. `volume` is the CT that they show."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._lungs, self._pair = session, Lungs3D(), SideBySide()
+        self._session, self._lungs, self._pair = session, Lungs3D(), SideBySide(session.ui.tabs)
         self.annotations, self.room = Annotations(), Room()
         self.whole_lungs = WholeLungsView(session, self._retitle)
         self._layout: int | None = None

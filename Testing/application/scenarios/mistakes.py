@@ -133,7 +133,7 @@ def the_prior_opens_at_the_same_place(_folder, patients):
     slice_widget().sliceLogic().SetSliceOffset(slice_widget().sliceLogic().GetSliceOffset() + 30)
     assert abs((middle_of("Red+") - before)[2] - 30) < 3
     panel.session.select(nodule_near(panel, SOLID_LPS_MM).id)
-    for size in ((1700, 768), (1366, 1000), (1366, 768)):  # Another zoom would look like growth.
+    for size in ((1700, 768), (1920, 1080), (1366, 768)):  # Another zoom would look like growth.
         slicer.util.mainWindow().resize(*size)
         pause()
         for view in ("Red", "Close-up"):

@@ -24,6 +24,7 @@ from scenarios.hands import (
     open_tab,
     paint,
     pause,
+    pixel_mm,
     press,
     scroll,
     scroll_through_the_lungs,
@@ -141,6 +142,7 @@ def a_follow_up(panel, report):
     assert np.linalg.norm(middle_of("Red+") - middle_of("Red")) < 3
     ui.priorTable.selectRow(["growing" in now for now in cells(ui.priorTable, "Now")].index(True))
     look("tutorial-prior")
+    assert abs(pixel_mm("Red+") / pixel_mm("Red") - 1) < 0.01
 
     open_tab(ui, "nodules")
     accept_the_planted(panel)
