@@ -1,6 +1,7 @@
 """Using a computer's cores within one analysis."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -8,6 +9,8 @@ from typing import TypeVar
 _Result = TypeVar("_Result")
 # More threads than this mostly wait for Python's interpreter, and each takes its own memory.
 _MOST_THREADS = 2
+# Within `map_in_threads`, `count` is the number of threads that work beside this one.
+_siblings = threading.local()
 
 
 def usable_cores() -> int:
@@ -17,11 +20,17 @@ def usable_cores() -> int:
 
 
 def usable_threads() -> int:
-    """Workers that share a machine are each told their share of its cores."""
-    return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0) or usable_cores()
+    """The cores that this thread may keep busy. Workers that share a machine are told theirs."""
+    allowed = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0) or usable_cores()
+    return max(allowed - getattr(_siblings, "count", 0), 1)
 
 
 def map_in_threads(work: Callable[..., _Result], *arguments: Iterable[object]) -> list[_Result]:
     """Like `map`, for work that is mostly done by numpy, SciPy, a network or the disk."""
-    with ThreadPoolExecutor(min(usable_threads(), _MOST_THREADS)) as pool:
+    count = min(usable_threads(), _MOST_THREADS)
+    if count == 1:
+        return list(map(work, *arguments))
+    with ThreadPoolExecutor(
+        count, initializer=lambda: setattr(_siblings, "count", count - 1)
+    ) as pool:
         return list(pool.map(work, *arguments))
