@@ -58,8 +58,12 @@ def analyze(
     settings: Settings | None = None,
     stages: Stages | None = None,
     models: Models | None = None,
+    chest: Chest | None = None,
 ) -> Analysis:
-    """Find the anatomy and then the nodules, and outline, measure and rate each."""
+    """Find the anatomy and then the nodules, and outline, measure and rate each.
+
+    A caller that has already found the scan's `chest`, with the settings' model, may give it.
+    """
     settings, stages = settings or Settings(), stages or Stages()
     models = models or Models(settings)
     require_inside(settings.points_lps_mm, scan.volume)
@@ -69,7 +73,7 @@ def analyze(
         raise InputError(
             Setting("marks"), " adds to a search, and nothing is searched for with ", Setting("at")
         )
-    analysis, chest = _without_nodules(scan, settings, models, stages, warnings)
+    analysis, chest = _without_nodules(scan, settings, models, stages, warnings, chest)
     with ThreadPoolExecutor(1) as beside:
         # Only the last steps need the lobes, so they are found during the search.
         divided = beside.submit(_with_lobes, scan, analysis)
@@ -93,7 +97,7 @@ def analyze(
 
 def blank_analysis(scan: Scan, settings: Settings, models: Models) -> Analysis:
     """The anatomy and no nodules, for a clinician to add to. `models` has no detector."""
-    analysis, chest = _without_nodules(scan, settings, models, Stages(), [])
+    analysis, chest = _without_nodules(scan, settings, models, Stages(), [], None)
     return _finished(scan, _with_lobes(scan, analysis), chest, Stages())
 
 
@@ -117,7 +121,12 @@ def mark_of(nodule: Nodule) -> WeakMark:
 
 
 def _without_nodules(
-    scan: Scan, settings: Settings, models: Models, stages: Stages, warnings: list[str]
+    scan: Scan,
+    settings: Settings,
+    models: Models,
+    stages: Stages,
+    warnings: list[str],
+    chest: Chest | None,
 ) -> tuple[Analysis, Chest | None]:
     """An analysis with the lungs and any given lobes, and the chest unless the scan is a crop."""
     lobes = (
@@ -127,8 +136,9 @@ def _without_nodules(
     )
     sources: dict[Side, LobeSource] = {side: "segmentation" for side, _ in lobes}
     try:
-        with stages("lungs"):
-            chest = find_chest(scan.volume, models.chest)
+        if chest is None:
+            with stages("lungs"):
+                chest = find_chest(scan.volume, models.chest)
     except NoLungsError:
         if models.detector:
             raise

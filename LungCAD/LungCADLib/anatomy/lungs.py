@@ -8,11 +8,11 @@ from scipy import ndimage
 from LungCADLib.anatomy.airways import grow_airways
 from LungCADLib.anatomy.bowel import without_bowel
 from LungCADLib.errors import InputError
-from LungCADLib.findings.measures import Side
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.morphology import components, dilate, erode, largest_component
 from LungCADLib.geometry.resampling import resample_isotropic
 from LungCADLib.geometry.volume import Mask, Volume, bounding_box
+from LungCADLib.guidelines.facts import Side
 
 SPACING_MM = 2.0
 PADDING_HU = -1020

@@ -5,17 +5,19 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from threading import Lock, Thread
+from threading import Lock
 from types import ModuleType
 
 # BLAS gets one thread: its others would spin between our small products, on the networks' cores.
 BLAS_SETTINGS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # A thread that comes back from numpy or a file waits this long for its turn. Python's own 5 ms
 # would stall it at every slice, for as long as another thread runs Python code.
-_SWITCH_SECONDS = 0.0001
+_SWITCH_SECONDS = 0.0003
 # Fresh memory costs more than most sums in it. So glibc is told to keep one heap for all threads
 # (M_ARENA_MAX), to use it for large arrays too (M_MMAP_THRESHOLD), and to hold on to what one
 # stage frees for the next (M_TRIM_THRESHOLD).
@@ -68,17 +70,19 @@ def _put_off(name: str) -> None:
 
 
 @contextmanager
-def imports_meanwhile(*modules: str) -> Iterator[Callable[[], None]]:
-    """Yield a function that starts to import modules in a thread. The block waits for it to end.
+def meanwhile(prepare: Callable[[], object]) -> Iterator[Callable[[], None]]:
+    """Yield a function that starts `prepare` in a thread, once. The block waits for it to end.
 
-    It saves time only beside work that leaves the interpreter free, such as reading pixels.
+    It saves time only beside work that leaves the interpreter free, such as a network. If
+    `prepare` fails, that is left for whoever needs its outcome to report.
     """
-    thread = Thread(target=import_quietly, args=modules)
-    try:
-        yield thread.start
-    finally:
-        if thread.is_alive():
-            thread.join()
+    with ThreadPoolExecutor(1) as pool:
+
+        @cache
+        def start() -> None:
+            pool.submit(prepare)
+
+        yield start
 
 
 def import_quietly(*modules: str) -> None:

@@ -26,8 +26,14 @@ _Settings = TypeVar("_Settings")
 class Model:
     """A card and its ONNX parts, each opened on first use."""
 
-    def __init__(self, task: str, folder: Path | None = None) -> None:
-        """The model for `task` in `folder`, or else the shipped one."""
+    def __init__(
+        self, task: str, folder: Path | None = None, before_run: Callable[[], None] = lambda: None
+    ) -> None:
+        """The model for `task` in `folder`, or else the shipped one.
+
+        `before_run` is called just before a part runs, which leaves the interpreter free.
+        """
+        self._before_run = before_run
         self.folder = folder or SHIPPED / task
         self._sessions: dict[str, InferenceSession] = {}
         self._opening = Lock()
@@ -74,6 +80,7 @@ class Model:
             if role not in self._sessions:
                 self.roles(role)
                 self._sessions[role] = _open_file(self.folder / self.card.files[role])
+        self._before_run()
         return run_session(self._sessions[role], *inputs)
 
 
@@ -83,7 +90,7 @@ def open_session(onnx_model: bytes) -> "InferenceSession":
     # Builds that report through Windows' event tracing ignore the variable that the package sets.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    if "OMP_NUM_THREADS" in os.environ:
+    if usable_threads() != os.cpu_count():  # Otherwise onnxruntime knows best.
         options.intra_op_num_threads = usable_threads()
     # An arena would hold on to the largest block's memory for the rest of the analysis.
     options.enable_cpu_mem_arena = False

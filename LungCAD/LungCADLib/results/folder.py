@@ -35,7 +35,7 @@ from LungCADLib.imaging.scan import Scan
 from LungCADLib.reports.dicom_files import SEG_FILE, SR_FILE
 from LungCADLib.reports.nodule_table import COLUMNS, nodule_rows
 from LungCADLib.reports.page import render_page
-from LungCADLib.reports.template import Wording, site_template
+from LungCADLib.reports.template import Wording
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.manifest import FINDINGS_FILE
 from LungCADLib.results.marks import MARK_COLUMNS, detector_marks, mark_rows
@@ -98,7 +98,7 @@ def write_files(
 
 def prepare_writing(scan: Scan) -> None:
     """Compile and import ahead of time what `write_files` will need for this scan."""
-    Wording({}, site_template())
+    Wording({}, None)
     Image.preinit()
     if scan.series:
         import_module("LungCADLib.reports.dicom_objects")

@@ -1,7 +1,6 @@
 """One scan to its findings: the job that the command, a batch, the library and Slicer all run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Literal
 from LungCADLib.analysis.pipeline import analyze, scan_facts
 from LungCADLib.analysis.progress import Progress, Stages
 from LungCADLib.analysis.settings import Models, Settings
+from LungCADLib.anatomy.chest import Chest
 from LungCADLib.errors import InputError, Setting
 from LungCADLib.findings.analysis import Analysis
 from LungCADLib.findings.decisions import changed
@@ -19,7 +19,6 @@ from LungCADLib.followup.comparison import Earlier, earlier_of
 from LungCADLib.imaging.reading import read_scan
 from LungCADLib.imaging.scan import Scan
 from LungCADLib.results.folder import (
-    prepare_writing,
     read_analysis,
     read_earlier,
     write_files,
@@ -72,13 +71,14 @@ def analyze_scan(
     models: Models | None = None,
     earlier: Earlier | None = None,
     known: Known | None = None,
+    chest: Chest | None = None,
 ) -> Analysis:
     """Analyse a scan that has been read. Nothing is saved.
 
     It is compared with `earlier` or, without that, with the best of the `known` exams.
     """
     stages, models = stages or Stages(), models or Models(settings)
-    analysis = analyze(scan, settings, stages, models=models)
+    analysis = analyze(scan, settings, stages, models, chest)
     if earlier:
         with stages("comparing"):
             analysis = Reassessor(scan, models).compare(analysis, earlier)
@@ -103,28 +103,28 @@ def run_request(
     progress: Progress | None = None,
     *,
     scan: Scan | None = None,
+    chest: Chest | None = None,
     stages: Stages | None = None,
     known: Known | None = None,
     add_files: Callable[[Path, Findings], None] | None = None,
 ) -> Findings:
     """Analyse the scan and write `request.out`, whole or not at all.
 
-    `scan` stands in for reading `request.scan`, and `stages` may have timed that already. Without
-    a prior or anything `known`, a result of the same scan that is replaced hands on its comparison,
-    unless the request says `overwrite`. `add_files` may write more into the folder before it is
-    renamed into place.
+    `scan` stands in for reading `request.scan`, and `chest` for finding its lungs; `stages` may
+    have timed those already. Without a prior or anything `known`, a result of the same scan that
+    is replaced hands on its comparison, unless the request says `overwrite`. `add_files` may write
+    more into the folder before it is renamed into place.
     """
     _check_prior_options(request)
     if scan is None:
         check_scan_is_outside(request)
     models, stages = Models(request), stages or Stages(progress)
-    with result_folder(request.out, request.overwrite) as folder, ThreadPoolExecutor(1) as beside:
+    with result_folder(request.out, request.overwrite) as folder:
         if scan is None:
             with stages("reading"):
                 scan = read_scan(request.scan, request.series)
-        beside.submit(prepare_writing, scan)  # Writing reports whatever goes wrong in it.
         earlier = None if known else _earlier(request, scan)
-        analysis = analyze_scan(scan, request, stages, models, earlier, known)
+        analysis = analyze_scan(scan, request, stages, models, earlier, known, chest)
         with stages("writing"):
             findings = write_files(folder, scan, analysis, request.out)
             write_source(folder, request.scan, request.series)

@@ -2,7 +2,10 @@
 
 import argparse
 import math
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from LungCADLib.cli.analysis import (
     add_analysis_options,
@@ -11,7 +14,12 @@ from LungCADLib.cli.analysis import (
     request_from,
     show_progress,
 )
-from LungCADLib.jobs.startup import imports_meanwhile, start_quickly
+from LungCADLib.jobs.startup import import_quietly, meanwhile, start_quickly
+
+if TYPE_CHECKING:
+    from LungCADLib.analysis.progress import Stages
+    from LungCADLib.anatomy.chest import Chest
+    from LungCADLib.imaging.scan import Scan
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -63,17 +71,44 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 def run(arguments: argparse.Namespace) -> int:
     start_quickly()
     from LungCADLib.analysis.progress import Stages
-    from LungCADLib.imaging.reading import read_scan
 
     stages = Stages(show_progress)
-    with stages("reading"), imports_meanwhile("LungCADLib.workflows.job", "onnxruntime") as start:
-        scan = read_scan(arguments.scan, arguments.series, before_pixels=start)
+    scan, chest = _begin_while_importing(arguments, stages)
     from LungCADLib.workflows.job import check_scan_is_outside, run_request
 
     request = request_from(arguments)
     check_scan_is_outside(request)
-    print_summary(run_request(request, scan=scan, stages=stages), arguments.out)
+    print_summary(run_request(request, scan=scan, chest=chest, stages=stages), arguments.out)
     return 0
+
+
+def _begin_while_importing(
+    arguments: argparse.Namespace, stages: "Stages"
+) -> tuple["Scan", "Chest | None"]:
+    """Read the scan and find its chest, while a second thread imports what comes next.
+
+    Imports are a fifth of the command's time, and would otherwise leave all cores but one idle.
+    """
+    from LungCADLib.imaging.reading import read_scan
+
+    for_the_chest = partial(import_quietly, "LungCADLib.anatomy.chest", "onnxruntime")
+    with stages("reading"), meanwhile(for_the_chest) as start:
+        scan = read_scan(arguments.scan, arguments.series, before_pixels=start)
+
+    from LungCADLib.anatomy.chest import find_chest
+    from LungCADLib.anatomy.lungs import NoLungsError
+    from LungCADLib.models.loader import Model
+
+    def for_the_rest() -> None:
+        import_quietly("LungCADLib.workflows.job")
+        from LungCADLib.results.folder import prepare_writing
+
+        prepare_writing(scan)
+
+    # Whether a scan without lungs will do is for the job to say.
+    with suppress(NoLungsError), stages("lungs"), meanwhile(for_the_rest) as start:
+        return scan, find_chest(scan.volume, Model("chest", arguments.chest_model, start))
+    return scan, None
 
 
 def _point(text: str) -> list[float]:
