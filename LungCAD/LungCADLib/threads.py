@@ -27,10 +27,13 @@ def usable_threads() -> int:
 
 def map_in_threads(work: Callable[..., _Result], *arguments: Iterable[object]) -> list[_Result]:
     """Like `map`, for work that is mostly done by numpy, SciPy, a network or the disk."""
-    count = min(usable_threads(), _MOST_THREADS)
-    if count == 1:
-        return list(map(work, *arguments))
-    with ThreadPoolExecutor(
-        count, initializer=lambda: setattr(_siblings, "count", count - 1)
-    ) as pool:
-        return list(pool.map(work, *arguments))
+    calls = list(zip(*arguments, strict=False))
+    count = min(usable_threads(), _MOST_THREADS, len(calls))
+    if count < 2:
+        return [work(*call) for call in calls]
+
+    def note_siblings() -> None:
+        _siblings.count = count - 1
+
+    with ThreadPoolExecutor(count, initializer=note_siblings) as pool:
+        return list(pool.map(lambda call: work(*call), calls))
