@@ -41,7 +41,7 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         ("--chest-model", "finds the lungs"),
     ):
         parser.add_argument(
-            option, type=Path, metavar="DIR", help=f"a model from `lungcad train` that {job}"
+            option, type=Path, metavar="DIR", help=f"the folder of a model of your own that {job}"
         )
     parser.add_argument(
         "--model",
@@ -68,8 +68,8 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         "--guideline",
         type=str.lower,
         metavar="NAME",
-        help="bts follows the British Thoracic Society's guideline in place of Lung-RADS or "
-        "Fleischner",
+        help="give bts to follow the British Thoracic Society's guideline (default: Lung-RADS or "
+        "Fleischner, as --exam says)",
     )
     parser.add_argument(
         "--round",
@@ -81,7 +81,9 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
 
 def add_patient_options(parser: argparse.ArgumentParser) -> None:
     """Add the options for facts about one patient and their exam."""
-    facts = parser.add_argument_group("facts for the guidelines; one left out counts as unknown")
+    facts = parser.add_argument_group(
+        "facts for the guidelines (unknown if left out, unless a default is named)"
+    )
     facts.add_argument(
         "--age",
         dest="age_years",
@@ -99,7 +101,10 @@ def add_patient_options(parser: argparse.ArgumentParser) -> None:
         ("--family-history", "whether a relative had lung cancer, for the Brock risk"),
         ("--emphysema", "whether the patient has emphysema (default: as measured on the scan)"),
         ("--known-cancer", "whether the patient has a cancer; if so, Fleischner gives no advice"),
-        ("--immunosuppressed", "whether the patient is; if so, Fleischner gives no advice"),
+        (
+            "--immunosuppressed",
+            "whether the patient is immunosuppressed; if so, Fleischner gives no advice",
+        ),
     ):
         facts.add_argument(option, type=yes_or_no, metavar="{yes,no}", help=meaning)
     facts.add_argument(
@@ -159,7 +164,7 @@ def print_summary(findings: "Findings", folder: Path) -> None:
     print(report_text(findings))
     for assumption in findings.assumptions:
         print(f"Provisional: {assumption}")
-    print(f"{len(findings.nodules)} marked. Results are in {folder}")
+    print(f"{len(findings.nodules)} nodule(s) marked. Results are in {folder}")
 
 
 def yes_or_no(text: str) -> bool:

@@ -20,7 +20,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "results", type=Path, metavar="RESULTS", help="a folder with result folders anywhere in it"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the audit")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the folder to write the audit to"
+    )
     parser.add_argument(
         "--false-marks",
         type=float,

@@ -30,10 +30,15 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
     )
     add_analysis_options(parser)
     parser.add_argument(
-        "--workers", type=int, metavar="N", help="scans at once (default: by cores and memory)"
+        "--workers",
+        type=int,
+        metavar="N",
+        help="how many scans to analyse at once (default: one for each core, if memory allows)",
     )
     parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run on this Dask cluster; or its scheduler file"
+        "--scheduler",
+        metavar="ADDRESS",
+        help="run on a Dask cluster, named by its address or its scheduler file",
     )
     parser.add_argument(
         "--timeout",

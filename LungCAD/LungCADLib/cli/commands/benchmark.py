@@ -13,7 +13,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         description="Time `lungcad analyze` and a plain SimpleITK read in turn, each as a whole "
         "process. Run it on an idle machine.",
     )
-    parser.add_argument("scan", type=Path, metavar="SCAN", help="folder of one DICOM series")
+    parser.add_argument(
+        "scan", type=Path, metavar="SCAN", help="a folder with one DICOM series, or an image file"
+    )
     parser.add_argument(
         "--repeats", type=int, default=3, metavar="N", help="how often to time each (default 3)"
     )

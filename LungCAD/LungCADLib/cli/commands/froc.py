@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"CPM {summary['cpm']:.4f} (95% interval {cpm['low']:.3f} to {cpm['high']:.3f})")
     print(
         f"{summary['nodules_found']} of {summary['nodules']} nodules found, with "
-        f"{summary['false_positives']} false positives in {summary['scans']} scans"
+        f"{summary['false_positives']} false positive(s) in {summary['scans']} scan(s)"
     )
     print("False positives per scan", *(f"{x:6g}" for x in summary["false_positives_per_scan"]))
     print("Sensitivity             ", *(f"{x:6.4f}" for x in summary["sensitivity"]))

@@ -98,7 +98,7 @@ def run(arguments: argparse.Namespace) -> int:
     for nodule in nodules:
         fused = f"{nodule.mask.volume_mm3:.0f} mm3" if nodule.mask else "empty"
         drawn = ", ".join(f"{reader.mask.volume_mm3:.0f}" for reader in nodule.readers)
-        print(f"{nodule.name}: {fused}, from {drawn}")
+        print(f"{nodule.name}: {fused}; the readers drew {drawn} mm3")
     print(f"Wrote {arguments.out} and {table}")
     return 0 if all(nodule.mask for nodule in nodules) else 1
 

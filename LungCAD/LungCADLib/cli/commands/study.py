@@ -20,7 +20,11 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     )
     parser.add_argument("study", type=Path, metavar="STUDY.toml", help="the study file")
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="for the report and the model"
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder to write the report and the model to",
     )
     parser.add_argument(
         "--cohort",
