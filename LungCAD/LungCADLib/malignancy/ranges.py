@@ -37,10 +37,10 @@ def fact_flags(facts: Mapping[str, float], ranges: Mapping[str, tuple[float, flo
     for name, (words, unit) in _WORDS.items():
         low, high = ranges.get(name, (-np.inf, np.inf))
         if not low <= facts[name] <= high:
-            flags.append(
-                f"The {words}, {facts[name]:g} {unit}, is outside the training range "
-                f"of {low:g} to {high:g} {unit}"
-            )
+            seen = f"is outside the training range of {low:g} to {high:g} {unit}"
+            if low == high:
+                seen = f"differs from the {low:g} {unit} that the model was trained on"
+            flags.append(f"The {words}, {facts[name]:g} {unit}, {seen}")
     return flags
 
 

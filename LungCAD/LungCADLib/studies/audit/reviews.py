@@ -129,7 +129,7 @@ def read_reviews(results: Path, warn: Warn) -> tuple[list[Review], Counter[str]]
             left_out["are a second review of the same scan"] += 1
         best[key] = max(best.get(key, (rank, folder)), (rank, folder))
     if not best:
-        found = "; ".join(f"{count} {reason}" for reason, count in left_out.items())
+        found = "; ".join(f"those that {reason}: {count}" for reason, count in left_out.items())
         raise InputError(
             f"{results} holds no reviewed result whose lungs were read ({found or 'no results'}). "
             "Review each exam, confirm that the lungs were read in full, and save it"
