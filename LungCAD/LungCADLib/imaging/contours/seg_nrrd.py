@@ -103,7 +103,8 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:
     with whole_file(path) as partial, partial.open("wb") as file:
         file.write(_header_text(layers, grid, header).encode(errors="replace"))
         # In slabs: ITK's writer would hold two more copies of a whole scan's empty voxels.
-        gzip = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+        # Runs of one label need no table of earlier bytes, and a small one is quicker to keep up.
+        gzip = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, memLevel=4, strategy=zlib.Z_RLE)
         for start in range(0, grid.shape[0], _SLAB_SLICES):
             slab = np.stack([labels[start : start + _SLAB_SLICES] for labels in layers], axis=-1)
             file.write(gzip.compress(slab.data))
