@@ -68,6 +68,7 @@ class CasesPage:
         self._arrivals: Background[list[Case]] = Background(ui.casesTab, 0.2, self._add_arrivals)
         self._look_timer = delayed(ui.casesTab, _LOOK_MILLISECONDS, self._look_for_arrivals)
         self._seen: object = None
+        self._was_offered = False
         self._timer = delayed(ui.casesTab, _SAVE_MILLISECONDS, self._save_now)
         on_click(ui.listCasesButton, self._list)
         on_click(ui.openCaseButton, self._open_chosen)
@@ -77,6 +78,9 @@ class CasesPage:
 
     def refresh(self) -> None:
         ui, review, folder = self._session.ui, self._review, self._folder
+        state = self._session.state
+        if self._session.is_on(ui.casesTab) and not (state.worklist_folder or self._was_offered):
+            self._was_offered, state.worklist_folder = True, self._session.site["worklist_folder"]
         is_saved = self._note_changes(review, folder) if review and folder else True
         cases, unsent = self._in_order, set(self._outbox.unsent)
         row = next((at for at, case in enumerate(cases) if case.folder == folder), None)
@@ -85,16 +89,11 @@ class CasesPage:
             fill_rows(ui.caseTable, [_cells(case, unsent) for case in cases], row)
         ui.nextCaseButton.enabled = ui.openCaseButton.enabled = bool(cases)
         ui.saveCaseButton.enabled = not is_saved
-        done = sum(
-            _state(case, unsent) in ("done", "signed")
-            for case in cases
-            if is_saved or case.folder != folder
-        )
-        text = f"{done} of {len(cases)} done."
+        text = _tally([case.state if is_saved or case.folder != folder else "" for case in cases])
         if row is not None:
             which = "This case" if review is self._session.review else cases[row].name
-            state = _state(cases[row], unsent) if is_saved else "not saved yet"
-            text = f"{which} is {state}. {text}"
+            how = _state(cases[row], unsent) if is_saved else "not saved yet"
+            text = f"{text} {which} is {how}."
         ui.caseLabel.text = ui.caseLabel.toolTip = text if cases else ""
 
     def stop(self) -> None:
@@ -134,7 +133,8 @@ class CasesPage:
                     was_done = self._cases[at].state in ("done", "signed")
             if was_done and not findings.reviewed:  # Every step was undone.
                 is_saved = review.is_saved_in(folder)
-            if not is_saved and (was_done or not left_to_do(findings)):
+            # An amendment waits, so that the signed report stays in the folder meanwhile.
+            if not (is_saved or findings.amending) and (was_done or not left_to_do(findings)):
                 self._timer.start()
         return is_saved
 
@@ -189,7 +189,10 @@ class CasesPage:
         elif self._save_now():
             lost = sum(case.state in _UNREADABLE for case in self._cases)
             unread = f" {lost} can't be opened; the Cases tab lists them." if lost else ""
-            self._session.status.show(f"No other case is waiting.{unread}")
+            to_sign = sum(case.state == "done" for case in self._cases)
+            unsigned = f" {to_sign} still to be signed: see the Cases tab." if to_sign else ""
+            text = f"No other case is waiting to be read.{unsigned}{unread}"
+            self._session.status.show(text, "Warning" if unsigned or unread else "Information")
 
     def _open(self, case: Case) -> None:
         session, state = self._session, self._session.state
@@ -233,7 +236,18 @@ class CasesPage:
 
 
 def _state(case: Case, unsent: set[Path]) -> str:
-    return "signed, not sent" if case.state == "signed" and case.folder in unsent else case.state
+    if case.state == "signed" and case.folder in unsent:
+        return "signed, not sent"
+    if case.is_being_amended:
+        return "being amended"
+    return "ready to sign" if case.state == "done" else case.state
+
+
+def _tally(states: list[str]) -> str:
+    """Such as "5 to read, 1 to sign, 2 signed."."""
+    signed, to_sign = states.count("signed"), states.count("done")
+    counts = {"to read": len(states) - signed - to_sign, "to sign": to_sign, "signed": signed}
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count) + "."
 
 
 def _cells(case: Case, unsent: set[Path]) -> tuple[str, ...]:

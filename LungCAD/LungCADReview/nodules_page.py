@@ -11,6 +11,7 @@ from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.proposals import confirmation, dismissal, open_proposals, trait_words
 from LungCADLib.guidelines.facts import Category, Density
+from LungCADLib.guidelines.size import half_up
 from LungCADLib.other_findings.shape import Grade, OtherFinding
 from LungCADLib.review import listing, row_texts
 from LungCADLib.scene.review import ReviewLogic
@@ -31,7 +32,7 @@ _CHOICES: Choices = {
     "cyst_category": titled("No", "3", "4A", "4B"),
     "history": titled("As compared", "new", "stable", "growing"),
     "prior_category": titled(NOT_SAID, *get_args(Category)),
-    "grade": titled(AS_MEASURED, *get_args(Grade)),
+    "grade": titled("Not given", *get_args(Grade)),
 }
 
 
@@ -181,6 +182,8 @@ def _as_measured(nodule: Nodule | None) -> dict[str, str]:
     sizes_mm = {
         "long_axis_mm": nodule and nodule.axial.long_mm,
         "short_axis_mm": nodule and nodule.axial.short_mm,
-        "solid_part_mm": part and part.mean_mm,
+        "solid_part_mm": nodule and part and min(part.mean_mm, nodule.size.mean_mm),
     }
-    return {name: f"{mm:.1f} mm, as measured" if mm else "" for name, mm in sizes_mm.items()}
+    return {
+        name: f"{half_up(mm):.1f} mm, as measured" if mm else "" for name, mm in sizes_mm.items()
+    }

@@ -10,6 +10,7 @@ import slicer
 
 from LungCADLib.errors import EditedResultError, InputError
 from LungCADLib.findings.types import Findings
+from LungCADLib.reports.content import build_report
 from LungCADLib.reports.dicom_files import stored_objects
 from LungCADLib.reports.text import report_text
 from LungCADLib.results.folder import REPORT_FILE
@@ -44,18 +45,19 @@ class ReportPage:
         session, ui, findings = self._session, self._session.ui, self._session.findings
         ui.signButton.enabled = bool(findings and not findings.signed)
         if not (session.is_on(ui.reportTab) and session.review):
+            ui.reportText.plainText = ""
             return
         if not (session.state.export_folder or ui.exportFolderEdit.isAncestorOf(_focus())):
             session.state.export_folder = session.site["export_folder"]
         self._comment.show({"comment": findings.comment if findings else ""}, {"comment": ""})
-        lines = [_text_or_problem(findings)] if findings else []
+        lines = [_text_or_problem(findings, session.review)] if findings else []
         if findings and findings.assumptions:
             lines += ["", "Provisional, because:", *_bullets(findings.assumptions)]
         ui.reportText.plainText = "\n".join([*lines, *_bullets(findings.notes if findings else ())])
         ui.copyButton.enabled = ui.exportButton.enabled = findings is not None
         ui.sendButton.enabled = bool(findings and findings.signed)
-        folder = self._folder(session.review) if findings else None
-        ui.openReportButton.enabled = bool(folder and session.review.is_saved_in(folder))
+        folder = self._saved_in(session.review) if findings else None
+        ui.openReportButton.enabled = folder is not None
 
     def _set_comment(self, _name: str, text: str) -> None:
         self._session.do("Writing", lambda review: review.set_comment(text))
@@ -89,6 +91,12 @@ class ReportPage:
         if state.case_volume is review.volume:
             return Path(state.case_folder)
         return review.signed_in or self._folder(review, may_ask=True)
+
+    def _saved_in(self, review: ReviewLogic) -> Path | None:
+        """A folder that holds the review as it is now."""
+        case = path_or_none(self._session.state.case_folder)
+        folders = filter(None, (review.signed_in, case, self._folder(review)))
+        return next(filter(review.is_saved_in, folders), None)
 
     def _export(self, review: ReviewLogic) -> None:
         if folder := self._folder(review, may_ask=True):
@@ -146,12 +154,13 @@ class ReportPage:
             if not (reason := qt.QInputDialog.getText(slicer.util.mainWindow(), "LungCAD", label)):
                 return
         sends = site["pacs"] and review.scan.series
-        others = (other.sentence for other in findings.reported_other_findings)
         needs_no_question = is_plainly_negative(findings) and self._has_scrolled_through
         question = [
             session.identities.of(review.volume).banner,
-            f"\n{findings.conclusion.headline}. {findings.conclusion.advice}\n",
-            *_bullets((*others, *findings.warnings, *findings.assumptions)),
+            "",
+            *_impression(findings),
+            "",
+            *_bullets((*findings.warnings, *findings.assumptions)),
             f"\nSign as {site['reader']}" + f", and send to {site['pacs']}" * bool(sends) + "?",
         ]
         action = "Sign and send" if sends else "Sign"
@@ -181,7 +190,7 @@ class ReportPage:
         self._session.status.show("\n".join([done, *news]), "Warning" if news else "Information")
 
     def _open(self) -> None:
-        if self._session.review and (folder := self._folder(self._session.review)):
+        if self._session.review and (folder := self._saved_in(self._session.review)):
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(folder / REPORT_FILE)))
 
 
@@ -195,10 +204,15 @@ def asking_to_replace(export: Callable[..., Findings]) -> Findings:
         return export(overwrite=True)
 
 
-def _text_or_problem(findings: Findings) -> str:
+def _impression(findings: Findings) -> tuple[str, ...]:
+    """The impression as it will be signed, which is without the word "provisional"."""
+    return build_report(findings.model_copy(update={"assumptions": ()})).impression
+
+
+def _text_or_problem(findings: Findings, review: ReviewLogic) -> str:
     try:
-        return report_text(findings)
-    except InputError as error:  # The site's template has a mistake.
+        return report_text(findings, review.scan)
+    except InputError as error:  # The site's template has a mistake, or the CT can't be read.
         return str(error)
 
 

@@ -135,7 +135,7 @@ class Views:
         wanted = layout.ONE_MARK if results else None
         if isinstance(row, WholeLungs):
             wanted = layout.WHOLE_LUNGS
-        elif isinstance(row, DoubtfulMarks):
+        elif isinstance(row, DoubtfulMarks) and self._session.is_on(self._session.ui.nodulesTab):
             wanted = layout.MANY_MARKS
         elif results and results.prior_volume and state.side_by_side:
             wanted = layout.BOTH_SCANS

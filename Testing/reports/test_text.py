@@ -128,6 +128,11 @@ def test_growth_is_given_with_the_earlier_size_and_a_lost_nodule_is_named():
     assert "10.0 mm, growing" in said["Impression"][1]
 
 
+def test_the_impression_names_a_nodule_that_grows_beside_the_deciding_one():
+    said = sections(exam(ball(1, 20), ball(2, 9), before=exam(ball(1, 15), ball(2, 6))))
+    assert said["Impression"][1].endswith("20.0 mm, growing. Also growing: N2 (right upper lobe).")
+
+
 def test_a_prior_that_could_not_be_used_is_not_called_none():
     unused = UnusedPrior(reason="its lungs do not line up", study_date=date(2024, 3, 1))
     assert sections(exam(fields={"unused_prior": unused}))["Comparison"] == (

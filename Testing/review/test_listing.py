@@ -6,6 +6,7 @@ from drawn_results import drawn_analysis, drawn_scan
 from LungCADLib.findings.decisions import Decision
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.other_findings.dense_lung import Opacity
+from LungCADLib.other_findings.shape import OtherDecision
 from LungCADLib.review.contact_sheet import arrangement
 from LungCADLib.review.listing import (
     DoubtfulMarks,
@@ -54,13 +55,25 @@ def test_the_next_undecided_mark_is_found_all_the_way_round(analysis):
     assert [next_undecided(rows, id) for id in (None, "N3", "N1")] == ["N3", "N1", "N3"]
 
 
-def test_dense_lung_comes_first_and_each_warning_is_shown_once_at_the_end():
+def test_the_scans_warnings_come_first_and_others_after_the_findings_each_once():
     dense = Opacity(id="O1", side="left", volume_ml=50, center_lps_mm=(0, 0, 0))
     fields = {"opacities": (dense,), "scan_warnings": ("Upside down.", "Thick slices.")}
-    assert next_undecided(reading_order(exam(ball(1, 9), fields=fields))) == "O1"
-    rows = reading_order(exam(ball(1, 9, state="accepted"), fields=fields | {"opacities": ()}))
-    following = [next_undecided(rows, id) for id in ("N1", "Upside down.", "Thick slices.")]
-    assert following == ["Upside down.", "Thick slices.", "whole lungs"]
+    rows = reading_order(exam(ball(1, 9), fields=fields))
+    following = [next_undecided(rows, id) for id in (None, "Upside down.", "Thick slices.")]
+    assert following == ["Upside down.", "Thick slices.", "O1"]
+    dense = dense.model_copy(update={"decision": OtherDecision(state="accepted")})
+    rows = reading_order(
+        exam(ball(1, 9, state="accepted"), fields=fields | {"opacities": (dense,)})
+    )
+    following = [next_undecided(rows, id) for id in ("N1", dense.warning)]
+    assert following == [dense.warning, "whole lungs"]
+
+
+def test_a_new_mark_goes_under_the_others_and_the_whole_lungs_stay_last():
+    shown = [row.id for row in reading_order(exam(ball(1, 9), ball(2, 7)))]
+    ids = [row.id for row in reading_order(exam(ball(1, 9), ball(2, 7), ball(3, 20)), shown)]
+    assert ids == ["N1", "N2", "N3", *shown[2:]]
+    assert reading_order(exam(ball(1, 9, state="rejected")))[-1].id == "whole lungs"
 
 
 def test_the_whole_lungs_come_after_the_last_mark_and_only_until_they_are_read():

@@ -4,6 +4,7 @@ import base64
 import io
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from LungCADLib.other_findings.dense_lung import Opacity
 from LungCADLib.other_findings.emphysema import Emphysema
 from LungCADLib.results.folder import read_findings
 from LungCADLib.results.marks import detector_marks
+from LungCADLib.review import steps
 from LungCADLib.review.contact_sheet import contact_sheet
 from LungCADLib.review.listing import next_undecided, reading_order
 from LungCADLib.review.steps import SignedError
@@ -220,6 +222,26 @@ def test_an_edit_says_before_and_after(analysis):
         f"N2: {then('N2').size.mean_mm:.1f} mm, Lung-RADS 3 → "
         f"{now('N2').size.mean_mm:.1f} mm, Lung-RADS {now('N2').lung_rads}.",
     ]
+
+
+def test_a_click_says_what_it_added_and_that_it_undoes_a_rejection(analysis):
+    told = []
+    logic = review_of(analysis, tell=told.append)
+    logic.decide("N2", state="rejected")
+    logic.take(partial(steps.add_at, point_lps_mm=BALLS[1][0]))
+    assert told[-1].startswith("You had rejected N2, of ")
+    assert f"accepted: {logic.update().nodule('N2').size.mean_mm:.1f} mm" in told[-1]
+
+    logic = review_of(analysis.with_nodules(analysis.findings.nodules[:1]), tell=told.append)
+    logic.take(partial(steps.add_at, point_lps_mm=BALLS[1][0]))
+    assert re.fullmatch(r"Added N\d, solid: [\d.]+ mm, Lung-RADS \w+\.", told[-1])
+
+
+def test_accepting_a_nodule_says_that_its_proposal_is_still_open(analysis):
+    told = []
+    logic = review_of(analysis.with_fields("N1", proposed=("spiculated",)), tell=told.append)
+    logic.decide("N1", state="accepted")
+    assert told == ["Proposed for N1, and not confirmed: spiculation."]
 
 
 def test_an_outline_is_drawn_while_the_reader_is_asked_about_it(analysis):

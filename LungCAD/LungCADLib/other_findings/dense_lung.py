@@ -66,8 +66,8 @@ class Opacity(OtherFinding):
     @property
     def warning(self) -> str:
         return (
-            f"Dense lung {self.id} ({self.volume_ml:.0f} ml, {self.side} lung): this opacity is no "
-            "marked nodule, and a nodule or a mass could hide in it."
+            f"Dense lung {self.id} ({self.volume_ml:.0f} ml, {self.side} lung): a nodule or a "
+            "mass could hide in this opacity."
         )
 
 

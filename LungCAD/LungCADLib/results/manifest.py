@@ -102,7 +102,8 @@ def _check_replaceable(folder: Path, overwrite: bool, continues: Collection[str]
         if not overwrite and written[path.name] != file_digest(path):
             raise EditedResultError(f"{path} was changed since it was written")
     if not overwrite and is_reviewed(folder) and revision(folder) not in continues:
-        raise EditedResultError(f"{folder} holds a clinician's review")
+        signed = ", which is signed" * bool(stored_fields(folder).get("signed"))
+        raise EditedResultError(f"{folder} holds a clinician's review{signed}")
 
 
 def folder_entries(folder: Path) -> list[Path]:

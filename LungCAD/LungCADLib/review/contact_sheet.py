@@ -52,5 +52,5 @@ def _close_ups(ct: Volume, nodule: Nodule, side: int) -> str:
     encoded = (base64.b64encode(picture.jpeg()).decode() for picture in pictures[:2])
     images = "&#8202;".join(f'<img src="data:image/jpeg;base64,{text}">' for text in encoded)
     caption = f"{nodule.id}, {short_place(nodule)}, {nodule.size.mean_mm:.0f} mm {nodule.density}"
-    caption += f", {nodule.lung_rads}" if nodule.lung_rads else ""
+    caption += f", category {nodule.lung_rads}" if nodule.lung_rads else ""
     return f'{escape(caption)}<br><a href="{escape(nodule.id)}">{images}</a>'

@@ -26,6 +26,7 @@ class WarningRow:
 
     id: str
     is_rejected: bool = False
+    is_about_the_scan: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,21 @@ def reading_order(
 ) -> list[Listed]:
     """The rows, in the order in which to read them.
 
-    First is what could hide a nodule, such as dense lung. Then come the confident marks by category
-    and score, the doubtful ones, graded findings such as emphysema, warnings, the whole lungs, and
-    rejected marks.
+    First are warnings about the scan itself, and what could hide a nodule, such as dense lung. Then
+    come the confident marks by category, change and score, the doubtful ones, graded findings such
+    as emphysema, other warnings and rejected marks. The whole lungs are always last.
 
     Rows that are `shown` already keep their order, so that no step moves a row under the reader.
     Doubtful marks that are neither shown nor `selected` are folded into one row.
     """
     nodules = sorted(
         findings.nodules,
-        key=lambda nodule: (nodule.doubtful, -rank(nodule.lung_rads or "0"), -nodule.suspicion),
+        key=lambda nodule: (
+            nodule.doubtful,
+            -rank(nodule.lung_rads or "0"),
+            nodule.change not in ("new", "growing"),
+            -nodule.suspicion,
+        ),
     )
     folded = [
         nodule for nodule in nodules if nodule.doubtful and nodule.id not in (*shown, selected)
@@ -63,16 +69,22 @@ def reading_order(
     marks: Sequence[Listed] = nodules
     if len(folded) > 1:
         marks = [*(one for one in nodules if one not in folded), DoubtfulMarks(tuple(folded))]
+    warnings = _warnings(findings)
     rows: list[Listed] = [
+        *(warning for warning in warnings if warning.is_about_the_scan),
         *(other for other in findings.other_findings if not other.is_graded),
         *marks,
         *_graded_findings(findings),
-        *_warnings(findings),
-        WholeLungs(findings.exam.lungs_read),
+        *(warning for warning in warnings if not warning.is_about_the_scan),
         *findings.rejected,
     ]
-    places = {id: place for place, id in enumerate(shown)}
-    return sorted(rows, key=lambda row: places.get(row.id, len(places)))
+    places: dict[str, float] = {id: place for place, id in enumerate(shown)}
+    # A new mark goes under the last that is shown, and any other new row to the end.
+    ids = [mark.id for mark in (*marks, *findings.rejected)]
+    under_marks = max((places[id] for id in ids if id in places), default=-1) + 0.5
+    places = dict.fromkeys(ids if shown else (), under_marks) | places
+    rows.sort(key=lambda row: places.get(row.id, len(shown)))
+    return [*rows, WholeLungs(findings.exam.lungs_read)]
 
 
 def unfolded(shown: Sequence[str], group: DoubtfulMarks) -> list[str]:
@@ -99,15 +111,21 @@ def is_undecided(row: Listed) -> bool:
 def next_undecided(rows: Sequence[Listed], after: str | None = None) -> str | None:
     """The next row to look at, going round to the start.
 
-    After the undecided findings come the warnings, each of them once, and then the whole lungs.
+    Warnings about the scan come first, and other warnings after the undecided findings. Each comes
+    only once. The whole lungs come last.
     """
     at = next((place for place, row in enumerate(rows) if row.id == after), -1)
     later, earlier = rows[at + 1 :], rows[: max(at, 0)]
     undecided = [row for row in (*later, *earlier) if is_undecided(row)]
+    first = [row for row in _standing(later) if row.is_about_the_scan]
     to_check = later if at >= 0 and isinstance(rows[at], WarningRow) else rows
-    warnings = [row for row in to_check if isinstance(row, WarningRow) and not row.is_rejected]
-    in_turn = sorted((*undecided, *warnings), key=lambda row: isinstance(row, WholeLungs))
+    last = [row for row in _standing(to_check) if not row.is_about_the_scan]
+    in_turn = sorted((*first, *undecided, *last), key=lambda row: isinstance(row, WholeLungs))
     return next((row.id for row in in_turn), None)
+
+
+def _standing(rows: Sequence[Listed]) -> list[WarningRow]:
+    return [row for row in rows if isinstance(row, WarningRow) and not row.is_rejected]
 
 
 def left_to_do(findings: Findings) -> str:
@@ -154,4 +172,5 @@ def _warnings(findings: Findings) -> list[WarningRow]:
     """All but those that only repeat what the list shows: no marks, or an undecided finding."""
     repeats = {NO_MARKS, *(one.warning for one in findings.other_findings if is_undecided(one))}
     texts = (text for text in rejectable(findings) if text not in repeats)
-    return [WarningRow(text, text in findings.rejected_warnings) for text in texts]
+    rejected, of_the_scan = findings.rejected_warnings, findings.scan_warnings
+    return [WarningRow(text, text in rejected, text in of_the_scan) for text in texts]

@@ -45,7 +45,13 @@ def cells(row: Listed) -> tuple[str, ...]:
             "mm": f"{row.size.mean_mm:.1f}",
             "mm³": f"{row.volume_mm3:.0f}",
             "Change": row.change or "",
-            "Type": ", ".join([row.density, *confirmed_traits(row.decision), *proposed]),
+            "Type": ", ".join(
+                [
+                    row.density + " mass" * row.size.is_mass,
+                    *confirmed_traits(row.decision),
+                    *proposed,
+                ]
+            ),
         }
     elif isinstance(row, DoubtfulMarks):
         largest_mm = max(nodule.size.mean_mm for nodule in row.nodules)
@@ -70,12 +76,14 @@ def details(row: Listed) -> str:
             "Press X if none of these marks is a nodule, or A to decide on them one by one.",
             "Each mark is in the middle of its pictures. Click one to see it in the views.",
         ]
+    elif isinstance(row, WholeLungs) and row.is_read:
+        lines = ["You have confirmed that you read the lungs in full."]
     elif isinstance(row, WholeLungs):
         lines = [
             "LungCAD can miss a nodule. Scroll through the lungs with the mouse wheel. To add a "
             "nodule, press C and click it.",
-            "When you have scrolled from the apex to the base, press S to sign. If you have read "
-            "the lungs elsewhere, press L to say so.",
+            "Then press L to confirm that you have read them. Once you have scrolled from the apex "
+            "to the base, S both confirms that and signs.",
         ]
     elif isinstance(row, WarningRow):
         lines = [row.id, "Press A if this is true, or X to keep it out of the report."]

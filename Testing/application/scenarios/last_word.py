@@ -43,7 +43,9 @@ def a_cancer_beside_dense_lung_is_worked_up(folder, patients, _pacs_address):
         findings = panel.session.findings
         assert findings.opacities
         assert max(nodule.long_axis_mm for nodule in findings.nodules) > 30
-        assert "\nLung-RADS 4B" in sign()
+        question = sign()
+        assert "\nLung-RADS 4B:" in question
+        assert "Solid mass" in question
         assert read_findings(case).conclusion.advice.startswith("Diagnostic CT")
 
 
@@ -66,6 +68,22 @@ def a_signed_case_changes_only_by_an_amendment(folder, patients, _pacs_address):
 
         click(panel.ui.amendButton)
         press("X")
+        hands.pause(2)
+        assert (case / "report.pdf").read_bytes() == pdf
+        open_tab(panel.ui, "cases")
+        click(panel.ui.saveCaseButton)
+        assert "being amended" in cells(panel.ui.caseTable, "State")
+        for _ in range(2):  # The amendment is given up.
+            press("Ctrl+Z")
+        hands.until(lambda: read_findings(case).signed == signed.signed)
+        assert (case / "report.pdf").exists()
+        open_tab(panel.ui, "report")
+        assert panel.ui.openReportButton.enabled
+        assert "Patient: Phantom, Usual" in panel.ui.reportText.plainText
+
+        click(panel.ui.amendButton)
+        open_tab(panel.ui, "nodules")
+        press("X")
         with answering("Sign", typed="One mark was a vessel."):
             press("S")
         assert "One mark was a vessel." in (case / "report.txt").read_text(encoding="utf-8")
@@ -83,13 +101,13 @@ def what_is_not_sent_stays_in_sight(folder, patients, pacs_address):
         press("Ctrl+N")
         assert panel.state.volume.GetName() != "usual"
         assert (ui.unsentLabel.visible, ui.unsentLabel.text) == (True, "1 signed, not sent")
-        assert "0 of 4 done" in ui.caseLabel.text
+        assert ui.caseLabel.text.startswith("3 to read, 1 signed.")
         open_tab(ui, "cases")
         assert "signed, not sent" in cells(ui.caseTable, "State")
         look("unsent")
         ui.site_pacs.text = pacs_address
         hands.until(lambda: not ui.unsentLabel.visible)  # Unasked, within a minute.
-        assert "1 of 4 done" in ui.caseLabel.text
+        assert "signed" in cells(ui.caseTable, "State")
 
 
 def new_numbers_and_the_priors_series_are_told(_folder, patients, _pacs_address):

@@ -234,7 +234,7 @@ def what_is_called_done_is_on_disk(folder, patients):
     case = Path(panel.state.case_folder)
     assert (case / "scene.mrb").exists()
     accept_all(panel)
-    while "is done" not in ui.caseLabel.text:
+    while "is ready to sign" not in ui.caseLabel.text:
         assert "not saved yet" in ui.caseLabel.text
         pause(0.05)
     assert read_findings(case) == panel.session.findings

@@ -40,11 +40,11 @@ def play(folder):
     assert not {"✓", "✗"} & set(cells(ui.noduleTable, ""))
     press("A")
     click(ui.nextCaseButton)
-    assert "No other case is waiting. 1 can't be opened" in panel.status.text
+    assert "1 still to be signed: see the Cases tab. 1 can't be opened" in panel.status.text
     assert read_findings(second).reviewed
 
     open_tab(ui, "cases")
-    assert cells(ui.caseTable, "State") == ["done", "started", "damaged"]
+    assert cells(ui.caseTable, "State") == ["ready to sign", "started", "damaged"]
     look("cases")
     click(ui.urgencyBox)
     assert cells(ui.caseTable, "Scan")[-1] == "lost"

@@ -38,6 +38,7 @@ class Case:
     problem: str = ""
     identity: Identity = field(default_factory=Identity)
     urgency: tuple[float, ...] = ()
+    is_being_amended: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def read_case(folder: Path, name: str) -> Case:
         state = "signed" if findings.signed else "done"
     count, category = len(findings.nodules), findings.conclusion.lung_rads
     identity = stored_identity(folder, findings.scan)
-    return Case(folder, name, state, count, category, "", identity, _urgency(findings))
+    urgency, is_being_amended = _urgency(findings), bool(findings.amending)
+    return Case(folder, name, state, count, category, "", identity, urgency, is_being_amended)
 
 
 def read_again(case: Case) -> Case:
