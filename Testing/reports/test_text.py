@@ -148,7 +148,7 @@ def test_a_prior_that_could_not_be_used_is_not_called_none():
             "Chest CT with contrast, slices of 1 mm, kernel B30f, 120 kV, CTDIvol 2.1 mGy.",
         ),
         (Technique(contrast=False), "Chest CT without contrast, slices of 1 mm."),
-        (Technique(), "Chest CT, slices of 1 mm. No contrast is recorded."),
+        (Technique(), "Chest CT, slices of 1 mm. Contrast: not stated."),
     ],
 )
 def test_the_technique_says_only_what_the_header_does(technique, words):
