@@ -1,10 +1,11 @@
 """Remake the shipped networks from public data, and put them into the package.
 
-    python Resources/remake_models.py DATA REFERENCE WORK [MODEL ...]
+    python Resources/remake_models.py DATA REFERENCE WORK [MODEL ...] [--rehearse]
 
 DATA holds `scans/`, `unmarked/` and `wide.csv`. REFERENCE holds `luna16/` and `anatomy/`.
 docs/training.md says what these are. WORK keeps the checkpoints, so a run that was interrupted
-goes on where it stopped.
+goes on where it stopped. With --rehearse, each network is trained for two steps and nothing is
+put into the package, which shows whether the recipe works before hours are spent on it.
 """
 
 import argparse
@@ -12,16 +13,23 @@ import shutil
 import sys
 from pathlib import Path
 
+from LungCADLib.cli.commands.train import UNFIT
 from LungCADLib.cli.main import main as lungcad
 from LungCADLib.models.card import CARD_FILE
 from LungCADLib.models.loader import SHIPPED, Model
 
 # Each model learns with those before it. The steps are what a CPU does in about half an hour.
 OPTIONS = {
-    "outliner": ["--steps=7500", "--batch=6"],
+    "outliner": ["--steps=10500", "--batch=6"],
     "traits": [],
     "chest": ["--steps=5500", "--batch=2", "--first-fold-only"],
-    "detector": ["--steps=2600", "--batch=6"],
+    "detector": ["--steps=4680", "--batch=6"],
+}
+REHEARSAL = {
+    "outliner": ["--steps=2"],
+    "traits": [],
+    "chest": ["--steps=2"],
+    "detector": ["--steps=2", "--variants=1"],
 }
 # The other unmarked scans are kept to check on, or hold disease that nobody has outlined.
 BODIES = (
@@ -40,8 +48,8 @@ ORGANS = (
 )
 
 
-def remake(model: str, data: Path, reference: Path, work: Path, more: list[str]) -> int:
-    """Train one model and, if it is fit for use, ship it. Gives the command's exit code."""
+def train(model: str, data: Path, reference: Path, work: Path, more: list[str]) -> int:
+    """Train one model into `work`, and give the command's exit code."""
     options: dict[str, object] = {"scans": data / "scans", "work": work / model, "credit": LIDC}
     if model != "traits":
         options |= _scan_options(data, reference, work) | {"credit": SCANS}
@@ -53,13 +61,16 @@ def remake(model: str, data: Path, reference: Path, work: Path, more: list[str])
         options["chest-work"] = work / "chest"
     out = work / "models" / model
     given = [f"--{name}={value}" for name, value in options.items()]
-    if code := lungcad(["train", model, f"--out={out}", *given, *OPTIONS[model], *more]):
-        return code
+    return lungcad(["train", model, f"--out={out}", *given, *OPTIONS[model], *more])
+
+
+def ship(model: str, work: Path) -> None:
+    """Put a trained model into the package, where the next trainings use it."""
+    out = work / "models" / model
     shutil.rmtree(SHIPPED / model)
     (SHIPPED / model).mkdir()
     for name in (CARD_FILE, *Model(model, out).card.files.values()):
         shutil.copyfile(out / name, SHIPPED / model / name)
-    return 0
 
 
 def _scan_options(data: Path, reference: Path, work: Path) -> dict[str, object]:
@@ -82,7 +93,15 @@ if __name__ == "__main__":
     for folder in ("data", "reference", "work"):
         parser.add_argument(folder, type=Path)
     parser.add_argument("models", nargs="*", default=list(OPTIONS), help=", ".join(OPTIONS))
-    arguments, more = parser.parse_known_args()  # The rest goes to `lungcad train`.
+    parser.add_argument("--rehearse", action="store_true", help="train briefly, and ship nothing")
+    parser.add_argument("--folds-from", help="the detector of 0.2.0, to keep its judges and forest")
+    arguments = parser.parse_intermixed_args()
     for model in arguments.models:
-        if code := remake(model, arguments.data, arguments.reference, arguments.work, more):
+        more = [*REHEARSAL[model]] if arguments.rehearse else []
+        if model == "detector" and arguments.folds_from:
+            more.append(f"--folds-from={arguments.folds_from}")
+        code = train(model, arguments.data, arguments.reference, arguments.work, more)
+        if code and not (arguments.rehearse and code == UNFIT):
             sys.exit(code)
+        if not arguments.rehearse:
+            ship(model, arguments.work)

@@ -1,6 +1,6 @@
 r"""The detector's figures on real lesions, masses, cavities and rescans, through `analyze`.
 
-    python Testing/benchmarks/detection_figures.py DATA lesions masses
+    python Testing/benchmarks/detection_figures.py DATA lesions masses false_marks
     python Testing/benchmarks/detection_figures.py DATA cavities part_solid clicks rescans \
         --scans NAME...
 
@@ -29,8 +29,10 @@ from LungCADLib.imaging.reading import read_scan
 from LungCADLib.models.loader import Model
 from LungCADLib.nodules.outlining import outline_nodule
 from LungCADLib.studies.learning.degradation import add_noise
+from LungCADLib.training.detector.scoring import score_marks
+from LungCADLib.training.training_data import annotated_scans
 
-MASSES = Path(__file__).resolve().parents[3] / "shared" / "data" / "masses.csv"
+REFERENCE = Path(__file__).resolve().parents[3] / "shared" / "data"
 FAINT_HU = -450
 
 
@@ -77,7 +79,7 @@ def lesions(data, _, run):
 
 
 def masses(data, _, run):
-    for row in csv.DictReader(MASSES.open()):
+    for row in csv.DictReader((REFERENCE / "masses.csv").open()):
         findings = run(read_scan(data / "masses" / row["id"])).findings
         center, size_mm = [float(row[f"{axis}_lps"]) for axis in "xyz"], float(row["diameter_mm"])
         found = [
@@ -85,6 +87,25 @@ def masses(data, _, run):
             for nodule in near(findings.nodules, center, size_mm / 2)
         ]
         print(f"{row['id']}, {size_mm} mm: confidence, long axis and equivalent diameter {found}")
+
+
+def false_marks(data, _, run):
+    """The marks that LUNA16 counts as false. The shipped models have learnt from these scans."""
+    tables = (REFERENCE / "luna16" / f"annotations{end}.csv" for end in ("", "_excluded"))
+    scans, found, false = annotated_scans(data / "scans", *tables), 0, []
+    for scan in scans:
+        nodules = run(scan.found.read()).findings.every_nodule
+        by_center = {nodule.center_lps_mm: nodule for nodule in nodules}
+        result = score_marks([scan], [[(*n.center_lps_mm, n.confidence) for n in nodules]])
+        found += result.at_threshold(0)[0]
+        for nodule in (by_center[tuple(mark.center_lps_mm)] for mark in result.false_marks):
+            false.append(nodule)
+            print(
+                f"{scan.name} {nodule.id}: {nodule.equivalent_diameter_mm} mm, {nodule.density}, "
+                f"category {nodule.lung_rads}, confidence {nodule.confidence:.2f}"
+            )
+    fours = sum((nodule.lung_rads or "").startswith("4") for nodule in false)
+    print(f"found {found}; {len(false)} false marks in {len(scans)} scans, {fours} of category 4")
 
 
 def host(data, name, run, rng, count, depth=5):
@@ -197,9 +218,8 @@ def rescans(data, names, run):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (lesions, masses, cavities, part_solid, clicks, rescans)
-    }
+    every = lesions, masses, false_marks, cavities, part_solid, clicks, rescans
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)

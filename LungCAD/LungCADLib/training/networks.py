@@ -45,6 +45,15 @@ def _lung_window(inputs: Tensor) -> Tensor:
     return (3 * inputs + 2.2).clamp(-1.5, 1.5)
 
 
+def _doubled(features: Tensor) -> Tensor:
+    """Each voxel twice along each axis. onnxruntime repeats ten times faster than it resizes."""
+    if not torch.onnx.is_in_onnx_export():
+        return interpolate(features, scale_factor=2)
+    for axis in (4, 3, 2):
+        features = features.index_select(axis, torch.arange(2 * features.shape[axis]) // 2)
+    return features
+
+
 class UNet(nn.Module):
     """Features at half the input's size or, with `skipped` levels, a quarter or less.
 
@@ -71,7 +80,7 @@ class UNet(nn.Module):
             levels.append(features)
         levels.pop()
         for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
-            features = up(levels.pop() + interpolate(narrow(features), scale_factor=2))
+            features = up(levels.pop() + _doubled(narrow(features)))
         return features
 
 

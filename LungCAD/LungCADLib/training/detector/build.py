@@ -267,9 +267,10 @@ def _fitted(
     trials: Sequence[Sequence[dict[str, Trial]]],
     masses: Sequence[Sequence[Trial]],
 ) -> tuple[Confidence, float, dict[str, Any]]:
-    """The confidence, its operating point, and the figures.
+    """The confidence, its threshold, and the figures.
 
-    For the last two, each fold's places get the confidence that the other folds' trials give.
+    For the figures, each fold's places get the confidence that the other folds' trials give. Those
+    confidences have scales of their own, so the saved one gets its own threshold.
     """
 
     def fitted(chosen: Sequence[int]) -> Confidence:
@@ -297,7 +298,9 @@ def _fitted(
         if name != REAL
     }
     figures = {"network": scoring.real_figures(real, threshold), "implanted": implanted}
-    return fitted(everyone), threshold, figures
+    confidence = fitted(everyone)
+    marks = [own[REAL].marks(confidence) for own, _ in searched]
+    return confidence, _threshold(scoring.score_marks(scans, marks)), figures
 
 
 def _threshold(result: Froc) -> float:

@@ -96,12 +96,12 @@ def painted_views(
     hu, votes, table = paint(
         hu, lung, 0 * cubes.findings, stamps, middles, step_mm, uniform(count, *TUMOUR_HU)
     )
-    # Some have a neighbour, which is none of their outline.
+    # Some have a neighbour that all but touches them, and is none of their outline.
     way = rng.normal(size=3)
-    way *= rng.uniform(12, 16) / np.linalg.norm(way)
+    way *= rng.uniform(10, 15) / np.linalg.norm(way)
     neighbours = stamps.fill.roll((1, *way.round().astype(int).tolist()), (0, 1, 2, 3))
-    is_apart = (1 - 12 * blur(votes, 1.3)).clamp_(0, 1) * (lengths(offsets(SIZE), 0) > 4)
-    hu = looks.fill_air(hu, blur(neighbours, 0.6) * lung * is_apart * chance(count, 0.15))
+    is_apart = (1 - 10 * blur(votes, 1.0)).clamp_(0, 1) * (lengths(offsets(SIZE), 0) > 4)
+    hu = looks.fill_air(hu, blur(neighbours, 0.6) * lung * is_apart * chance(count, 0.3))
     hu = looks.vary_scanner(hu, step_mm).masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
     # A lesion that is too faint to see, or lies on one of the scan's own, has no sure outline.
     sizes = cubes.findings[..., 3]
