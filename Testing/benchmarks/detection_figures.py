@@ -92,20 +92,23 @@ def masses(data, _, run):
 def false_marks(data, _, run):
     """The marks that LUNA16 counts as false. The shipped models have learnt from these scans."""
     tables = (REFERENCE / "luna16" / f"annotations{end}.csv" for end in ("", "_excluded"))
-    scans, found, false = annotated_scans(data / "scans", *tables), 0, []
-    for scan in scans:
-        nodules = run(scan.found.read()).findings.every_nodule
-        by_center = {nodule.center_lps_mm: nodule for nodule in nodules}
-        result = score_marks([scan], [[(*n.center_lps_mm, n.confidence) for n in nodules]])
-        found += result.at_threshold(0)[0]
-        for nodule in (by_center[tuple(mark.center_lps_mm)] for mark in result.false_marks):
-            false.append(nodule)
-            print(
-                f"{scan.name} {nodule.id}: {nodule.equivalent_diameter_mm} mm, {nodule.density}, "
-                f"category {nodule.lung_rads}, confidence {nodule.confidence:.2f}"
-            )
-    fours = sum((nodule.lung_rads or "").startswith("4") for nodule in false)
-    print(f"found {found}; {len(false)} false marks in {len(scans)} scans, {fours} of category 4")
+    scans = annotated_scans(data / "scans", *tables)
+    shown = [run(scan.found.read()).findings.every_nodule for scan in scans]
+    result = score_marks(scans, [[(*n.center_lps_mm, n.confidence) for n in own] for own in shown])
+    names = {scan.uid: scan.name for scan in scans}
+    by_center = {nodule.center_lps_mm: nodule for own in shown for nodule in own}
+    fours = 0
+    for mark in result.false_marks:
+        nodule = by_center[tuple(mark.center_lps_mm)]
+        fours += (nodule.lung_rads or "").startswith("4")
+        print(
+            f"{names[mark.scan]} {nodule.id}: {nodule.equivalent_diameter_mm} mm, "
+            f"{nodule.density}, category {nodule.lung_rads}, confidence {nodule.confidence:.2f}"
+        )
+    print(
+        f"found {result.at_threshold(0)[0]} of {len(result.nodules)}, among {len(by_center)} "
+        f"marks; {len(result.false_marks)} are false, and {fours} of those of category 4"
+    )
 
 
 def host(data, name, run, rng, count, depth=5):
@@ -225,8 +228,9 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--scans", nargs="+", default=[])
     parser.add_argument("--detector", type=Path)
+    parser.add_argument("--threshold", type=float)
     arguments = parser.parse_args()
-    settings = Settings(detector=arguments.detector)
+    settings = Settings(detector=arguments.detector, threshold=arguments.threshold)
     models = Models(settings)
     for part in arguments.parts:
         parts[part](

@@ -74,15 +74,16 @@ def test_a_cavity_is_not_widened_as_ground_glass_is(sick):
     assert mark_on(sick, "large cavity").equivalent_diameter_mm == pytest.approx(42, rel=0.08)
 
 
-def test_a_doubtful_large_mark_does_not_swallow_a_sure_small_one(phantom):
+@pytest.mark.parametrize("confidence", [0.9, 0.45])
+def test_a_doubtful_large_mark_does_not_swallow_a_surer_small_one(phantom, confidence):
     nodule = phantom.nodules[0]
     around = ball(nodule.center_lps_mm, 30, phantom.volume.grid).trimmed()
     marks = [
-        Mark(nodule.center_lps_mm, nodule.diameter_mm, 0.9),
+        Mark(nodule.center_lps_mm, nodule.diameter_mm, confidence),
         Mark(nodule.center_lps_mm + 12, 60, 0.2, outline=around),
     ]
     ((mask, mark),), _ = outline_marks(phantom.volume, marks, 0.1, Model("outliner"))
-    assert mark.confidence == 0.9
+    assert mark.confidence == confidence
     assert mask.volume_mm3 == pytest.approx(nodule.mask.volume_mm3, rel=0.3)
 
 

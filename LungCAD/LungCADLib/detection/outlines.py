@@ -19,7 +19,7 @@ def outline_marks(
     """Each nodule at the threshold with its outline, and the marks below it, surest first.
 
     Marks on one nodule give one outline, the largest, with the highest confidence, unless
-    that outline is of a doubtful mark and far larger than a sure one's.
+    that outline is of a much less sure mark, and far larger than the surer one's.
     """
     nodules, weak = _Nodules(), []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
@@ -71,9 +71,9 @@ class _Nodules:
 
 def _would_swallow(mask: Mask, mark: Mark, other_mask: Mask, other_mark: Mark) -> bool:
     """Whether a less sure mark's far larger outline would take a nodule's place and confidence."""
-    is_surer = other_mark.confidence > max(mark.confidence, 0.5)
-    is_doubtful = mark.confidence < max(0.5, 0.9 * other_mark.confidence)
-    return is_surer and is_doubtful and mask.volume_mm3 > 3 * other_mask.volume_mm3
+    other = other_mark.confidence
+    is_less_sure = mark.confidence < (max(0.5, 0.9 * other) if other > 0.5 else other / 2)
+    return is_less_sure and mask.volume_mm3 > 3 * other_mask.volume_mm3
 
 
 def _box(mask: Mask) -> np.ndarray:

@@ -18,10 +18,13 @@ from LungCADLib.nodules.haze import haziness
 FINEST_STEP_MM = 0.55
 COARSEST_STEP_MM = 9.0
 MAX_LOOKS = 6
-# From a known size the view widens only so far, lest it run on along a vessel to the heart.
-MAX_ZOOM_OUT = 1.5
+# From a known size the view zooms only so far. Else it could run on along a vessel to the heart,
+# or close in on one edge of a mass that merges with its neighbours.
+MAX_ZOOM = 1.5
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
+# A vote is sure if it is this share of the highest.
+SURE_SHARE = 0.85
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 
 
@@ -79,10 +82,13 @@ def _fitted_view(
     """Centre and zoom a view, look by look, until it fits the nodule at the point."""
     settings, center = model.settings(OutlinerSettings), point
     step_mm = settings.step_mm(diameter_mm) if diameter_mm else settings.first_step_mm
-    most_mm = settings.step_mm(MAX_ZOOM_OUT * (diameter_mm or np.inf))
-    for _ in range(MAX_LOOKS):
+    least_mm = settings.step_mm((diameter_mm or 0) / MAX_ZOOM)
+    most_mm = settings.step_mm((diameter_mm or np.inf) * MAX_ZOOM)
+    for look in range(MAX_LOOKS):
         patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
-        votes = _island_at(_predict_votes(patch, model, _FLIPS[:1]), point)
+        # A click's wide first view may show a neighbour too, for which the votes are less sure.
+        is_wide = look == 0 and not diameter_mm
+        votes = _island_at(_predict_votes(patch, model, _FLIPS[:1]), point, is_wide)
         # Where nothing is seen, there may be something too small to see, so the view closes in.
         is_seen = votes.voxels.max() >= MIN_VOTE
         new_center = votes.grid.to_lps(ndimage.center_of_mass(votes.voxels)) if is_seen else point
@@ -93,7 +99,7 @@ def _fitted_view(
             new_center, new_step_mm = point, 2 * step_mm
         elif _reaches_edge(votes.voxels > 0.5):
             new_step_mm = max(new_step_mm, 1.3 * step_mm)
-        new_step_mm = float(np.clip(new_step_mm, step_mm / 2.5, most_mm))
+        new_step_mm = float(np.clip(new_step_mm, max(step_mm / 2.5, least_mm), most_mm))
         moved = np.linalg.norm(new_center - center) / step_mm
         settled = moved < 1.5 and abs(np.log(new_step_mm / step_mm)) < 0.15
         center, step_mm = new_center, new_step_mm
@@ -114,9 +120,11 @@ def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ..
     return Volume(votes * seen, patch.grid)
 
 
-def _island_at(votes: Volume, point_lps_mm: np.ndarray) -> Volume:
+def _island_at(votes: Volume, point_lps_mm: np.ndarray, only_sure: bool = False) -> Volume:
     """Only the island at the point, so that the view can't wander off to a neighbour."""
-    labels, _ = ndimage.label(votes.voxels >= min(MIN_VOTE, votes.voxels.max() / 2))
+    highest = votes.voxels.max()
+    least = SURE_SHARE * highest if only_sure else min(MIN_VOTE, highest / 2)
+    labels, _ = ndimage.label(votes.voxels >= least)
     index = np.argwhere(labels)
     nearness = (4 + np.sum((index - votes.grid.to_index(point_lps_mm)) ** 2, axis=1)) ** -3.0
     island = labels == np.bincount(labels[labels > 0], votes.voxels[labels > 0] * nearness).argmax()
