@@ -57,6 +57,14 @@ def test_a_click_on_a_small_nodule_at_the_wall_does_not_take_in_the_lung_beside_
         assert ball_diameter_mm(volume_mm3) == pytest.approx(ball_diameter_mm(in_lung_mm3), abs=1.5)
 
 
+@pytest.mark.parametrize("click", [(74, 74.5, -213), (72.9, 79.3, -213.9), (76, 79, -212)])
+def test_a_click_on_haze_leaves_out_the_solid_nodule_beside_it(shared_data, click):
+    ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume
+    mask = outline_nodule(ct, click, MODEL).mask
+    assert mask.covers(np.array(click))
+    assert not mask.covers(np.array([73, 77, -190]))
+
+
 def test_a_click_on_a_cavitys_thin_wall_outlines_all_of_it(assembled_data):
     ct = read_scan(assembled_data / "scans" / "LIDC-IDRI-0001").volume.reoriented()
     ct, center = Volume(ct.voxels.astype(np.float32), ct.grid), np.array([95, 20, -200])
@@ -82,17 +90,8 @@ def test_a_click_in_a_cavitys_air_outlines_it_and_its_air_is_no_haze(shared_data
     assert measured.density == "solid"
 
 
-TOO_WIDE = pytest.mark.xfail(strict=True, reason="the haze is outlined 2 mm too wide")
-CORE_ONLY = pytest.mark.xfail(strict=True, reason="from a mark of its size, the core is all")
-
-
 @pytest.mark.parametrize(
-    ("whole_mm", "core_mm", "guess_mm"),
-    [
-        (14, 6, None),
-        pytest.param(24, 10, None, marks=TOO_WIDE),
-        pytest.param(24, 10, 10, marks=CORE_ONLY),
-    ],
+    ("whole_mm", "core_mm", "guess_mm"), [(14, 6, None), (24, 10, None), (24, 10, 10)]
 )
 def test_ground_glass_with_a_solid_core_is_outlined_whole(shared_data, whole_mm, core_mm, guess_mm):
     ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
