@@ -18,7 +18,11 @@ _NEEDED = ("scans", "reference", "nodules", "work")
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("train", help="train one of LungCAD's models on your own data")
+    parser = subparsers.add_parser(
+        "train",
+        help="train one of LungCAD's models on your own data",
+        description="Train one of LungCAD's models on your own data. Each has its own --help.",
+    )
     models = parser.add_subparsers(dest="model", required=True)
     detector = _add_network(models, "detector", "the networks that find nodules", adapts=True)
     detector.add_argument(
