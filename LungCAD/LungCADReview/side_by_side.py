@@ -77,7 +77,7 @@ class SideBySide(VTKObservationMixin):
     def _keep_scale(self) -> None:
         """Follow again if a resize or a zoom gave the prior a scale of its own."""
         pairs = zip(slice_logics(PAIRED_VIEWS), slice_logics(PRIOR_VIEWS), strict=True)
-        if self._prior and not all(np.isclose(*map(_pixel_mm, pair)) for pair in pairs):
+        if self._prior and not all(np.isclose(_pixel_mm(a), _pixel_mm(b)) for a, b in pairs):
             self.follow()
 
 
