@@ -78,7 +78,7 @@ def analyze_scan(
     It is compared with `earlier` or, without that, with the best of the `known` exams.
     """
     stages, models = stages or Stages(), models or Models(settings)
-    analysis = analyze(scan, settings, stages, models, chest)
+    analysis = analyze(scan, settings, stages, models=models, chest=chest)
     if earlier:
         with stages("comparing"):
             analysis = Reassessor(scan, models).compare(analysis, earlier)
