@@ -9,10 +9,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from LungCADWidgets import packages
 
 RESOURCES = Path(__file__).parents[1] / "Resources"
+_SHORT_WINDOW_PIXELS = 900
 
 
 class GatedWidget(ScriptedLoadableModuleWidget):
     panel: Any = None
+    _folded_probe: Any = None
 
     def make_panel(self) -> Any:
         """Make the module's `Panel`. It is called only once the packages are installed."""
@@ -28,16 +30,27 @@ class GatedWidget(ScriptedLoadableModuleWidget):
 
     def enter(self) -> None:
         self._open()  # Another module may have installed them since.
+        self._make_room()
         if self.panel:
             self.panel.enter()
 
     def exit(self) -> None:
+        if self._folded_probe:
+            self._folded_probe.collapsed, self._folded_probe = False, None
         if self.panel:
             self.panel.exit()
 
     def cleanup(self) -> None:
         if self.panel:
             self.panel.cleanup()
+
+    def _make_room(self) -> None:
+        """Fold the Data Probe on a laptop, where it takes a third of the panel's height."""
+        window = slicer.util.mainWindow()
+        if window and window.height < _SHORT_WINDOW_PIXELS:
+            for probe in slicer.util.findChildren(window, "DataProbeCollapsibleWidget"):
+                if not probe.collapsed:
+                    probe.collapsed, self._folded_probe = True, probe
 
     def _open(self) -> None:
         if self.panel:

@@ -3,7 +3,16 @@
 import slicer
 
 from LungCADLib.scene import nodes
-from scenarios.hands import choose, click, find_nodules, load_sample, look, open_module, pause
+from scenarios.hands import (
+    choose,
+    click,
+    find_nodules,
+    load_sample,
+    look,
+    open_module,
+    pause,
+    select_nodule,
+)
 
 
 def play(folder):
@@ -37,6 +46,8 @@ def play(folder):
     review = open_module("LungCAD")
     findings = review.session.findings
     assert (findings.versions["classifier"], findings.operating_point) == ("forest", 0.6)
+    assert review.session.selected == review.session.rows[0]
+    select_nodule(review.ui, review.session.first_nodule_id)
     assert review.session.nodule
     assert any(nodule.source for nodule in findings.nodules)
     assert not slicer.util.getNode("Phantom candidates").GetDisplayVisibility()
