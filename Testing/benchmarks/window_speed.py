@@ -82,7 +82,9 @@ def measure(scan, folder):
     for name in "234":
         hands.answer_all(panel, lambda _: "Y" if panel.session.nodule else "A")
         hands.press("L")
-        hands.until(lambda: "is ready to sign" in ui.caseLabel.text and not panel.cases.ahead.is_reading)
+        hands.until(
+            lambda: "is ready to sign" in ui.caseLabel.text and not panel.cases.ahead.is_reading
+        )
         changes.append(seconds(ui.nextCaseButton.click))
         assert panel.state.volume.GetName() == name, panel.status.text
     times["Next case"] = median(changes)
