@@ -1,6 +1,7 @@
 """`lungcad study` on generated scans, from the study file to a detector that `analyze` loads."""
 
 import json
+import re
 from contextlib import nullcontext
 
 import numpy as np
@@ -95,7 +96,9 @@ def test_the_report_has_five_forests_beside_the_paper(folder):
     assert len(set(column(folder / "out" / "validation_curves.csv", "hyperparameter"))) == 5
     assert min(map(float, column(folder / "out" / "balanced_implanted.csv", "auc"))) > 0.8
     page = (folder / "out" / "report.html").read_text(encoding="utf-8")
-    assert page.count("<figure>") == 4 + 2 + 2  # The plots, the misses and the false marks.
+    misses = column(folder / "out" / "misses.csv", "label")[:2]  # How many depends on the outliner.
+    assert re.findall(r"<figcaption>([MF]\d):", page) == [*misses, "F1", "F2"]
+    assert page.count("<figure>") == 4 + len(misses) + 2  # The plots, misses and false marks.
     assert "Phantoms &lt;b&gt;" in page
 
 
