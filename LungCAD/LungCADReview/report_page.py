@@ -132,10 +132,10 @@ class ReportPage:
             raise InputError(f"On the Outline tab, add {names} as a nodule, or remove it.")
         return findings
 
-    def _refuse(self, id: str, todo: str) -> None:
+    def _refuse(self, id: str, what_is_left: str) -> None:
         self._session.ui.tabs.setCurrentWidget(self._session.ui.nodulesTab)
         self._session.select_later(id)
-        raise InputError(f"The read can't be signed yet. {todo}")
+        raise InputError(f"The read can't be signed yet. {what_is_left}")
 
     @property
     def _has_scrolled_through(self) -> bool:

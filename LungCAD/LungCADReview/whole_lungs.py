@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 from slicer.util import VTKObservationMixin
@@ -14,6 +15,8 @@ from LungCADWidgets.slices import slice_logics
 
 # The chest wall shows around the lungs, so that a nodule at the pleura can be seen.
 _MARGIN_MM = 30
+# A window that starts above this draws lung and faint ground glass alike, in black.
+_LUNG_HU = -800
 
 
 class WholeLungsView(VTKObservationMixin):
@@ -66,5 +69,16 @@ class WholeLungsView(VTKObservationMixin):
         if self._coverage and abs(to_ras[2, 2]) > 0.99:
             self._level_mm = to_ras[2, 3]
             slab_mm = view.GetSlabReconstructionEnabled() * view.GetSlabReconstructionThickness()
-            self._coverage.see(to_ras[2, 3], slab_mm)
+            if self._would_show_a_nodule(view):
+                self._coverage.see(to_ras[2, 3], slab_mm)
             self._moved()
+
+    def _would_show_a_nodule(self, view: Any) -> bool:
+        """Whether both lungs are within the view, in a window that shows ground glass."""
+        assert self._coverage
+        assert self._ct
+        to_xy = np.linalg.inv(slicer.util.arrayFromVTKMatrix(view.GetXYToRAS()))
+        corners = lps_to_ras([self._coverage.low_lps_mm, self._coverage.high_lps_mm])
+        xy = (corners @ to_xy[:3, :3].T + to_xy[:3, 3])[:, :2]
+        is_within = np.all((xy >= 0) & (xy <= view.GetDimensions()[:2]))
+        return bool(is_within) and self._ct.GetDisplayNode().GetWindowLevelMin() < _LUNG_HU

@@ -155,7 +155,10 @@ def left_to_do(findings: Findings) -> str:
 
 
 def is_plainly_negative(findings: Findings) -> bool:
-    """Whether the report would say only that there is no nodule, with nothing to weigh."""
+    """Whether this is a first report of a known purpose, with no nodule, dense lung or warning.
+
+    Such an exam is signed without a question. A grade, as of emphysema, does not count against it.
+    """
     exam = findings.exam
     to_weigh = (findings.warnings, findings.amending, exam.incomplete, exam.purpose is None)
     is_clear = all(other.is_graded for other in findings.reported_other_findings)

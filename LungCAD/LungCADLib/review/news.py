@@ -7,26 +7,18 @@ from LungCADLib.findings.types import Findings
 
 
 def before_and_after(before: Analysis, after: Analysis) -> str:
-    """Such as "N1: 11.8 mm, Lung-RADS 4A → 16.2 mm, Lung-RADS 4B.", for each nodule edited.
+    """Say what a step changed, such as "N1: 11.8 mm, Lung-RADS 4A → 16.2 mm, Lung-RADS 4B.".
 
-    A new outline is always told, and a correction where it changes the size or the rating. So is
-    a nodule that the reader added, and a proposed trait that accepting its nodule leaves open.
+    It names each nodule that was added or redrawn, and each whose size or rating was corrected. It
+    also says if a nodule was accepted without the trait that is proposed for it.
     """
     earlier, lines = {nodule.id: nodule for nodule in before.findings.nodules}, []
-    rejected = {nodule.id: nodule for nodule in before.findings.rejected}
     for nodule in after.findings.nodules:
         if (was := earlier.get(nodule.id)) is None:
-            if nodule.origin in ("given", "drawn") and nodule.id not in rejected:
-                lines.append(f"Added {nodule.name}, {nodule.density}: {_rated(nodule)}.")
-            elif nodule.id in rejected and after.masks[nodule.id] is not before.masks.get(
-                nodule.id
-            ):
-                then = (
-                    f"You had rejected {nodule.name}, of {rejected[nodule.id].size.mean_mm:.1f} mm."
-                )
-                lines.append(f"{then} It is outlined anew, and accepted: {_rated(nodule)}.")
+            if nodule.origin in ("given", "drawn"):
+                lines += _added(nodule, before, after)
             continue
-        is_accepted_now = nodule.decision.state == "accepted" != was.decision.state
+        is_accepted_now = nodule.decision.state == "accepted" and was.decision.state != "accepted"
         if is_accepted_now and (traits := open_proposals(nodule)):
             lines.append(f"Proposed for {nodule.name}, and not confirmed: {trait_words(traits)}.")
         then, now = _rated(was), _rated(nodule)
@@ -51,6 +43,17 @@ def new_numbers(before: Analysis, after: Analysis) -> str:
         f"{id} is now {ids[mask]}" for id, mask in before.masks.items() if ids.get(mask, id) != id
     ]
     return f"The nodules are numbered as in the prior: {', '.join(moves)}." if moves else ""
+
+
+def _added(nodule: Nodule, before: Analysis, after: Analysis) -> list[str]:
+    """Tell of a nodule that the reader added. One that is only taken back as it was is no news."""
+    rejected = next((one for one in before.findings.rejected if one.id == nodule.id), None)
+    if rejected is None:
+        return [f"Added {nodule.name}, {nodule.density}: {_rated(nodule)}."]
+    if after.masks[nodule.id] is before.masks.get(nodule.id):
+        return []
+    then = f"You had rejected {nodule.name}, of {rejected.size.mean_mm:.1f} mm."
+    return [f"{then} It is outlined anew, and accepted: {_rated(nodule)}."]
 
 
 def _rated(nodule: Nodule) -> str:

@@ -33,6 +33,7 @@ def a_negative_exam_is_signed_and_sent_with_one_key(folder, patients, pacs_addre
         assert not panel.session.findings.exam.lungs_read
         assert "Scroll through" in panel.status.text
 
+        assert_a_poor_look_does_not_count(panel)
         hands.scroll_through_the_lungs(panel, then_look="lungs")
         hands.counts.clear()
         with answering("Cancel", is_expected=False) as asked:
@@ -41,6 +42,20 @@ def a_negative_exam_is_signed_and_sent_with_one_key(folder, patients, pacs_addre
         assert "Sent to" in panel.status.text, panel.status.text
         assert read_findings(case).conclusion.lung_rads == "1"
         look("negative")
+
+
+def assert_a_poor_look_does_not_count(panel):
+    """Such as one in the soft-tissue window, or with a lung outside the view."""
+    seen, view = panel.views.whole_lungs.percent_seen, slice_widget().mrmlSliceNode()
+    press("W")
+    hands.scroll(-40)
+    hands.scroll(40)
+    press("W")
+    view.SetXYZOrigin(100, 0, 0)
+    hands.scroll(-40)
+    hands.scroll(40)
+    view.SetXYZOrigin(0, 0, 0)
+    assert panel.views.whole_lungs.percent_seen == seen
 
 
 def assert_the_lungs_fill_the_view(panel):

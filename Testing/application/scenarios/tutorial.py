@@ -59,6 +59,7 @@ def a_first_read(panel, folder):
     press("C")
     click_in_view((-60, 20, 20))
     assert "no clear nodule" in panel.status.text
+    panel.session.select("whole lungs")  # The scenario's click has panned the view.
     scroll(200)
     scroll_through_the_lungs(panel, then_look="phantom-lungs")
     press("L")
