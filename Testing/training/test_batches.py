@@ -8,14 +8,16 @@ import torch
 from scipy import ndimage
 
 from drawing import ball
+from LungCADLib.anatomy.chest_labels import ORGANS
 from LungCADLib.geometry.ball import ball_diameter_mm
 from LungCADLib.geometry.grid import Grid
 from LungCADLib.geometry.volume import Volume
 from LungCADLib.studies.froc import Annotation
 from LungCADLib.studies.learning.outlined import OutlinedNodule
+from LungCADLib.training.detector.judge_lessons import Lessons
 from LungCADLib.training.detector.mistakes import scan_mistakes
 from LungCADLib.training.packing import pack_body, pack_nodules, pack_scan
-from LungCADLib.training.simulation import clicks, closeups
+from LungCADLib.training.simulation import clicks, closeups, organs
 from LungCADLib.training.simulation.chests import simulate_chests
 from LungCADLib.training.simulation.crops import SIZE, CropSimulator, Painting
 from LungCADLib.training.simulation.fields import blur
@@ -163,3 +165,31 @@ def test_a_mistake_is_where_the_proposer_answered_and_never_on_a_nodule(simulato
     believed = mistakes.places_mm[mistakes.beliefs > 0.9][::20]
     cubes = scan.cubes(believed, np.tile(np.eye(3), (len(believed), 1, 1)), 2)
     assert (cubes.hu.mean((1, 2, 3)) > -300).float().mean() > 0.9
+
+
+def test_a_painted_nodule_that_the_judge_misses_comes_back_more_often(simulator):
+    lessons, showings = Lessons(simulator, Brightness(), 1), {}
+    for _ in range(40):
+        shown = lessons.draw()
+        is_missed = shown.step_mm > 1.2
+        lessons.note(torch.where(is_missed, 1 - shown.labels, shown.labels).clamp(0, 1))
+        for hu, missed in zip(shown.hu[:14], is_missed.tolist(), strict=False):
+            key = missed, hu.amax().item(), hu.amin().item()  # The same when it is mirrored.
+            showings[key] = showings.get(key, 0) + 1
+    missed, found = ([n for key, n in showings.items() if key[0] == kind] for kind in (True, False))
+    assert np.mean(missed) > 2 * np.mean(found)
+
+
+@pytest.mark.parametrize("has_belly", [True, False])
+def test_a_hernia_lies_on_the_diaphragm_and_so_never_in_a_scan_without_one(has_belly, monkeypatch):
+    monkeypatch.setattr(organs, "HERNIA_SHARE", 1)
+    torch.manual_seed(0)
+    lungs, labels = torch.zeros(6, 2, 80, 80, 80), torch.zeros(6, 80, 80, 80)
+    lungs[:, 0, 20:70, 20:60, 10:30] = lungs[:, 1, 20:70, 20:60, 50:70] = 1
+    labels[:, :20, 20:60, 10:70] = has_belly * (1 + ORGANS.index("abdomen"))
+    labels[:, 22:48, 22:42, 30:50] = 1 + ORGANS.index("heart")
+    labels[:, :60, 52:58, 38:44] = 1 + ORGANS.index("aorta")
+    *_, changed = organs.with_hernia(40 - 900 * lungs.sum(1), lungs, labels)
+    levels = (changed != labels).nonzero()[:, 1]
+    assert (len(levels) > 6 * 100) == has_belly
+    assert (levels < 42).all()

@@ -25,15 +25,18 @@ class WorkFolder:
             write(path)
         return path
 
-    def data(self, kind: str, make: Callable[[], bytes], *inputs: object) -> bytes:
-        """The bytes that `make` gives for these inputs."""
+    def saved(self, kind: str, make: Callable[[], bytes], *inputs: object) -> Path:
+        """The file with the bytes that `make` gives for these inputs."""
 
         def write(path: Path) -> None:
             data = make()
             with whole_file(path) as partial:
                 partial.write_bytes(data)
 
-        return self.file(kind, write, *inputs).read_bytes()
+        return self.file(kind, write, *inputs)
+
+    def data(self, kind: str, make: Callable[[], bytes], *inputs: object) -> bytes:
+        return self.saved(kind, make, *inputs).read_bytes()
 
     def value(self, kind: str, make: Callable[[], Any], *inputs: object) -> Any:
         """The plain value that `make` works out from these inputs, kept as JSON."""

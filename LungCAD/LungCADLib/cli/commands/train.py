@@ -57,8 +57,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--folds-from",
         type=Path,
         metavar="DIR",
-        help="a detector that 0.2.0 trained on the same scans and folds; its judges and forest "
-        "are kept, and its proposer is trained further",
+        help="a detector that 0.2.0 trained on the same scans and folds; its forest is kept, "
+        "and its proposer and judges are trained further",
     )
     outliner = _add_network(models, "outliner", "the network that outlines a nodule from a point")
     chest = _add_network(models, "chest", "the network that labels lungs, masses and organs")

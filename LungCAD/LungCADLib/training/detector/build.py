@@ -69,8 +69,8 @@ def build_detector(
 
     `chest_work` is the work folder of a chest network on the same scans and folds; a fold that it
     has is searched with the chest network of that fold. `folds_from` is a detector with a judge
-    for each of the same folds. Its judges and its forest are then kept, and its one proposer is
-    trained further on the first fold's scans.
+    for each of the same folds. Its forest is then kept, each of its judges is trained further, and
+    so is its one proposer, on the first fold's scans.
     """
     folds = assign_folds(scans, recipe.folds)[: 1 if recipe.first_fold_only else None]
     trainer = _Trainer(cohort, *outlined_nodules(cohort, scans), recipe, work)
@@ -80,8 +80,10 @@ def build_detector(
         name, seen = f"fold-{number}", [scan for scan in scans if scan not in tested]
         if folds_from:
             first_seen = [scan for scan in (*scans, *unmarked) if scan not in folds[0]]
-            own = {"judge": _judge_of(folds_from, number, recipe.folds)}
-            own["proposer"] = trainer.further_proposer(folds_from, first_seen)
+            proposer = trainer.further_proposer(folds_from, first_seen)
+            start = _judge_of(folds_from, number, recipe.folds)
+            judge = trainer.further_judge(start, proposer, [*seen, *unmarked], name)
+            own = {"proposer": proposer.read_bytes(), "judge": judge}
         else:
             own = trainer.networks([*seen, *unmarked], tested, name) | trainer.forest(seen, name)
         write_model(work.model_folder(name), _card(own, _UNFITTED), own)
@@ -145,7 +147,7 @@ class _Trainer:
             for role in ("proposer", "judge")
         }
 
-    def further_proposer(self, detector: Model, scans: Sequence[AnnotatedScan]) -> bytes:
+    def further_proposer(self, detector: Model, scans: Sequence[AnnotatedScan]) -> Path:
         """A detector's proposer, trained further on `scans` without their own nodules."""
         recipe, start = self.recipe, detector.folder / detector.card.files["proposer"]
         inputs = detector.version, describe(scans, self.learnt), recipe.batch, recipe.seed
@@ -157,7 +159,26 @@ class _Trainer:
                 proposer = train_proposer(simulator, recipe.steps, recipe.batch, checkpoint, start)
             return to_onnx(proposer, LAYOUT.patch_voxels, True, any_size=True)
 
-        return self.work.data("further", train, recipe.steps, *inputs)
+        return self.work.saved("further", train, recipe.steps, *inputs)
+
+    def further_judge(
+        self, start: Path, proposer: Path, scans: Sequence[AnnotatedScan], name: str
+    ) -> bytes:
+        """A fold's judge, trained further on the mistakes of `proposer` in that fold's `scans`."""
+        recipe, weights = self.recipe, digest(start.read_bytes(), proposer.read_bytes())
+        inputs = weights, describe(scans, self.learnt), recipe.batch, recipe.seed
+
+        def train() -> bytes:
+            checkpoint = self.work.checkpoint(name, *inputs)
+            with seeded_device(recipe.seed, name) as rng:
+                simulator = crop_simulator(scans, self.learnt, self.work, rng, False)
+                finder = from_onnx(Proposer(), proposer)
+                judge = train_judge(
+                    simulator, finder, recipe.steps, recipe.batch, checkpoint, start
+                )
+            return to_onnx(judge, LAYOUT.patch_voxels, True)
+
+        return self.work.data(name, train, recipe.steps, *inputs)
 
     def final_networks(
         self, folds: Sequence[Model], scans: Sequence[AnnotatedScan]
@@ -307,11 +328,11 @@ def _threshold(result: Froc) -> float:
     return max(result.threshold_for(FALSE_MARKS_PER_SCAN), LEAST_THRESHOLD)
 
 
-def _judge_of(detector: Model, number: int, folds: int) -> bytes:
+def _judge_of(detector: Model, number: int, folds: int) -> Path:
     judges = detector.roles("judge")
     if len(judges) != folds:
         raise InputError(f"{detector.folder} has {len(judges)} judges, and there are {folds} folds")
-    return _part(detector, judges[number - 1])
+    return detector.folder / detector.card.files[judges[number - 1]]
 
 
 def _part(model: Model, role: str) -> bytes:

@@ -17,32 +17,34 @@ from LungCADLib.training.simulation.sources import PackedNodules, PackedScan
 
 LEAST_LOGIT = -2.5
 # Even a place that the judge has learnt to reject is shown again at times.
-LEAST_WEIGHT = 0.012
+LEAST_WEIGHT = 0.008
+# After so many showings, a close-up is drawn half as often.
+PATIENT_SHOWINGS = 12
 WIDE_VIEWS, WIDE_MM = 60, (10, 80)
 _SLAB_SIZE, _SLABS_AT_ONCE = 72, 16
 
 
 @dataclass(frozen=True)
 class Mistakes:
-    """Each has a place, the voxel size of its close-up, and the judge's recent belief in it.
-
-    In a slab, the place is measured from the nodule in `rows`.
+    """Each has a place, the voxel size of its close-up, the judge's recent belief in it, and a
+    count of its showings. In a slab, the place is measured from the nodule in `rows`.
     """
 
     places_mm: np.ndarray
     steps_mm: np.ndarray
     beliefs: np.ndarray
+    showings: np.ndarray
     rows: np.ndarray
 
     @classmethod
     def of(cls, parts: Sequence[tuple[np.ndarray, ...]]) -> "Mistakes":
         places_mm, steps_mm, logits, rows = map(np.concatenate, zip(*parts, strict=True))
-        return cls(places_mm, steps_mm, expit(logits - 3), rows)
+        return cls(places_mm, steps_mm, expit(logits - 3), np.zeros(len(rows)), rows)
 
     @property
     def weights(self) -> np.ndarray:
-        """The cap is for places that are never learnt, since some are unmarked nodules."""
-        return self.beliefs.clip(max=0.4) + LEAST_WEIGHT * self.steps_mm.clip(max=3)
+        least = LEAST_WEIGHT * self.steps_mm.clip(max=3)
+        return drawing_weights(self.beliefs, self.showings) + least
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if not len(self.beliefs):  # Crops that end with their nodules have no room for any.
@@ -51,6 +53,16 @@ class Mistakes:
 
     def learn(self, drawn: np.ndarray, beliefs: np.ndarray) -> None:
         self.beliefs[drawn] += 0.3 * (beliefs - self.beliefs[drawn])
+        self.showings[drawn] += 1
+
+
+def drawing_weights(errors: np.ndarray, showings: np.ndarray) -> np.ndarray:
+    """How often to show each close-up, from the judge's last error in it.
+
+    One that is never learnt comes ever more seldom. It may be a nodule that nobody marked, or a
+    painted one that can't be seen, and to learn it by heart would teach the wrong thing.
+    """
+    return errors.clip(max=0.4) / (1 + showings / PATIENT_SHOWINGS)
 
 
 def scan_mistakes(proposer: nn.Module, scan: PackedScan, rng: np.random.Generator) -> Mistakes:

@@ -46,6 +46,9 @@ class Closeups:
     step_mm: Tensor
     real_mm: Tensor
 
+    def only(self, rows: Tensor) -> "Closeups":
+        return Closeups(*(part[rows] for part in vars(self).values()))
+
     def mirrored(self, rng: np.random.Generator) -> "Closeups":
         hu = self.hu.flip([axis for axis in (1, 2, 3) if rng.random() < 0.5])
         return replace(self, hu=hu.mT if rng.random() < 0.5 else hu)
@@ -82,7 +85,8 @@ def painted(
 
     middles = torch.full((count, 1, 3), SIZE // 2 + SLACK)
     hu = looks.vary_patient(cubes.hu, lung, step_mm)
-    hu, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu)
+    slice_mm = tensor(np.repeat([scan.spacing_mm[0] for scan in scans], each)).view_as(step_mm)
+    hu, _, table = paint(hu, lung, cubes.findings, stamps, middles, step_mm, tissue_hu, slice_mm)
     hu = looks.vary_scanner(hu, step_mm).masked_fill_(cubes.hu < SEEN_HU, UNSEEN_HU)
     hu = _centred(hu, table[:, 0, :3] + 0.4 * torch.randn(count, 3))
     labels = torch.minimum(table[:, 0, 4], 1 - is_bump.view(-1))

@@ -16,6 +16,8 @@ from LungCADLib.training.simulation.fields import (
     uniform,
 )
 
+HERNIA_SHARE = 0.3
+
 
 def is_organ(organs: Tensor, *names: str) -> Tensor:
     """1 where a label map holds one of these organs, and else 0."""
@@ -36,34 +38,47 @@ def vary_contrast(hu: Tensor, organs: Tensor, step_mm: float) -> Tensor:
 def with_hernia(hu: Tensor, lungs: Tensor, organs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """At random, a stomach that has slid up behind the heart, which is common and is no mass.
 
-    Gives the HU, the lungs and the organs.
+    It lies in a sac of fat, mostly to one side of it. Gives the HU, the lungs and the organs.
     """
     count, positions = len(hu), offsets(hu.shape[1])
     level, row, _ = positions
     heart, aorta = is_organ(organs, "heart"), is_organ(organs, "aorta")
-    height = _middle(heart, level) - uniform(count, 5, 9)
+    domes = lungs.sum(1) * is_organ(organs, "abdomen").roll(1, 1)
+    height = _middle(domes, level) + uniform(count, 2, 8)
     descending = aorta * ((level - height).abs() < 3) * (row > _middle(heart, row))
-    radius = uniform(count, 3.5, 8.5)
-    shifts = (0, -0.6 * radius - 2, uniform(count, -3, 4))
+    radius = uniform(count, 4, 8.5)
+    aside = uniform(count, -4, 7)  # Beside the aorta, it need not lie so far before it.
+    shifts = (0, -(radius + 3) * (0.7 - 0.05 * aside.abs()), aside)
     apart = [
         axis - _middle(descending, axis) - shift
         for axis, shift in zip(positions, shifts, strict=True)
     ]
     apart[0] = apart[0] * torch.where(apart[0] < 0, 0.45, 0.85)  # It reaches down to the belly.
-    grain = field(hu.shape[1], uniform(count, 2, 5))
-    depth = radius + 0.4 * grain - lengths(torch.stack(apart, 1))
-    is_there = chance(count, 0.15) * (descending.sum((1, 2, 3), keepdim=True) > 30)
-    stomach = ramp(depth) * is_there * (organs == 0)
-    gas = ramp(depth - 1.5) * ramp(2 * (grain - uniform(count, 0.3, 3)))
-    hu = torch.lerp(hu, torch.lerp(uniform(count, 15, 80), torch.tensor(-950.0), gas), stomach)
-    organs = organs.masked_fill(stomach > 0.5, 1 + ORGANS.index("abdomen"))
-    return hu, lungs * (1 - stomach)[:, None], organs
+    apart[2] = apart[2] * uniform(count, 0.7, 1)  # The heart and the spine flatten it.
+    around, grain = torch.stack(apart, 1), field(hu.shape[1], uniform(count, 2, 5))
+    # A scan of the apices or of the belly has no place for one.
+    is_there = chance(count, HERNIA_SHARE) * (_total(descending) > 30) * (_total(domes) > 30)
+    is_there *= _total(heart * (level > height)) > 500
+    sac_depth = radius + 0.25 * grain - lengths(around)
+    sac = ramp(sac_depth) * is_there * (1 - is_organ(organs, "aorta", "bone", "airways"))
+    fat = radius * uniform(count, 0, 0.45)
+    off_middle = 0.6 * fat[:, None] * torch.randn(count, 3, 1, 1, 1)
+    depth = torch.minimum(radius - fat + 0.6 * grain - lengths(around - off_middle), sac_depth)
+    gas = ramp(depth - 1.2) * ramp(2 * (grain - uniform(count, 0.3, 3.5)))
+    folds_hu = uniform(count, 0, 22) * field(hu.shape[1], uniform(count, 1, 2.5), 24)
+    stomach_hu = torch.lerp(uniform(count, 10, 90) + folds_hu, torch.tensor(-950.0), gas)
+    hu = torch.lerp(hu, torch.lerp(uniform(count, -110, -50), stomach_hu, ramp(depth)), sac)
+    organs = organs.masked_fill(sac > 0.5, 1 + ORGANS.index("abdomen"))
+    return hu, lungs * (1 - sac)[:, None], organs
 
 
 def _middle(weights: Tensor, axis: Tensor) -> Tensor:
     """Each sample's mean position along an axis."""
-    total = weights.sum((1, 2, 3), keepdim=True) + 1e-3
-    return (weights * axis).sum((1, 2, 3), keepdim=True) / total
+    return _total(weights * axis) / (_total(weights) + 1e-3)
+
+
+def _total(cubes: Tensor) -> Tensor:
+    return cubes.sum((1, 2, 3), keepdim=True)
 
 
 def reshaped(

@@ -20,6 +20,8 @@ from LungCADLib.training.simulation.lesions import Stamps
 # times its diameter, since the small must be denser to be seen.
 SMALLEST_MM, FAINTEST_HU, FAINTEST_HU_MM = 3.3, 50, 620
 TUMOUR_HU = (10, 80)
+# The blur of a slice's own thickness, and of the interpolation between slices.
+_SIGMA_PER_SLICE = 0.45
 
 
 def paint(
@@ -30,9 +32,11 @@ def paint(
     sites: Tensor,
     step_mm: Tensor | float,
     tissue_hu: Tensor,
+    slice_mm: Tensor | float = 0.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Paint stamps into the lung, at `sites` that are shaped (cube, slot, 3). One that would touch
-    another, or one of the scan's `findings`, is left out.
+    another, or one of the scan's `findings`, is left out. Given the scan's `slice_mm`, none is
+    sharper across the slices than the scan can be.
 
     Gives the HU, the votes, and for each slot a centre, a diameter and a label.
     """
@@ -43,7 +47,8 @@ def paint(
     is_placed = _are_apart(sites, _diameters(votes).view(count, -1), findings).view(-1, 1, 1, 1)
     # The scanner's blur, which is often wider across the slices.
     sigma = (uniform(len(fill), 0.3, 0.75) / stamp_mm).clamp(min=0.3)
-    across = gaussian(side, sigma + uniform(len(fill), 0, 1) ** 2 / stamp_mm)
+    least = (_SIGMA_PER_SLICE * slice_mm / step_mm).repeat_interleave(slots, 0)
+    across = gaussian(side, (sigma + uniform(len(fill), 0, 1) ** 2 / stamp_mm).clamp(min=least))
     within, window = gaussian(side, sigma), ((side / 2 - lengths(offsets(side), 0)) / 3).clamp(0, 1)
     fill, air = (along_axes(part * window, across, within) * is_placed for part in (fill, air))
 
