@@ -6,17 +6,24 @@ the logit of the confidence. So a card shows plainly what each clue counts for.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from LungCADLib.anatomy.chest_labels import ChestLabels
 from LungCADLib.detection.proposals import Proposal
+from LungCADLib.geometry.volume import Volume
 
 # The chest network's voxels are too coarse to say much of anything smaller.
 MIN_MASS_MM = 20
 # No network's logit gets beyond these, so a curve between them is a plain factor.
 LOGITS = (-100.0, 100.0)
+# A proposal between these logits looks somewhat like a nodule, and seldom is one.
+_CLUTTER_LOGITS = (-1, 4)
+# A scan that holds little lung says little, so a litre of usual lung is counted with it.
+USUAL_CLUTTER_PER_LITRE = 9
+_INNER_SHARE = 0.85
 
 # A clue's values in rising order, and what it adds to the logit at each.
 Curve = tuple[tuple[float, ...], tuple[float, ...]]
@@ -52,7 +59,7 @@ def place_clues(
     """All the clues but the judge's, with a value for each proposal.
 
     Most are the chest network's classes within the proposal. One that knows no organs gives 0
-    for them.
+    for them. The clutter is the whole scan's, so `proposals` should be all that it has.
     """
     grid, lung = labels.hu.grid, labels.lung.voxels
 
@@ -69,16 +76,33 @@ def place_clues(
     shares = [part.sum((0, 1, 2)) / max(part[..., 0].size, 1) for part in middles]
     in_lung, in_mass, in_blood, in_others = np.reshape(shares, (-1, 4)).clip(max=1).T
     nearby = [lung[box].max(initial=0) for box in grid.boxes_around(centers, sizes_mm / 2 + 4)]
+    clutter = _clutter_per_litre(proposals, in_lung, labels.lung)
     return {
         "proposer": np.array([proposal.logit for proposal in proposals]),
         "diameter_mm": sizes_mm,
         "slice_mm": np.full(len(proposals), slice_mm),
+        "clutter_per_litre": np.full(len(proposals), clutter),
         "lung": in_lung,
         "lung_nearby": np.array(nearby),
         "mass": in_mass,
         "blood": in_blood,
         "other_organ": in_others,
     }
+
+
+def _clutter_per_litre(proposals: Sequence[Proposal], in_lung: np.ndarray, lung: Volume) -> float:
+    """How many places in a litre of this lung look somewhat like a nodule, away from its wall.
+
+    A faint spot means more in a clear lung than among dozens like it in a mottled or noisy one.
+    """
+    low, high = _CLUTTER_LOGITS
+    inner = compress(proposals, in_lung > _INNER_SHARE)
+    centers = np.reshape([one.center_lps_mm for one in inner if low < one.logit < high], (-1, 3))
+    for lesion in (one for one in proposals if one.logit >= high):  # Its own parts don't count.
+        apart_mm = np.linalg.norm(centers - lesion.center_lps_mm, axis=1)
+        centers = centers[apart_mm > 0.75 * lesion.diameter_mm]
+    litres = np.count_nonzero(lung.voxels > 0.5) * lung.grid.voxel_mm3 / 1e6
+    return float((len(centers) + USUAL_CLUTTER_PER_LITRE) / (litres + 1))
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def reviewed_lessons(
     rows = []
     for nodule in review.nodules:
         on_it = (one for one in suspects if nodule.holds(one.proposal.center_lps_mm))
-        one = next(on_it, None) or _passed_by(nodule, volume, chest)
+        one = next(on_it, None) or _passed_by(nodule, volume, chest, suspects)
         rows.append((one, Kind.NODULE, max(one.clues["judge"], vote_for(one, MARGIN)), np.inf))
     false = [one for one in suspects if review.is_false(one.proposal.center_lps_mm)]
     for one in false[:_MOST_FALSE]:
@@ -83,12 +83,15 @@ def reviewed_lessons(
     )
 
 
-def _passed_by(nodule: Judged, volume: Volume, chest: Chest) -> Suspect:
+def _passed_by(nodule: Judged, volume: Volume, chest: Chest, others: Sequence[Suspect]) -> Suspect:
     """A nodule that was never judged, as if both networks had been undecided about it."""
     level = Level(volume.reoriented(), closeups.LAYOUT.steps_mm[0], "area")
     proposal = Proposal(np.array(nodule.center_lps_mm), nodule.diameter_mm, 0.0, level)
     clues = place_clues([proposal], chest.labels, float(level.source.grid.spacing_mm[0]))
-    return Suspect(proposal, {name: float(clues[name][0]) for name in clues} | {"judge": 0.0})
+    own = {name: float(clues[name][0]) for name in clues} | {"judge": 0.0}
+    if others:
+        own["clutter_per_litre"] = others[0].clues["clutter_per_litre"]
+    return Suspect(proposal, own)
 
 
 @torch.no_grad()

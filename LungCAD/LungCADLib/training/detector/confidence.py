@@ -24,6 +24,7 @@ SHAPES: dict[str, tuple[Sequence[float], int, float]] = {
     "proposer": (LOGITS, 1, 200),
     "diameter_mm": ((4.5, 7, 12, 20, 45), 1, 2),
     "slice_mm": ((1.25, 2.5, 5), -1, 1),
+    "clutter_per_litre": ((6, 10, 14), -1, 2),
     "lung": ((0, 0.3), 1, 2),
     "lung_nearby": ((0.25, 0.75), 1, 4),
     "mass": ((0, 0.3, 1), 1, 2),

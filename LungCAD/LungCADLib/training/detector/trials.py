@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from LungCADLib.anatomy.chest import find_chest
 from LungCADLib.anatomy.lungs import NoLungsError
-from LungCADLib.detection.confidence import MIN_MASS_MM, Confidence
+from LungCADLib.detection.confidence import MIN_MASS_MM, USUAL_CLUTTER_PER_LITRE, Confidence
 from LungCADLib.detection.dense import DenseDetector
 from LungCADLib.detection.marks import strongest_rows
 from LungCADLib.geometry.ball import ball_diameter_mm
@@ -32,6 +32,7 @@ from LungCADLib.training.training_data import AnnotatedScan
 IMPLANTS, IMPLANTED_MASSES = 20, 2
 CHESTS_PER_SCAN = 12
 REAL = "real"
+_VISIBLE_HU = 100
 CONDITIONS: dict[str, Callable[[Volume, np.random.Generator], Volume]] = {
     "plain": lambda volume, rng: volume,
     "doubled noise": lambda volume, rng: add_noise(volume, 3**0.5 * _noise_hu(volume), rng),
@@ -92,7 +93,17 @@ def run_trials(
             )
             trials[name] = _trial(degrade(made.volume, rng), detector, chest, made.implants, own)
             trials[name].kinds.extend([one.density, one.attachment] for one in made.implants)
+            _ignore_implanted(trials[name], made.volume, simulator.volume)
     return trials
+
+
+def _ignore_implanted(trial: Trial, implanted: Volume, host: Volume) -> None:
+    """A place on a lobe or a spur of an implant is no false mark, however far from its centre."""
+    for row, (*center, size_mm) in enumerate(trial.places):
+        box = host.grid.box_around(np.array(center), size_mm / 4 + 1)
+        added_hu = (implanted.voxels[box] - host.voxels[box]).max(initial=0)
+        if trial.labels[row] == NEGATIVE and added_hu > _VISIBLE_HU:
+            trial.labels[row] = IGNORED
 
 
 def mass_trials(body: Path, detector: Model, chest: Model, seed: int) -> list[Trial]:
@@ -121,7 +132,11 @@ def mass_trials(body: Path, detector: Model, chest: Model, seed: int) -> list[Tr
             # What is small can't be judged in voxels so coarse, and dense lung may hide a mass.
             is_unsure = dilate((labels[2:].max(axis=0) > 0.5) | (known < 0.5))
             for row, (*center, size_mm) in enumerate(trial.places):
+                # Such a chest has no slices or clutter of its own, so it stands for any scan.
                 trial.clues[row]["slice_mm"] = rng.choice([1.25, 2.5, 5.0])
+                trial.clues[row]["clutter_per_litre"] = USUAL_CLUTTER_PER_LITRE * rng.uniform(
+                    0.5, 1.5
+                )
                 on_unsure = is_unsure[volume.grid.nearest_voxel(center)]
                 if trial.labels[row] == NEGATIVE and (size_mm < MIN_MASS_MM or on_unsure):
                     trial.labels[row] = IGNORED
