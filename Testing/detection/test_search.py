@@ -35,7 +35,7 @@ LESIONS = {
 
 
 @pytest.fixture(scope="module")
-def sick(shared_data):
+def sick_ct(shared_data):
     ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
     ct = Volume(ct.voxels.astype(np.float32), ct.grid)
     for center, diameter_mm, wall_mm, share in LESIONS.values():
@@ -46,7 +46,12 @@ def sick(shared_data):
         )
         site.voxels[...] += share * outer * np.maximum(30 - site.voxels, 0)
         site.voxels[...] += inner * (-980 - site.voxels)
-    return analyze(Scan(ct, "sick", 2.5)).findings
+    return ct
+
+
+@pytest.fixture(scope="module")
+def sick(sick_ct):
+    return analyze(Scan(sick_ct, "sick", 2.5)).findings
 
 
 def mark_on(findings, kind):
@@ -85,6 +90,24 @@ def test_a_doubtful_large_mark_does_not_swallow_a_surer_small_one(phantom, confi
     ((mask, mark),), _ = outline_marks(phantom.volume, marks, 0.1, Model("outliner"))
     assert mark.confidence == confidence
     assert mask.volume_mm3 == pytest.approx(nodule.mask.volume_mm3, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("center", "diameter_mm", "source", "is_kept"),
+    [
+        ((-85, 10, -170), 30, None, False),
+        ((-85, 10, -170), 30, "theirs.csv", True),
+        (*LESIONS["thin-walled cavity"][:2], None, True),
+        (*LESIONS["large cavity"][:2], None, True),
+    ],
+)
+def test_an_outline_of_plain_lung_is_no_mass(sick_ct, center, diameter_mm, source, is_kept):
+    outline = ball(
+        center, diameter_mm / 2, sick_ct.grid.cropped(sick_ct.grid.box_around(center, 30))
+    )
+    mark = Mark(np.array(center), diameter_mm, 0.9, source, outline)
+    outlined, _ = outline_marks(sick_ct, [mark], 0.1, Model("outliner"))
+    assert len(outlined) == is_kept
 
 
 @given(st.tuples(*[st.integers(1, 170)] * 3), st.sampled_from([1.0, 2.5]), st.randoms())

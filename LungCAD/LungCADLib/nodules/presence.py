@@ -15,11 +15,13 @@ from LungCADLib.geometry.patches import UNSEEN_HU, cut_patch
 from LungCADLib.geometry.resampling import resample, smooth
 from LungCADLib.geometry.volume import Mask, Volume
 from LungCADLib.models.loader import Model
-from LungCADLib.nodules.closeup import Closeup
+from LungCADLib.nodules.closeup import SOLID_HU, Closeup
 from LungCADLib.nodules.measuring import inner_hu
 from LungCADLib.nodules.outlining import Outline, outline_nodule
 
 MIN_CONTRAST_HU = 80
+# Less haze than this can't be seen, and vessels fill less than this share of any lung.
+_PLAIN_HU, _VESSEL_SHARE = 40, 0.1
 MIN_CERTAINTY = 0.4
 PLAIN_CERTAINTY = 0.85
 # This much is enough for something of about the nodule's own size and density.
@@ -32,10 +34,15 @@ _ARM_SHARES, _WALL_SHARE = (0.65, 0.45), 1.8
 
 def is_clear(outline: Outline, volume: Volume) -> bool:
     """Whether there is anything at all in the outline."""
-    around = volume.voxels[volume.grid.box_around(outline.mask.grid.corners_lps_mm(), 10)]
-    lung = around[around < -600]
-    contrast_hu = _mean_hu(volume, outline.mask) - (np.median(lung) if lung.size else -850)
+    contrast_hu = _inside_hu(volume, outline.mask).mean() - _lung_hu(volume, outline.mask)
     return bool(outline.certainty >= MIN_CERTAINTY and contrast_hu >= MIN_CONTRAST_HU)
+
+
+def is_plain_lung(volume: Volume, mask: Mask) -> bool:
+    """Whether an outline holds the same lung as lies around it, with no more than its vessels."""
+    hu = _inside_hu(volume, mask)
+    is_as_dense = abs(np.median(hu) - _lung_hu(volume, mask)) < _PLAIN_HU
+    return bool(is_as_dense and np.mean(hu > SOLID_HU) < _VESSEL_SHARE)
 
 
 def look_for(nodule: Outlined, volume: Volume, place: Place, outliner: Model) -> Mask | None:
@@ -79,6 +86,12 @@ def is_vessel(volume: Volume, mask: Mask) -> bool:
     return len(shares) >= 2 and bool(np.all(shares[:2] >= _ARM_SHARES))
 
 
-def _mean_hu(volume: Volume, mask: Mask) -> float:
+def _inside_hu(volume: Volume, mask: Mask) -> np.ndarray:
     box, inside = place_in_box(mask, volume.grid)
-    return float(volume.voxels[box][inside].mean())
+    return volume.voxels[box][inside]
+
+
+def _lung_hu(volume: Volume, mask: Mask) -> float:
+    around = volume.voxels[volume.grid.box_around(mask.grid.corners_lps_mm(), 10)]
+    lung = around[around < -600]
+    return float(np.median(lung)) if lung.size else -850.0
