@@ -20,9 +20,9 @@ from LungCADLib.models.loader import SHIPPED, Model
 
 # Each model learns with those before it. The steps are what a CPU does in about half an hour.
 OPTIONS = {
-    "outliner": ["--steps=10500", "--batch=6"],
+    "outliner": ["--steps=16000", "--batch=6"],
     "traits": [],
-    "chest": ["--steps=5500", "--batch=2", "--first-fold-only"],
+    "chest": ["--steps=7500", "--batch=2", "--first-fold-only"],
     "detector": ["--steps=4680", "--batch=6"],
 }
 REHEARSAL = {

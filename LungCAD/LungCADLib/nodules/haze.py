@@ -1,4 +1,4 @@
-"""How hazy an outline is, for outliners whose cards widen ground glass, as those of 0.2.0 do."""
+"""How hazy an outline is. An outliner's card can widen solid and hazy outlines differently."""
 
 import numpy as np
 

@@ -21,6 +21,9 @@ MAX_LOOKS = 6
 # From a known size the view zooms only so far. Else it could run on along a vessel to the heart,
 # or close in on one edge of a mass that merges with its neighbours.
 MAX_ZOOM = 1.5
+# A mark may cover only the core of a part-solid nodule, so the views of it start wide. It spans
+# so many voxels of the first view, and of the widest.
+FIRST_VOXELS_ACROSS, FEWEST_VOXELS_ACROSS = 12, 8
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
 # A vote is sure if it is this share of the highest.
@@ -45,8 +48,7 @@ class OutlinerSettings:
     first_step_mm: float = 10 / 12
 
     def step_mm(self, diameter_mm: float) -> float:
-        step_mm = diameter_mm / self.voxels_across_nodule
-        return float(np.clip(step_mm, FINEST_STEP_MM, COARSEST_STEP_MM))
+        return _within_limits(diameter_mm / self.voxels_across_nodule)
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,11 @@ def _fitted_view(
 ) -> Volume:
     """Centre and zoom a view, look by look, until it fits the nodule at the point."""
     settings, center = model.settings(OutlinerSettings), point
-    step_mm = settings.step_mm(diameter_mm) if diameter_mm else settings.first_step_mm
+    step_mm = settings.first_step_mm
+    if diameter_mm:
+        step_mm = _within_limits(diameter_mm / FIRST_VOXELS_ACROSS)
     least_mm = settings.step_mm((diameter_mm or 0) / MAX_ZOOM)
-    most_mm = settings.step_mm((diameter_mm or np.inf) * MAX_ZOOM)
+    most_mm = _within_limits((diameter_mm or np.inf) / FEWEST_VOXELS_ACROSS)
     for look in range(MAX_LOOKS):
         patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
         # A click's wide first view may show a neighbour too, for which the votes are less sure.
@@ -106,6 +110,10 @@ def _fitted_view(
         if settled:
             break
     return cut_patch(volume, center, step_mm, settings.patch_voxels)
+
+
+def _within_limits(step_mm: float) -> float:
+    return float(np.clip(step_mm, FINEST_STEP_MM, COARSEST_STEP_MM))
 
 
 def _predict_votes(patch: Volume, model: Model, flips: tuple[tuple[int, ...], ...]) -> Volume:

@@ -1,14 +1,16 @@
 """`lungcad train outliner`: from outlined nodules to a model, with its held-out figures."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+
+import numpy as np
 
 from LungCADLib.models.card import ModelCard
 from LungCADLib.models.loader import Model
 from LungCADLib.studies.learning.export import write_model
 from LungCADLib.training.onnx_networks import to_onnx
-from LungCADLib.training.outliner.scoring import score_on_crops, score_on_scans
+from LungCADLib.training.outliner.scoring import diameter_bias, score_on_crops, score_on_scans
 from LungCADLib.training.outliner.training import train_outliner
 from LungCADLib.training.preparation import crop_simulator, seeded_device
 from LungCADLib.training.recipes import OutlinerRecipe
@@ -17,6 +19,8 @@ from LungCADLib.training.training_data import AnnotatedScan, describe, outlined_
 from LungCADLib.training.work import WorkFolder
 
 MAX_HOSTS, MAX_SCORED = 60, 60
+# The vote exponent is fitted between these two, of which the second gives the wider outlines.
+EXPONENTS, CALIBRATING_NODULES = (1.15, 0.7), 400
 
 
 def build_outliner(
@@ -41,16 +45,25 @@ def build_outliner(
         network = train_outliner(simulator, recipe.steps, recipe.batch, checkpoint)
 
     parts = {"network": to_onnx(network, SETTINGS.patch_voxels)}
-    card = ModelCard(
-        task="outliner",
-        name="outliner",
-        files={"network": "network.onnx"},
-        preprocessing=asdict(SETTINGS),
-        training=asdict(recipe) | data,
-    )
-    write_model(work.model_folder("outliner"), card, parts)
-    model = Model("outliner", work.model_folder("outliner"))
+
+    def saved(vote_exponent: float) -> Model:
+        card = ModelCard(
+            task="outliner",
+            name="outliner",
+            files={"network": "network.onnx"},
+            preprocessing=asdict(replace(SETTINGS, vote_exponent=vote_exponent)),
+            training=asdict(recipe) | data,
+        )
+        write_model(work.model_folder("outliner"), card, parts)
+        return Model("outliner", work.model_folder("outliner"))
+
+    # Readers draw a solid nodule a little wider than painted ones are labelled. The exponent makes
+    # up for that. Ground glass keeps its votes, since some readers draw only its denser part.
+    solid = [nodule for nodule in learnt if nodule.density == "solid"] or learnt
+    some = solid[:: max(len(solid) // CALIBRATING_NODULES, 1)]
+    biases = [diameter_bias(saved(exponent), some) for exponent in EXPONENTS]
+    model = saved(round(float(np.interp(0, biases, EXPONENTS)), 2))
     figures = {"held_out_patients": score_on_crops(model, held_out)}
     if unseen:
         figures["whole_scans"] = score_on_scans(model, unseen)
-    return card.model_copy(update={"figures": figures}), parts
+    return model.card.model_copy(update={"figures": figures}), parts

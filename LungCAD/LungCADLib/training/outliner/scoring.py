@@ -15,6 +15,7 @@ from LungCADLib.studies.learning.outlined import OutlinedNodule
 from LungCADLib.training.training_data import AnnotatedScan
 
 DENSITIES = ("solid", "part-solid", "non-solid")
+_FOLLOWED_MM = 5.0
 
 
 def score_on_crops(model: Model, nodules: Sequence[OutlinedNodule]) -> dict[str, object]:
@@ -39,6 +40,18 @@ def score_on_crops(model: Model, nodules: Sequence[OutlinedNodule]) -> dict[str,
 
     groups = {density: [row for row in rows if row[0] == density] for density in DENSITIES}
     return {name: summary(group) for name, group in ({"all": rows} | groups).items() if group}
+
+
+def diameter_bias(model: Model, nodules: Sequence[OutlinedNodule]) -> float:
+    """The median share by which outlines are wider than the readers', from marks of the right size.
+
+    Only nodules that are large enough to be followed up count, if there are any.
+    """
+    errors = []
+    for nodule in [one for one in nodules if one.diameter_mm >= _FOLLOWED_MM] or nodules:
+        mask = outline_nodule(nodule.image, nodule.center_lps_mm, model, nodule.diameter_mm).mask
+        errors.append(ball_diameter_mm(mask.volume_mm3) / nodule.diameter_mm - 1)
+    return float(np.median(errors))
 
 
 def score_on_scans(model: Model, scans: Sequence[AnnotatedScan]) -> dict[str, object]:

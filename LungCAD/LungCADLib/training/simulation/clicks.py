@@ -30,7 +30,7 @@ from LungCADLib.training.simulation.sources import (
     tensor,
 )
 
-SETTINGS = OutlinerSettings(vote_exponent=1.0, first_step_mm=2.0)
+SETTINGS = OutlinerSettings(voxels_across_nodule=17, hazy_vote_exponent=1.0, first_step_mm=2.0)
 SIZE = SETTINGS.patch_voxels
 # The quantiles of the painted diameters, at even steps.
 DIAMETERS_MM = (3.8, 5.5, 7.5, 10, 13, 17, 22, 30, 44, 65, 105)
@@ -40,7 +40,7 @@ SITES = (0.42, 0.28, 0.18, 0.12)
 CLICK_SHARE, EMPTY_SHARE = 0.35, 0.07
 # A mark on a solid core asks for a view so close that the haze around it runs past the edges. So
 # this share of the lesions of CLOSE_MM is painted whole, and then enlarged from the middle voxels.
-CLOSE_SHARE, CLOSE_MM, CLOSE_VOXELS = 0.4, (12, 35), 20
+CLOSE_SHARE, CLOSE_MM, CLOSE_VOXELS = 0.25, (12, 35), 20
 _PER_SCAN = 4
 
 
@@ -138,7 +138,7 @@ def _zoomed(diameters_mm: np.ndarray, is_click: np.ndarray, rng: np.random.Gener
     count = len(diameters_mm)
     fitting_mm = (diameters_mm / SETTINGS.voxels_across_nodule).clip(FINEST_STEP_MM)
     zoom = np.where(
-        rng.random(count) < 0.25, rng.uniform(-0.8, 0.8, count), rng.normal(0, 0.13, count)
+        rng.random(count) < 0.25, rng.uniform(-0.5, 0.8, count), rng.normal(0, 0.13, count)
     )
     first_mm = SETTINGS.first_step_mm * np.exp(rng.normal(0, 0.1, count))
     steps_mm = np.where(is_click & (rng.random(count) < 0.65), first_mm, fitting_mm * np.exp(zoom))
