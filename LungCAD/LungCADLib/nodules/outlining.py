@@ -18,12 +18,12 @@ from LungCADLib.nodules.haze import haziness
 FINEST_STEP_MM = 0.55
 COARSEST_STEP_MM = 9.0
 MAX_LOOKS = 6
+# While a view is being fitted, the nodule spans so many of its voxels. A mass, with a diameter over
+# the second of MASS_MM, keeps that view, since its edges are told from what lies around it.
+WIDE_VOXELS_ACROSS, MASS_MM = 12, (25, 35)
 # From a known size the view zooms only so far. Else it could run on along a vessel to the heart,
 # or close in on one edge of a mass that merges with its neighbours.
 MAX_ZOOM = 1.5
-# A mark may cover only the core of a part-solid nodule, so the views of it start wide. It spans
-# so many voxels of the first view, and of the widest.
-FIRST_VOXELS_ACROSS, FEWEST_VOXELS_ACROSS = 12, 8
 # Voxels that so few readers would draw are left out, whatever the volume.
 MIN_VOTE = 0.2
 # A vote is sure if it is this share of the highest.
@@ -35,7 +35,7 @@ _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 class OutlinerSettings:
     """How an outliner sees a nodule, and how its votes become a volume.
 
-    The network sees best when a nodule's volume-equivalent diameter spans `voxels_across_nodule`.
+    In the last view, a nodule's volume-equivalent diameter spans `voxels_across_nodule`.
     At a click, where the size is unknown, its first view has voxels of `first_step_mm`. Its votes
     are raised to `vote_exponent` before they are added up to a volume, and for ground glass to
     `hazy_vote_exponent`, if the card has one.
@@ -47,8 +47,10 @@ class OutlinerSettings:
     hazy_vote_exponent: float | None = None
     first_step_mm: float = 10 / 12
 
-    def step_mm(self, diameter_mm: float) -> float:
-        return _within_limits(diameter_mm / self.voxels_across_nodule)
+    def last_step_mm(self, diameter_mm: float) -> float:
+        """The voxel size of the view in which a nodule of this size is outlined."""
+        across = np.interp(diameter_mm, MASS_MM, (self.voxels_across_nodule, WIDE_VOXELS_ACROSS))
+        return _within_limits(diameter_mm / across)
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,9 @@ def _fitted_view(
 ) -> Volume:
     """Centre and zoom a view, look by look, until it fits the nodule at the point."""
     settings, center = model.settings(OutlinerSettings), point
-    step_mm = settings.first_step_mm
-    if diameter_mm:
-        step_mm = _within_limits(diameter_mm / FIRST_VOXELS_ACROSS)
-    least_mm = settings.step_mm((diameter_mm or 0) / MAX_ZOOM)
-    most_mm = _within_limits((diameter_mm or np.inf) / FEWEST_VOXELS_ACROSS)
+    step_mm = _wide_step_mm(diameter_mm) if diameter_mm else settings.first_step_mm
+    least_mm = _wide_step_mm((diameter_mm or 0) / MAX_ZOOM)
+    most_mm = _wide_step_mm((diameter_mm or np.inf) * MAX_ZOOM)
     for look in range(MAX_LOOKS):
         patch = cut_patch(volume, center, step_mm, settings.patch_voxels)
         # A click's wide first view may show a neighbour too, for which the votes are less sure.
@@ -96,7 +96,8 @@ def _fitted_view(
         # Where nothing is seen, there may be something too small to see, so the view closes in.
         is_seen = votes.voxels.max() >= MIN_VOTE
         new_center = votes.grid.to_lps(ndimage.center_of_mass(votes.voxels)) if is_seen else point
-        new_step_mm = settings.step_mm(ball_diameter_mm(votes.voxels.sum()) * step_mm)
+        seen_mm = ball_diameter_mm(votes.voxels.sum()) * step_mm
+        new_step_mm = _wide_step_mm(seen_mm)
         # From within a large mass, all is plain tissue, and only a wider view can tell.
         is_inside = votes.voxels[votes.grid.nearest_voxel(point)] > 0.5
         if not is_inside and not _has_lung_near_middle(patch):
@@ -109,7 +110,12 @@ def _fitted_view(
         center, step_mm = new_center, new_step_mm
         if settled:
             break
-    return cut_patch(volume, center, step_mm, settings.patch_voxels)
+    last_mm = min(step_mm, settings.last_step_mm(max(seen_mm, step_mm * WIDE_VOXELS_ACROSS)))
+    return cut_patch(volume, center, last_mm, settings.patch_voxels)
+
+
+def _wide_step_mm(diameter_mm: float) -> float:
+    return _within_limits(diameter_mm / WIDE_VOXELS_ACROSS)
 
 
 def _within_limits(step_mm: float) -> float:
@@ -140,8 +146,8 @@ def _island_at(votes: Volume, point_lps_mm: np.ndarray, only_sure: bool = False)
 
 
 def _has_lung_near_middle(patch: Volume) -> bool:
-    quarter = len(patch.voxels) // 4
-    middle = patch.voxels[(slice(quarter, -quarter),) * 3]
+    margin = 3 * len(patch.voxels) // 8
+    middle = patch.voxels[(slice(margin, -margin),) * 3]
     return bool(np.any((middle < AERATED_HU) & (middle > UNSEEN_HU)))
 
 
