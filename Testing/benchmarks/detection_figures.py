@@ -73,7 +73,7 @@ def lesions(data, _, run):
         errors = errors_mm[chosen & (marks > 0)]
         print(
             f"{name}: found {share(marks[chosen] > 0)}; at 0.5 or more "
-            f"{np.mean(confidences[chosen] >= 0.5):.0%}; marked twice {np.sum(marks[chosen] > 1)}; "
+            f"{np.mean(confidences[chosen] >= 0.5):.1%}; marked twice {np.sum(marks[chosen] > 1)}; "
             f"size error {np.median(np.abs(errors)):.2f} mm, bias {np.median(errors):+.2f}"
         )
 
@@ -190,6 +190,7 @@ def clicks(data, names, run):
         rim = lung.grid.to_lps(np.argwhere(erode(lung.voxels, 1) & ~erode(lung.voxels, 2)))
         for center in rng.choice(rim, 10):
             if np.linalg.norm(sites - center, axis=1).min() > 40:
+                sites = np.vstack([sites, center])
                 paint(ct, center, 8, 1, 35, rng)
                 tried.append(("on 8 mm at the chest wall", center, 8))
         for kind, click, size_mm in tried:

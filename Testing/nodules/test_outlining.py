@@ -46,15 +46,16 @@ def test_a_click_with_no_lung_in_sight_still_finds_the_whole_mass(click):
 def test_a_click_on_a_small_nodule_at_the_wall_does_not_take_in_the_lung_beside_it(shared_data):
     ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()
     ct = Volume(ct.voxels.astype(np.float32), ct.grid)
-    clicks = [(62, -19, -285), (-88, 35, -229), (44, 113, -177), (-156, 77, -255), (-66, 19, -167)]
-    for click in clicks:
+    at_wall = [(62, -19, -285), (44, 113, -177), (-156, 77, -255)]
+    on_vessel = [(-88, 35, -229), (-66, 19, -167)]
+    for click in (*at_wall, *on_vessel):
         site = ct.cropped(ct.grid.box_around(click, 10))
         share = smooth(ball(click, 4, site.grid), 0.6).voxels
-        # Part of each ball lies in the wall, where it is no nodule.
-        in_lung_mm3 = share[site.voxels < -400].sum() * ct.grid.voxel_mm3
+        # The part of a ball that lies in the wall is no nodule. A vessel within it is part of it.
+        nodule_mm3 = share[(site.voxels < -400) | (click in on_vessel)].sum() * ct.grid.voxel_mm3
         site.voxels[...] += share * (30 - site.voxels).clip(0)
         volume_mm3 = outline_nodule(ct, click, MODEL).mask.volume_mm3
-        assert ball_diameter_mm(volume_mm3) == pytest.approx(ball_diameter_mm(in_lung_mm3), abs=1.5)
+        assert ball_diameter_mm(volume_mm3) == pytest.approx(ball_diameter_mm(nodule_mm3), abs=1.5)
 
 
 @pytest.mark.parametrize("click", [(74, 74.5, -213), (72.9, 79.3, -213.9), (76, 79, -212)])
@@ -91,7 +92,8 @@ def test_a_click_in_a_cavitys_air_outlines_it_and_its_air_is_no_haze(shared_data
 
 
 @pytest.mark.parametrize(
-    ("whole_mm", "core_mm", "guess_mm"), [(14, 6, None), (24, 10, None), (24, 10, 10)]
+    ("whole_mm", "core_mm", "guess_mm"),
+    [(14, 6, None), (24, 10, None), (24, 10, 10)],
 )
 def test_ground_glass_with_a_solid_core_is_outlined_whole(shared_data, whole_mm, core_mm, guess_mm):
     ct = read_scan(shared_data / "LIDC-IDRI-0003.nrrd").volume.reoriented()

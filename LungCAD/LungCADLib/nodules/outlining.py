@@ -28,6 +28,7 @@ MAX_ZOOM = 1.5
 MIN_VOTE = 0.2
 # A vote is sure if it is this share of the highest.
 SURE_SHARE = 0.85
+_COARSE_STEPS_MM = (1.5, 2.5)
 _FLIPS = ((), (0, 1), (0, 2), (1, 2))
 
 
@@ -76,6 +77,8 @@ def outline_nodule(
     if settings.hazy_vote_exponent:
         hazy = haziness(patch, votes, volume.grid.spacing_mm)
         exponent += hazy * (settings.hazy_vote_exponent - exponent)
+    # The exponent moves an edge by part of a voxel, which in the view of a mass would be too far.
+    exponent = float(np.interp(patch.grid.spacing_mm[0], _COARSE_STEPS_MM, (exponent, 1)))
     mask = _on_scan(Volume(votes.voxels**exponent, votes.grid), volume)
     return Outline(mask, float(votes.voxels.max()))
 
@@ -146,7 +149,7 @@ def _island_at(votes: Volume, point_lps_mm: np.ndarray, only_sure: bool = False)
 
 
 def _has_lung_near_middle(patch: Volume) -> bool:
-    margin = 3 * len(patch.voxels) // 8
+    margin = len(patch.voxels) // 2 - 2
     middle = patch.voxels[(slice(margin, -margin),) * 3]
     return bool(np.any((middle < AERATED_HU) & (middle > UNSEEN_HU)))
 

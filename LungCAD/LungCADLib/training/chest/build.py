@@ -2,7 +2,8 @@
 
 The scans need no labels. A threshold outlines their lungs, and a first network, which learns from
 a few organ label maps, labels their organs. Each fold then trains without some of the scans, and
-is scored on those. The saved network goes on from the first fold's, with every scan.
+is scored on those. The first fold's network then goes on with every scan, and the mean of its
+weights before and after that is saved.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from torch import nn
+from torch.optim.swa_utils import AveragedModel
 from tqdm import tqdm
 
 from LungCADLib.anatomy.chest_labels import ORGANS, ChestSettings
@@ -114,10 +116,14 @@ def build_chest(
     network, model = results[0]
     name = f"all-after-{model.version.split()[-1]}"
     steps = max(round(FINISHING_SHARE * recipe.steps), 1)
-    model = trained(network, name, list(packed_bodies.values()), steps, pace=0.35)
+    # The mean of the weights before and after that stretch is steadier than either.
+    mean = AveragedModel(network, use_buffers=True)
+    mean.update_parameters(network)
+    trained(network, name, list(packed_bodies.values()), steps, pace=0.35)
+    mean.update_parameters(network)
     training = asdict(recipe) | describe(every, []) | {"label_maps": len(maps)}
     card = _CARD.model_copy(update={"training": training, "figures": chest_figures(trials)})
-    return card, {"network": (model.folder / card.files["network"]).read_bytes()}
+    return card, {"network": to_onnx(mean.module, 2 * _SETTINGS.multiple, any_size=True)}
 
 
 def _drawing(body: LabelMap, seed: int, copy: int) -> Callable[[Path], None]:

@@ -19,7 +19,7 @@ from LungCADLib.training.training_data import AnnotatedScan, describe, outlined_
 from LungCADLib.training.work import WorkFolder
 
 MAX_HOSTS, MAX_SCORED = 60, 60
-# The vote exponent is fitted between these two, of which the second gives the wider outlines.
+# A vote exponent is fitted between these two, of which the second gives the wider outlines.
 EXPONENTS, CALIBRATING_NODULES = (1.15, 0.7), 400
 
 
@@ -46,23 +46,26 @@ def build_outliner(
 
     parts = {"network": to_onnx(network, SETTINGS.patch_voxels)}
 
-    def saved(vote_exponent: float) -> Model:
+    def saved(exponent: float, hazy_exponent: float) -> Model:
+        settings = replace(SETTINGS, vote_exponent=exponent, hazy_vote_exponent=hazy_exponent)
         card = ModelCard(
             task="outliner",
             name="outliner",
             files={"network": "network.onnx"},
-            preprocessing=asdict(replace(SETTINGS, vote_exponent=vote_exponent)),
+            preprocessing=asdict(settings),
             training=asdict(recipe) | data,
         )
         write_model(work.model_folder("outliner"), card, parts)
         return Model("outliner", work.model_folder("outliner"))
 
-    # Readers draw a solid nodule a little wider than painted ones are labelled. The exponent makes
-    # up for that. Ground glass keeps its votes, since some readers draw only its denser part.
-    solid = [nodule for nodule in learnt if nodule.density == "solid"] or learnt
-    some = solid[:: max(len(solid) // CALIBRATING_NODULES, 1)]
-    biases = [diameter_bias(saved(exponent), some) for exponent in EXPONENTS]
-    model = saved(round(float(np.interp(0, biases, EXPONENTS)), 2))
+    def fitted_exponent(density: str) -> float:
+        """The one that makes such nodules as wide as their readers drew them."""
+        nodules = [nodule for nodule in learnt if nodule.density == density] or learnt
+        some = nodules[:: max(len(nodules) // CALIBRATING_NODULES, 1)]
+        biases = [diameter_bias(saved(exponent, exponent), some) for exponent in EXPONENTS]
+        return round(float(np.interp(0, biases, EXPONENTS)), 2)
+
+    model = saved(fitted_exponent("solid"), fitted_exponent("non-solid"))
     figures = {"held_out_patients": score_on_crops(model, held_out)}
     if unseen:
         figures["whole_scans"] = score_on_scans(model, unseen)

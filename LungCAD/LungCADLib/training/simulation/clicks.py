@@ -30,7 +30,7 @@ from LungCADLib.training.simulation.sources import (
     tensor,
 )
 
-SETTINGS = OutlinerSettings(voxels_across_nodule=17, hazy_vote_exponent=1.0, first_step_mm=2.0)
+SETTINGS = OutlinerSettings(voxels_across_nodule=17, first_step_mm=2.0)
 SIZE = SETTINGS.patch_voxels
 # The quantiles of the painted diameters, at even steps.
 DIAMETERS_MM = (3.8, 5.5, 7.5, 10, 13, 17, 22, 30, 44, 65, 105)
