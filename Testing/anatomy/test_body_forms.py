@@ -62,7 +62,6 @@ def test_a_whole_body(phantom, assert_finds):
     assert all(warning.startswith("Dense lung") for warning in warnings)
 
 
-@pytest.mark.xfail(strict=True, reason="a belly without organs or a spine passes for fluid")
 def test_a_drawn_belly_is_no_dense_lung(phantom):
     chest = find_chest(whole_body(phantom.volume, below_mm=400), Model("chest"))
     assert dense_regions(chest.opaque, chest.lungs.by_side, []) == []
