@@ -93,19 +93,22 @@ def test_a_doubtful_large_mark_does_not_swallow_a_surer_small_one(phantom, confi
 
 
 @pytest.mark.parametrize(
-    ("center", "diameter_mm", "source", "is_kept"),
+    ("center", "diameter_mm", "confidence", "source", "is_kept"),
     [
-        ((-85, 10, -170), 30, None, False),
-        ((-85, 10, -170), 30, "theirs.csv", True),
-        (*LESIONS["thin-walled cavity"][:2], None, True),
-        (*LESIONS["large cavity"][:2], None, True),
+        ((-85, 10, -170), 30, 0.4, None, False),
+        ((-85, 10, -170), 30, 0.9, None, True),
+        ((-85, 10, -170), 30, 0.4, "theirs.csv", True),
+        (*LESIONS["thin-walled cavity"][:2], 0.4, None, True),
+        (*LESIONS["large cavity"][:2], 0.4, None, True),
     ],
 )
-def test_an_outline_of_plain_lung_is_no_mass(sick_ct, center, diameter_mm, source, is_kept):
+def test_only_a_doubtful_outline_of_plain_lung_is_left_out(
+    sick_ct, center, diameter_mm, confidence, source, is_kept
+):
     outline = ball(
         center, diameter_mm / 2, sick_ct.grid.cropped(sick_ct.grid.box_around(center, 30))
     )
-    mark = Mark(np.array(center), diameter_mm, 0.9, source, outline)
+    mark = Mark(np.array(center), diameter_mm, confidence, source, outline)
     outlined, _ = outline_marks(sick_ct, [mark], 0.1, Model("outliner"))
     assert len(outlined) == is_kept
 

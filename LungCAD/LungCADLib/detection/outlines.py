@@ -7,6 +7,7 @@ import numpy as np
 
 from LungCADLib.detection.confidence import MIN_MASS_MM
 from LungCADLib.detection.marks import Mark
+from LungCADLib.findings.doubt import CONFIDENT
 from LungCADLib.geometry.ball import ball_volume_mm3
 from LungCADLib.geometry.overlay import shared_mm3
 from LungCADLib.geometry.volume import Mask, Volume
@@ -23,8 +24,8 @@ def outline_marks(
     """Each nodule at the threshold with its outline, and the marks below it, surest first.
 
     Marks on one nodule give one outline, the largest, with the highest confidence, unless
-    that outline is of a much less sure mark, and far larger than the surer one's. A mark of
-    ours whose outline is a large piece of plain lung is left out.
+    that outline is of a much less sure mark, and far larger than the surer one's. A doubtful
+    mark of ours whose outline is a large piece of plain lung is left out.
     """
     nodules, weak = _Nodules(), []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
@@ -36,7 +37,9 @@ def outline_marks(
         least_mm3 = 0.3 * ball_volume_mm3(mark.diameter_mm or 0)
         mask = next((mask for mask in covering if mask.volume_mm3 > least_mm3), mark.outline)
         mask = mask or outline_nodule(volume, mark.center_lps_mm, outliner, mark.diameter_mm).mask
-        if mark.source or mask.volume_mm3 < _LARGE_MM3 or not is_plain_lung(volume, mask):
+        # A sure mark stays whatever its outline holds. It may be a cyst with a thin wall.
+        may_go = not mark.source and mark.confidence < CONFIDENT and mask.volume_mm3 >= _LARGE_MM3
+        if not (may_go and is_plain_lung(volume, mask)):
             nodules.add(mask, mark)
     return sorted(nodules.found, key=lambda pair: -pair[1].confidence), weak
 
